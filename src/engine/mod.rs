@@ -1,0 +1,1 @@
+//! Sends a plan's requests on time and records what comes back.

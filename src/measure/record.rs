@@ -1,0 +1,118 @@
+//! The outcome of one request: a line of `requests.jsonl`. It keeps raw instants, and durations are derived.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Moment;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub scenario: Arc<str>,
+    pub stage: Arc<str>,
+    pub target: Arc<str>,
+    pub model: Option<Arc<str>>,
+    /// In a mix, the part that was drawn.
+    pub dataset: Arc<str>,
+    /// The probe of a search that sent it, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<u32>,
+    /// The number of its request or conversation in the stage, from 0.
+    pub index: u64,
+    /// From 1.
+    pub turn: u32,
+    #[serde(rename = "due_ms")]
+    pub due: Moment,
+    /// When it got its `max_in_flight` slot, if there is such a cap. Lag counts from here.
+    #[serde(rename = "admitted_ms", default, skip_serializing_if = "Option::is_none")]
+    pub admitted: Option<Moment>,
+    /// `None` if it ended before it could be sent.
+    #[serde(rename = "sent_ms")]
+    pub sent: Option<Moment>,
+    /// `None` if the reply was not streamed.
+    #[serde(rename = "first_token_ms")]
+    pub first_token: Option<Moment>,
+    /// The first streamed output that is not reasoning.
+    #[serde(rename = "first_answer_ms")]
+    pub first_answer: Option<Moment>,
+    /// The last output; for a reply that was not streamed, its last byte.
+    #[serde(rename = "last_token_ms")]
+    pub last_token: Option<Moment>,
+    #[serde(rename = "done_ms")]
+    pub done: Moment,
+    pub input_tokens: Option<u32>,
+    /// `None` for a failure, and for a backend that generates no text.
+    pub output_tokens: Option<u32>,
+    pub cached_tokens: Option<u32>,
+    pub input_counted_by: Option<CountedBy>,
+    pub output_counted_by: Option<CountedBy>,
+    /// The prompt's length as benchrun made or measured it.
+    pub asked_input_tokens: Option<u32>,
+    /// The reply's length that the request asked for.
+    pub asked_output_tokens: Option<u32>,
+    pub error: Option<Failure>,
+    /// Each gap between output events, in microseconds. They are saved apart, in `gaps.bin`.
+    #[serde(skip)]
+    pub gaps: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CountedBy {
+    Server,
+    Tokenizer,
+    Estimate,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    /// The server's own words where it gave any.
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    Connect,
+    Timeout,
+    #[serde(rename = "http_4xx")]
+    Http4xx,
+    #[serde(rename = "http_429")]
+    Http429,
+    #[serde(rename = "http_5xx")]
+    Http5xx,
+    Disconnected,
+    /// An error inside a reply with status 200.
+    ServerError,
+    BadResponse,
+    Empty,
+    Cancelled,
+    /// benchrun's own limits, such as open files.
+    Client,
+}
+
+impl ErrorKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Connect => "connect",
+            Self::Timeout => "timeout",
+            Self::Http4xx => "http_4xx",
+            Self::Http429 => "http_429",
+            Self::Http5xx => "http_5xx",
+            Self::Disconnected => "disconnected",
+            Self::ServerError => "server_error",
+            Self::BadResponse => "bad_response",
+            Self::Empty => "empty",
+            Self::Cancelled => "cancelled",
+            Self::Client => "client",
+        }
+    }
+}

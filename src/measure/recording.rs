@@ -1,0 +1,102 @@
+//! What the engine saw of a scenario besides its requests. With the plan and the records, it decides the verdict.
+
+use std::io;
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Moment, Record, Scrape};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    /// The wall-clock time of moment zero.
+    pub started_at: DateTime<Utc>,
+    /// What made this run's prompts differ from any other's.
+    pub salt: u32,
+    /// One for each stage that began, or each probe of a search, on each target, in order.
+    pub spans: Vec<Span>,
+    pub probes: Vec<Probe>,
+    pub ending: Ending,
+    /// Reasons why the planned load may not have been delivered, such as a lost shard. Any of them rules out a pass.
+    pub doubts: Vec<String>,
+    /// Things to tell the user that change no verdict, such as reused rows.
+    pub warnings: Vec<String>,
+}
+
+/// The time in which a stage's requests came due. A burst's has no length.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub target: String,
+    pub stage: String,
+    pub probe: Option<u32>,
+    #[serde(rename = "start_ms")]
+    pub start: Moment,
+    #[serde(rename = "end_ms")]
+    pub end: Moment,
+    /// The requests or conversations that came due. Each has a record of its first turn.
+    pub started: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    #[default]
+    Complete,
+    /// By a signal, or a process that died. Requests in flight were cancelled.
+    Interrupted,
+    /// An `abort if` held. Requests in flight were cancelled.
+    Aborted(Abort),
+    /// It could not start or go on, for this reason.
+    Broken(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Abort {
+    /// An index into the scenario's aborts.
+    pub rule: usize,
+    pub target: String,
+    #[serde(rename = "at_ms")]
+    pub at: Moment,
+    /// What was measured: `error_rate was 45% over the last 20 requests`.
+    pub detail: String,
+}
+
+/// One try of a search.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    pub target: String,
+    pub stage: String,
+    /// The rate or concurrency.
+    pub load: f64,
+    pub outcome: ProbeOutcome,
+    /// Why it is not good.
+    pub reasons: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProbeOutcome {
+    Good,
+    Bad,
+    /// The client was the limit, or the data do not decide at the scenario's confidence.
+    Inconclusive,
+}
+
+/// A request that is due and has not ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Waiting {
+    /// An index into the scenario's stages.
+    pub stage: usize,
+    pub due: Moment,
+    pub first_token: Option<Moment>,
+}
+
+/// The saved stream of one scenario. It can be read any number of times, and is never held in memory whole.
+pub trait Evidence {
+    /// In the order in which they ended, give or take a second.
+    fn records(&self, visit: &mut dyn FnMut(&Record)) -> io::Result<()>;
+
+    /// In the order in which they were taken.
+    fn scrapes(&self, visit: &mut dyn FnMut(&Scrape)) -> io::Result<()>;
+}

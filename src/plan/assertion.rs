@@ -1,0 +1,220 @@
+//! What `assert`, `require` and `abort if` lines ask, with names bound and units checked.
+//! Durations are milliseconds and shares run from 0 to 1.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Formula;
+use crate::syntax::Quote;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    /// As written after the keyword, on one line: `ttft.p99 < 500ms`, `every 10s: ttft.p95 < 1s`.
+    pub text: String,
+    pub quote: Quote,
+    /// The stage or search that it stands in; `None` in a scenario.
+    pub stage: Option<String>,
+    /// The window of `assert every`.
+    pub every: Option<Duration>,
+    pub condition: Condition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Compare(Box<Comparison>),
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    Not(Box<Condition>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub left: Quantity,
+    pub relation: Relation,
+    pub right: Quantity,
+    /// Of both sides.
+    pub unit: Unit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Relation {
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    Equal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Ms,
+    Share,
+    PerSecond,
+    Number,
+}
+
+/// One side of a comparison: variable `xN` of the formula is operand N. A plain limit has no operands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quantity {
+    pub formula: Formula,
+    pub operands: Vec<Operand>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operand {
+    /// As written: `stage("peak").ttft.p99`.
+    pub text: String,
+    pub selector: Selector,
+    pub measure: Measure,
+}
+
+/// The prefixes written on a metric. What is `None` is left to the place where the rule stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selector {
+    pub baseline: bool,
+    pub stage: Option<String>,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub dataset: Option<String>,
+    /// From 1.
+    pub turn: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    /// `ttft.p99`
+    Statistic(RequestMetric, Statistic),
+    /// A bare `ttft`: only inside `attainment` and `goodput`, whose conditions hold nothing else.
+    OfRequest(RequestMetric),
+    Total(Total),
+    Attainment(Condition),
+    Goodput(Condition),
+    Server {
+        name: String,
+        statistic: ServerStatistic,
+    },
+    Recovery {
+        condition: Condition,
+        window: Duration,
+    },
+    Capacity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Statistic {
+    Mean,
+    Min,
+    Max,
+    Sd,
+    Count,
+    /// Above 0 and at most 100; the median is 50.
+    Percentile(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerStatistic {
+    Gauge(Statistic),
+    Increase,
+    Rate,
+}
+
+/// Declares an enum of metrics with the name and unit of each, so that the three cannot drift apart.
+macro_rules! metrics {
+    ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal in $unit:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum $kind {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl $kind {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            pub fn unit(self) -> Unit {
+                match self {
+                    $(Self::$variant => Unit::$unit,)*
+                }
+            }
+        }
+    };
+}
+
+metrics! {
+    /// What is measured of each request.
+    RequestMetric {
+        Ttft = "ttft" in Ms,
+        AnswerTtft = "answer_ttft" in Ms,
+        Latency = "latency" in Ms,
+        Tpot = "tpot" in Ms,
+        Itl = "itl" in Ms,
+        MaxItl = "max_itl" in Ms,
+        LatencyPerToken = "latency_per_token" in Ms,
+        LatencyPerOutputToken = "latency_per_output_token" in Ms,
+        InputTokens = "input_tokens" in Number,
+        OutputTokens = "output_tokens" in Number,
+        CachedTokens = "cached_tokens" in Number,
+        Lag = "lag" in Ms,
+        SlotWait = "slot_wait" in Ms,
+    }
+}
+
+metrics! {
+    /// What is measured of a stage or a scenario as a whole.
+    Total {
+        Requests = "requests" in Number,
+        Errors = "errors" in Number,
+        ErrorRate = "error_rate" in Share,
+        Throughput = "throughput" in PerSecond,
+        InputThroughput = "input_throughput" in PerSecond,
+        OutputThroughput = "output_throughput" in PerSecond,
+        AllTokensThroughput = "total_throughput" in PerSecond,
+        OfferedRate = "offered_rate" in PerSecond,
+        SteadyThroughput = "steady_throughput" in PerSecond,
+    }
+}
+
+impl Condition {
+    /// Every comparison in it, but not those inside a measure such as `attainment`.
+    pub fn comparisons(&self) -> Vec<&Comparison> {
+        match self {
+            Self::Compare(comparison) => vec![comparison],
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::comparisons).collect(),
+            Self::Not(inner) => inner.comparisons(),
+        }
+    }
+
+    /// Every operand in it, those inside other measures too.
+    pub fn operands(&self) -> Vec<&Operand> {
+        let mut found = Vec::new();
+        for operand in self.comparisons().into_iter().flat_map(Comparison::operands) {
+            found.push(operand);
+            if let Measure::Attainment(inner) | Measure::Goodput(inner) | Measure::Recovery { condition: inner, .. } =
+                &operand.measure
+            {
+                found.extend(inner.operands());
+            }
+        }
+        found
+    }
+}
+
+impl Comparison {
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.left.operands.iter().chain(&self.right.operands)
+    }
+}

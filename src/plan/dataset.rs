@@ -1,0 +1,105 @@
+//! Where prompts come from. Files are named here and read by `workload`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::syntax::Quote;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dataset {
+    /// The declared name; an inline dataset is named for its kind (`synthetic`, then `synthetic-2`).
+    pub name: String,
+    /// Its `path` key if it has one, else its header.
+    pub quote: Quote,
+    pub source: Source,
+    pub shuffle: bool,
+    /// `None` leaves it to the kind: `file` prompts go as written, and all others are salted.
+    pub salt: Option<bool>,
+    /// The turns of a conversation; a row with fewer gives those it has. `None` is single requests.
+    pub turns: Option<Length>,
+    /// In milliseconds.
+    pub think_time: Option<Length>,
+}
+
+/// Paths are already joined to the folder of the file that named them, unless they are URLs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Source {
+    Synthetic(Synthetic),
+    Sharegpt {
+        path: PathBuf,
+        limits: RowLimits,
+        output_tokens: Option<Length>,
+    },
+    Sonnet {
+        path: PathBuf,
+        input_tokens: Length,
+        output_tokens: Length,
+        prefix_tokens: u32,
+    },
+    File(FileSource),
+    Trace {
+        path: PathBuf,
+        limits: RowLimits,
+        block_tokens: u32,
+        skip: Duration,
+    },
+    /// Indexes into the scenario's datasets, none of them a mix, with positive weights.
+    Mix {
+        parts: Vec<(usize, f64)>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Synthetic {
+    pub input_tokens: Length,
+    pub output_tokens: Length,
+    /// Counted inside `input_tokens`.
+    pub prefix_tokens: u32,
+    pub prefixes: u32,
+    /// Texts in one embedding or rerank request.
+    pub batch: u32,
+    pub images: u32,
+    /// Width and height in pixels.
+    pub image_size: (u32, u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileSource {
+    pub path: PathBuf,
+    pub limits: RowLimits,
+    pub prompt_field: Option<String>,
+    /// A minijinja template over `row`.
+    pub template: Option<String>,
+    pub output_tokens: Option<Length>,
+}
+
+/// Rows past any of these are dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RowLimits {
+    pub max_input_tokens: Option<u32>,
+    pub max_output_tokens: Option<u32>,
+    pub max_total_tokens: Option<u32>,
+}
+
+/// A number, or a distribution to draw one from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Length {
+    Fixed(f64),
+    Uniform { low: f64, high: f64 },
+    Normal { mean: f64, sd: f64 },
+    Lognormal { median: f64, sigma: f64 },
+}
+
+impl Source {
+    pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::Sharegpt { path, .. } | Self::Sonnet { path, .. } | Self::Trace { path, .. } => Some(path),
+            Self::File(file) => Some(&mut file.path),
+            Self::Synthetic(_) | Self::Mix { .. } => None,
+        }
+    }
+}

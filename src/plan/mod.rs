@@ -1,0 +1,24 @@
+//! The plan: what a scenario asks for, as plain resolved data, and the pure functions over it.
+//! Nothing here touches the network, and nothing after it sees a syntax tree.
+
+pub mod compile;
+
+mod assertion;
+mod dataset;
+mod draw;
+mod formula;
+mod scenario;
+mod schedule;
+mod secret;
+mod simulator;
+mod target;
+
+pub use assertion::*;
+pub use dataset::*;
+pub use draw::*;
+pub use formula::*;
+pub use scenario::*;
+pub use schedule::*;
+pub use secret::*;
+pub use simulator::*;
+pub use target::*;

@@ -1,0 +1,38 @@
+//! Views of a result. Each gives text and does no I/O; terminal text has ANSI colours, which the console may strip.
+
+pub mod plan;
+
+use crate::plan::Scenario;
+use crate::verdict::{RunResult, ScenarioResult};
+
+/// A result with the plans that it came from, which are matched by name.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub result: &'a RunResult,
+    pub plans: &'a [Scenario],
+}
+
+/// For the terminal, when a scenario ends: its stage tables, assertions, warnings and verdict.
+pub fn scenario_text(result: &ScenarioResult, plan: Option<&Scenario>) -> String {
+    todo!()
+}
+
+/// For the terminal, when a run ends: what failed, then the line with the counts.
+pub fn closing_text(result: &RunResult) -> String {
+    todo!()
+}
+
+/// Workflow commands that make GitHub Actions mark each failing line.
+pub fn github_annotations(result: &RunResult) -> String {
+    todo!()
+}
+
+/// The reports that every run's folder holds beside `results.json`, as file names and contents.
+pub fn files(run: Run) -> Vec<(&'static str, String)> {
+    todo!()
+}
+
+/// Text from a scenario or a server, with no control character left to steer a terminal.
+pub fn printable(text: &str) -> String {
+    todo!()
+}

@@ -1,0 +1,1 @@
+//! Diagnostics, formatting and the scenarios that the docs show.

@@ -1,0 +1,1 @@
+//! The files and formats that a run is shown in.

@@ -1,0 +1,1 @@
+//! `benchrun sim` as its clients see it.
