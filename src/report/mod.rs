@@ -1,6 +1,13 @@
 //! Views of a result. Each gives text and does no I/O; terminal text has ANSI colours, which the console may strip.
 
+pub mod compare;
+pub mod figure;
 pub mod plan;
+pub mod progress;
+pub mod style;
+pub mod table;
+
+pub use style::printable;
 
 use crate::plan::Scenario;
 use crate::verdict::{RunResult, ScenarioResult};
@@ -29,10 +36,5 @@ pub fn github_annotations(result: &RunResult) -> String {
 
 /// The reports that every run's folder holds beside `results.json`, as file names and contents.
 pub fn files(run: Run) -> Vec<(&'static str, String)> {
-    todo!()
-}
-
-/// Text from a scenario or a server, with no control character left to steer a terminal.
-pub fn printable(text: &str) -> String {
     todo!()
 }

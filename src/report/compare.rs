@@ -1,0 +1,1 @@
+//! What `benchrun compare` shows.
