@@ -72,6 +72,9 @@ pub struct Probe {
     pub outcome: ProbeOutcome,
     /// Why it is not good.
     pub reasons: Vec<String>,
+    /// It is inconclusive because benchrun could not deliver its load.
+    #[serde(default)]
+    pub client_limited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

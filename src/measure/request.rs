@@ -1,0 +1,105 @@
+//! The metrics of one request, derived from the instants in its record.
+
+use std::time::Duration;
+
+use super::{ErrorKind, Moment, Record};
+use crate::plan::{RequestMetric, Unit};
+
+/// How many steps make a millisecond or a token. Metrics are summed in whole steps, so no sum depends on its order.
+pub(super) fn steps_per_unit(metric: RequestMetric) -> f64 {
+    match metric {
+        RequestMetric::Tpot | RequestMetric::LatencyPerToken | RequestMetric::LatencyPerOutputToken => 1e6,
+        _ if metric.unit() == Unit::Ms => 1e3,
+        _ => 1.0,
+    }
+}
+
+impl Record {
+    pub fn succeeded(&self) -> bool {
+        self.error.is_none()
+    }
+
+    pub fn failed_with(&self, kind: ErrorKind) -> bool {
+        self.error.as_ref().is_some_and(|failure| failure.kind == kind)
+    }
+
+    /// benchrun's own delay in sending it.
+    pub fn lag(&self) -> Option<Duration> {
+        Some(self.sent? - self.admitted.unwrap_or(self.due))
+    }
+
+    /// In milliseconds or tokens. A failed request has only `lag` and `slot_wait`. For `itl`, the longest gap.
+    pub fn value(&self, metric: RequestMetric) -> Option<f64> {
+        Some(self.steps(metric)? as f64 / steps_per_unit(metric))
+    }
+
+    /// Visits what it adds to a metric's distribution, in steps: each gap for `itl`, else at most one value.
+    pub fn samples(&self, metric: RequestMetric, mut visit: impl FnMut(u64)) {
+        match metric {
+            RequestMetric::Itl if self.succeeded() => self.gaps.iter().for_each(|&gap| visit(gap.into())),
+            _ => self.steps(metric).into_iter().for_each(visit),
+        }
+    }
+
+    fn steps(&self, metric: RequestMetric) -> Option<u64> {
+        let since_due = |moment: Option<Moment>| Some(moment?.micros().saturating_sub(self.due.micros()));
+        let per_token = |micros: u64, tokens: u64| (tokens > 0).then(|| micros.saturating_mul(1000).div_ceil(tokens));
+        let input = self.input_tokens.map(u64::from);
+        let output = self.output_tokens.map(u64::from);
+        match metric {
+            RequestMetric::Lag => Some(self.lag()?.as_micros() as u64),
+            RequestMetric::SlotWait => since_due(self.admitted),
+            _ if !self.succeeded() => None,
+            RequestMetric::Ttft => since_due(self.first_token),
+            RequestMetric::AnswerTtft => since_due(self.first_answer),
+            RequestMetric::Latency => since_due(self.last_token),
+            RequestMetric::Tpot => {
+                per_token((self.last_token? - self.first_token?).as_micros() as u64, output?.saturating_sub(1))
+            }
+            RequestMetric::Itl | RequestMetric::MaxItl => self.gaps.iter().max().map(|&gap| gap.into()),
+            RequestMetric::LatencyPerToken => per_token(since_due(self.last_token)?, input? + output.unwrap_or(0)),
+            RequestMetric::LatencyPerOutputToken => per_token(since_due(self.last_token)?, output?),
+            RequestMetric::InputTokens => input,
+            RequestMetric::OutputTokens => output,
+            RequestMetric::CachedTokens => self.cached_tokens.map(u64::from),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::Failure;
+    use RequestMetric::*;
+
+    fn reply() -> Record {
+        Record {
+            due: 100.0.into(),
+            admitted: Some(130.0.into()),
+            sent: Some(132.0.into()),
+            first_token: Some(1100.0.into()),
+            first_answer: Some(1150.0.into()),
+            last_token: Some(1200.0.into()),
+            done: 1700.0.into(),
+            input_tokens: Some(89),
+            output_tokens: Some(11),
+            gaps: vec![40_000, 60_000],
+            ..Record::default()
+        }
+    }
+
+    #[test]
+    fn latencies_count_from_when_it_was_due_to_its_last_output() {
+        let metrics = [Ttft, AnswerTtft, Latency, Tpot, MaxItl, LatencyPerToken, LatencyPerOutputToken, Lag, SlotWait];
+        let expected = [1000.0, 1050.0, 1100.0, 10.0, 60.0, 11.0, 100.0, 2.0, 30.0];
+        assert_eq!(metrics.map(|metric| reply().value(metric)), expected.map(Some));
+    }
+
+    #[test]
+    fn what_was_not_observed_is_absent() {
+        assert_eq!(Record { output_tokens: Some(1), ..reply() }.value(Tpot), None);
+        assert_eq!(Record { first_token: None, ..reply() }.value(Tpot), None);
+        let failed = Record { error: Some(Failure::new(ErrorKind::Disconnected, "cut")), ..reply() };
+        assert_eq!([Ttft, Itl, Lag].map(|metric| failed.value(metric)), [None, None, Some(2.0)]);
+    }
+}
