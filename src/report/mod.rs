@@ -7,6 +7,15 @@ pub mod progress;
 pub mod style;
 pub mod table;
 
+mod annotations;
+mod csv;
+mod finding;
+mod grid;
+mod junit;
+mod markdown;
+mod text;
+mod wording;
+
 pub use style::printable;
 
 use crate::plan::Scenario;
@@ -20,21 +29,21 @@ pub struct Run<'a> {
 }
 
 /// For the terminal, when a scenario ends: its stage tables, assertions, warnings and verdict.
-pub fn scenario_text(result: &ScenarioResult, plan: Option<&Scenario>) -> String {
-    todo!()
+pub fn scenario_text(result: &ScenarioResult, _plan: Option<&Scenario>) -> String {
+    text::scenario(result)
 }
 
 /// For the terminal, when a run ends: what failed, then the line with the counts.
 pub fn closing_text(result: &RunResult) -> String {
-    todo!()
+    text::closing(result)
 }
 
 /// Workflow commands that make GitHub Actions mark each failing line.
 pub fn github_annotations(result: &RunResult) -> String {
-    todo!()
+    annotations::render(result)
 }
 
 /// The reports that every run's folder holds beside `results.json`, as file names and contents.
 pub fn files(run: Run) -> Vec<(&'static str, String)> {
-    todo!()
+    vec![("junit.xml", junit::render(run.result)), ("summary.md", markdown::render(run.result))]
 }

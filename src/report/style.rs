@@ -32,7 +32,8 @@ pub fn of_verdict(verdict: Verdict) -> Style {
 
 /// Text from a scenario or a server, on one line, with no control character left to steer a terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().map(printable_char).collect()
+    // CI runners read `##[` as a command, wherever it is in a line.
+    text.chars().map(printable_char).collect::<String>().replace("##[", "## [")
 }
 
 pub(super) fn printable_char(character: char) -> char {
@@ -59,7 +60,10 @@ pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split_whitespace() {
         match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= columns => line.extend([" ", word]),
+            // GitHub Actions reads a line that starts with `::` as a command.
+            Some(line) if line.width() + 1 + word.width() <= columns || word.starts_with("::") => {
+                line.extend([" ", word])
+            }
             _ => lines.push(word.to_owned()),
         }
     }

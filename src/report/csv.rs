@@ -1,0 +1,95 @@
+//! Every group of requests as a row of CSV. The columns are the same for any run, and no data is an empty cell.
+
+use serde_json::Value;
+
+use super::style::printable;
+use super::{grid, wording};
+use crate::measure::Metrics;
+use crate::plan::{RequestMetric, Total, Unit};
+use crate::verdict::{RunResult, ScenarioResult};
+
+const LABELS: [&str; 10] =
+    ["scenario", "verdict", "simulated", "partial", "kind", "name", "target", "load", "outcome", "capacity"];
+const STATISTICS: [&str; 9] = ["count", "mean", "sd", "min", "median", "p90", "p95", "p99", "max"];
+
+struct Line<'a> {
+    kind: &'a str,
+    name: &'a str,
+    target: &'a str,
+    load: Option<f64>,
+    outcome: &'a str,
+    capacity: Option<f64>,
+    metrics: &'a Metrics,
+}
+
+pub fn render(result: &RunResult) -> String {
+    let pointers = pointers();
+    let headings = pointers.iter().map(|pointer| pointer[1..].replace('/', "_"));
+    let mut records = vec![LABELS.map(String::from).into_iter().chain(headings).collect::<Vec<_>>()];
+    for scenario in &result.scenarios {
+        for line in lines(scenario) {
+            let labels = [
+                inert(&scenario.name),
+                wording::verdict(scenario.verdict).to_owned(),
+                scenario.simulated.to_string(),
+                (result.partial || scenario.partial).to_string(),
+                line.kind.to_owned(),
+                inert(line.name),
+                inert(line.target),
+                line.load.map(|load| load.to_string()).unwrap_or_default(),
+                line.outcome.to_owned(),
+                line.capacity.map(|capacity| capacity.to_string()).unwrap_or_default(),
+            ];
+            let metrics = serde_json::to_value(line.metrics).unwrap_or_default();
+            let figure =
+                |pointer: &String| metrics.pointer(pointer).and_then(Value::as_f64).map(|value| value.to_string());
+            records
+                .push(labels.into_iter().chain(pointers.iter().map(figure).map(Option::unwrap_or_default)).collect());
+        }
+    }
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for record in records {
+        writer.write_record(record).expect("the records are of one length, and are written to memory");
+    }
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+}
+
+/// Where each figure is in the metrics of `results.json`, whose names the columns keep.
+fn pointers() -> Vec<String> {
+    let totals = Total::ALL.iter().map(|total| total.name()).chain(["duration_s"]).map(|name| format!("/{name}"));
+    let summaries = RequestMetric::ALL.iter().flat_map(|metric| {
+        let unit = if metric.unit() == Unit::Ms { "_ms" } else { "" };
+        STATISTICS.map(|statistic| format!("/{}{unit}/{statistic}", metric.name()))
+    });
+    totals.chain(summaries).collect()
+}
+
+fn lines(scenario: &ScenarioResult) -> Vec<Line<'_>> {
+    let line =
+        |kind, name, target, metrics| Line { kind, name, target, load: None, outcome: "", capacity: None, metrics };
+    let mut lines = vec![line("scenario", "", "", &scenario.metrics)];
+    for stage in &scenario.stages {
+        let kind = match stage.search {
+            Some(_) => "search",
+            None if stage.warmup => "warmup",
+            None => "stage",
+        };
+        lines.push(Line { capacity: stage.capacity, ..line(kind, &stage.name, &stage.target, &stage.metrics) });
+        lines.extend(stage.search.iter().flat_map(|search| &search.probes).map(|result| Line {
+            load: Some(result.probe.load),
+            outcome: grid::outcome_name(result.probe.outcome),
+            ..line("probe", &stage.name, &stage.target, &result.metrics)
+        }));
+    }
+    for (kind, groups) in grid::groups(scenario) {
+        lines.extend(groups.iter().map(|group| line(kind, &group.name, "", &group.metrics)));
+    }
+    lines.extend(scenario.baseline.iter().map(|baseline| line("baseline", "", "", &baseline.metrics)));
+    lines
+}
+
+/// A spreadsheet runs a cell that starts like a formula, even a quoted one, unless an apostrophe comes first.
+fn inert(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}

@@ -1,0 +1,166 @@
+//! The tables of metrics that the terminal, Markdown and HTML all show, before any of them lays one out.
+
+use super::figure::{ABSENT, count, millis, number, rate, share};
+use super::wording;
+use crate::measure::{Metrics, ProbeOutcome, Summary};
+use crate::verdict::{Group, ScenarioResult, SearchResult};
+
+/// A group of requests under a name.
+pub struct Row<'a> {
+    pub label: String,
+    /// A warm-up, which counts for nothing.
+    pub muted: bool,
+    pub metrics: &'a Metrics,
+}
+
+pub struct Column {
+    /// The metric, where several columns share one.
+    pub group: &'static str,
+    pub heading: &'static str,
+    cell: fn(&Metrics) -> Option<String>,
+}
+
+const fn column(group: &'static str, heading: &'static str, cell: fn(&Metrics) -> Option<String>) -> Column {
+    Column { group, heading, cell }
+}
+
+const REQUESTS: Column = column("", "requests", |metrics| Some(count(metrics.requests)));
+const ERRORS: Column = column("", "errors", errors);
+const ACHIEVED: Column = column("", "achieved", |metrics| metrics.throughput.map(rate));
+const TOKENS_OUT: Column = column("tokens/s", "out", |metrics| metrics.output_throughput.map(number));
+const TTFT_P99: Column = column("ttft", "p99", |metrics| time(metrics.ttft_ms, |ttft| ttft.p99));
+const TPOT_P99: Column = column("tpot", "p99", |metrics| time(metrics.tpot_ms, |tpot| tpot.p99));
+const LATENCY_P99: Column = column("latency", "p99", |metrics| time(metrics.latency_ms, |latency| latency.p99));
+
+pub const LOAD: &[Column] = &[
+    REQUESTS,
+    ERRORS,
+    column("", "offered", |metrics| metrics.offered_rate.map(rate)),
+    ACHIEVED,
+    column("tokens/s", "in", |metrics| metrics.input_throughput.map(number)),
+    TOKENS_OUT,
+    column("slot wait", "p99", |metrics| time(metrics.slot_wait_ms.filter(|wait| wait.max > 0.0), |wait| wait.p99)),
+    column("own lag", "p99", |metrics| time(metrics.lag_ms, |lag| lag.p99)),
+];
+
+pub const LATENCY: &[Column] = &[
+    column("ttft", "p50", |metrics| time(metrics.ttft_ms, |ttft| ttft.median)),
+    column("ttft", "p95", |metrics| time(metrics.ttft_ms, |ttft| ttft.p95)),
+    TTFT_P99,
+    column("tpot", "p50", |metrics| time(metrics.tpot_ms, |tpot| tpot.median)),
+    column("tpot", "p95", |metrics| time(metrics.tpot_ms, |tpot| tpot.p95)),
+    TPOT_P99,
+    column("latency", "p50", |metrics| time(metrics.latency_ms, |latency| latency.median)),
+    column("latency", "p95", |metrics| time(metrics.latency_ms, |latency| latency.p95)),
+    LATENCY_P99,
+];
+
+/// For a list of scenarios or probes.
+pub const BRIEF: &[Column] = &[REQUESTS, ERRORS, ACHIEVED, TOKENS_OUT, TTFT_P99, TPOT_P99, LATENCY_P99];
+
+fn errors(metrics: &Metrics) -> Option<String> {
+    Some(match metrics.error_rate.filter(|_| metrics.errors > 0) {
+        Some(error_rate) => format!("{} ({})", count(metrics.errors), share(error_rate)),
+        None => count(metrics.errors),
+    })
+}
+
+fn time(summary: Option<Summary>, pick: fn(Summary) -> f64) -> Option<String> {
+    summary.map(pick).map(millis)
+}
+
+impl Column {
+    /// `ttft p99`
+    pub fn name(&self) -> String {
+        format!("{} {}", self.group, self.heading).trim_start().to_owned()
+    }
+
+    /// A group with no requests, such as a scenario of one search, has no data in any column.
+    fn value(&self, metrics: &Metrics) -> Option<String> {
+        (self.cell)(metrics).filter(|_| metrics.requests > 0 || self.heading == REQUESTS.heading)
+    }
+}
+
+/// Rows, with those columns in which any of them has data.
+pub struct Grid<'a> {
+    pub columns: Vec<&'static Column>,
+    pub rows: &'a [Row<'a>],
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(rows: &'a [Row<'a>], columns: impl IntoIterator<Item = &'static Column>) -> Self {
+        let has_data = |column: &&Column| rows.iter().any(|row| column.value(row.metrics).is_some());
+        Self { columns: columns.into_iter().filter(has_data).collect(), rows }
+    }
+
+    pub fn cells(&self, row: &Row) -> Vec<String> {
+        self.columns.iter().map(|column| column.value(row.metrics).unwrap_or_else(|| ABSENT.to_owned())).collect()
+    }
+}
+
+/// The stages, their total, and then the same requests by target, model, dataset and turn. Searches are left out.
+pub fn scenario_rows(scenario: &ScenarioResult) -> Vec<Row<'_>> {
+    let stages = scenario.stages.iter().filter(|stage| stage.search.is_none());
+    let mut rows: Vec<_> = stages
+        .map(|stage| {
+            let suffix = if stage.warmup { " (warm-up)" } else { "" };
+            Row { label: wording::stage_name(scenario, stage) + suffix, muted: stage.warmup, metrics: &stage.metrics }
+        })
+        .collect();
+    let row = |label, metrics| Row { label, muted: false, metrics };
+    let stages_per_target = rows.iter().filter(|row| !row.muted).count().div_ceil(scenario.targets.len().max(1));
+    if stages_per_target > 1 && scenario.targets.is_empty() {
+        rows.push(row("all stages".to_owned(), &scenario.metrics));
+    }
+    for (kind, groups) in groups(scenario) {
+        // With one stage, a target's row would repeat that stage's.
+        if kind != "target" || stages_per_target > 1 {
+            rows.extend(groups.iter().map(|group| row(format!("{kind} {}", group.name), &group.metrics)));
+        }
+    }
+    let baseline = scenario.baseline.iter().filter(|baseline| baseline.metrics.requests > 0);
+    rows.extend(baseline.map(|baseline| row("baseline".to_owned(), &baseline.metrics)));
+    rows
+}
+
+pub fn groups(scenario: &ScenarioResult) -> [(&'static str, &[Group]); 4] {
+    [
+        ("target", &scenario.targets),
+        ("model", &scenario.models),
+        ("dataset", &scenario.datasets),
+        ("turn", &scenario.turns),
+    ]
+}
+
+/// One for each probe, in the order in which they ran.
+pub fn probe_rows(search: &SearchResult) -> Vec<Row<'_>> {
+    let rows = search.probes.iter().map(|probe| (wording::load(&search.knob, probe.probe.load), &probe.metrics));
+    rows.map(|(label, metrics)| Row { label, muted: false, metrics }).collect()
+}
+
+/// One for each scenario.
+pub fn run_rows<'a>(scenarios: &[&'a ScenarioResult]) -> Vec<Row<'a>> {
+    let row = |scenario: &&'a ScenarioResult| Row {
+        label: scenario.name.clone(),
+        muted: false,
+        metrics: headline_metrics(scenario),
+    };
+    scenarios.iter().map(row).collect()
+}
+
+/// The scenario's own, or, where it only searched, those of the probe at its capacity.
+pub fn headline_metrics(scenario: &ScenarioResult) -> &Metrics {
+    let at_capacity = scenario
+        .stages
+        .iter()
+        .find_map(|stage| stage.search.as_ref()?.probes.iter().rfind(|probe| Some(probe.probe.load) == stage.capacity));
+    at_capacity.filter(|_| scenario.metrics.requests == 0).map_or(&scenario.metrics, |probe| &probe.metrics)
+}
+
+pub fn outcome_name(outcome: ProbeOutcome) -> &'static str {
+    match outcome {
+        ProbeOutcome::Good => "good",
+        ProbeOutcome::Bad => "bad",
+        ProbeOutcome::Inconclusive => "inconclusive",
+    }
+}

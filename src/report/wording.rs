@@ -1,0 +1,120 @@
+//! The sentences that every format shares, so that they all say the same thing. They may hold foreign text.
+
+use itertools::Itertools;
+
+use super::figure::{self, count, counted, in_unit};
+use crate::verdict::{AssertionResult, RunResult, ScenarioResult, StageResult, Verdict};
+
+pub const SIMULATED: &str = "simulated: measured on the built-in simulator, not on a real server";
+pub const PARTIAL: &str = "partial: only a part of the plan was run";
+
+pub fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "pass",
+        Verdict::Inconclusive => "inconclusive",
+        Verdict::Error => "error",
+        Verdict::Fail => "fail",
+    }
+}
+
+pub fn assertion_verdict(assertion: &AssertionResult) -> &'static str {
+    if assertion.skipped { "skip" } else { verdict(assertion.verdict) }
+}
+
+/// `3 passed; 1 failed; 2 skipped`
+pub fn counts(result: &RunResult) -> String {
+    let with = |verdict| result.scenarios.iter().filter(|scenario| scenario.verdict == verdict).count();
+    let always = [(with(Verdict::Pass), "passed"), (with(Verdict::Fail), "failed")];
+    let if_any = [
+        (with(Verdict::Error), "could not run"),
+        (with(Verdict::Inconclusive), "inconclusive"),
+        (result.not_run.len(), "not run"),
+        (result.skipped, "skipped"),
+    ];
+    let shown = always.into_iter().chain(if_any.into_iter().filter(|(number, _)| *number > 0));
+    shown.map(|(number, word)| format!("{} {word}", count(number as u64))).join("; ")
+}
+
+/// The time that the scenarios took together.
+pub fn elapsed_s(result: &RunResult) -> f64 {
+    result.scenarios.iter().map(|scenario| scenario.elapsed_s).sum()
+}
+
+pub fn started(result: &RunResult) -> String {
+    result.started_at.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// What a reader must know before trusting any figure of the run. Each starts with its one-word form and a colon.
+pub fn caveats(result: &RunResult) -> Vec<String> {
+    let all = result.scenarios.len();
+    let simulated = match result.scenarios.iter().filter(|scenario| scenario.simulated).count() {
+        0 => None,
+        some if some == all => Some(SIMULATED.to_owned()),
+        some => Some(format!("simulated: {some} of {all} scenarios ran on the built-in simulator")),
+    };
+    simulated.into_iter().chain(is_partial(result).then(|| PARTIAL.to_owned())).collect()
+}
+
+pub fn is_partial(result: &RunResult) -> bool {
+    result.partial || result.scenarios.iter().any(|scenario| scenario.partial)
+}
+
+/// `simulated` and `partial`, where they apply.
+pub fn marks(simulated: bool, partial: bool) -> Vec<&'static str> {
+    [(simulated, "simulated"), (partial, "partial")].into_iter().filter(|mark| mark.0).map(|mark| mark.1).collect()
+}
+
+pub fn scenario_marks(scenario: &ScenarioResult) -> Vec<&'static str> {
+    marks(scenario.simulated, scenario.partial)
+}
+
+/// `` in stage `peak` on target `b` ``, with a leading space, or nothing.
+pub fn place(assertion: &AssertionResult) -> String {
+    let stage = assertion.stage.iter().map(|stage| format!(" in stage `{stage}`"));
+    stage.chain(assertion.target.iter().map(|target| format!(" on target `{target}`"))).collect()
+}
+
+/// `peak on b`, or nothing.
+pub fn short_place(assertion: &AssertionResult) -> String {
+    assertion.stage.iter().cloned().chain(assertion.target.iter().map(|target| format!("on {target}"))).join(" ")
+}
+
+/// `398ms to 431ms at 95%`
+pub fn interval(assertion: &AssertionResult) -> Option<String> {
+    let interval = assertion.interval?;
+    let show = |end| in_unit(end, assertion.unit);
+    let range = match (interval.low.map(show), interval.high.map(show)) {
+        (Some(low), Some(high)) => format!("{low} to {high}"),
+        (Some(low), None) => format!("at least {low}"),
+        (None, Some(high)) => format!("at most {high}"),
+        (None, None) => return None,
+    };
+    Some(format!("{range} at {}", figure::share(interval.confidence)))
+}
+
+/// A probe's load: `40/s`, or `8 in flight`.
+pub fn load(knob: &str, load: f64) -> String {
+    if knob == "rate" { figure::rate(load) } else { format!("{} in flight", figure::number(load)) }
+}
+
+/// A search's answer, or `None` for any other stage.
+pub fn bracket(stage: &StageResult) -> Option<String> {
+    let search = stage.search.as_ref()?;
+    let show = |level| load(&search.knob, level);
+    let answer = match (stage.capacity.map(show), search.lowest_bad.map(show)) {
+        (Some(good), _) if search.lower_bound => format!("capacity at least {good}, the top of the range"),
+        (Some(good), Some(bad)) => format!("capacity {good}, and {bad} is too much"),
+        (Some(good), None) => format!("capacity at least {good}"),
+        (None, Some(bad)) => format!("no good load found, and {bad} is too much"),
+        (None, None) => "no good load found".to_owned(),
+    };
+    Some(format!("{answer} ({})", counted(search.probes.len() as u64, "probe")))
+}
+
+/// The stage's name, with its target where the scenario has several.
+pub fn stage_name(scenario: &ScenarioResult, stage: &StageResult) -> String {
+    if scenario.stages.iter().all(|other| other.target == stage.target) {
+        return stage.name.clone();
+    }
+    format!("{} on {}", stage.name, stage.target)
+}
