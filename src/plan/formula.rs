@@ -1,9 +1,13 @@
 //! Arithmetic that is evaluated while a run goes or after it. This is the only module that knows meval.
 
+mod outline;
+
 use std::str::FromStr;
 
 use meval::{ContextProvider, Expr, FuncEvalError};
 use serde::{Deserialize, Serialize};
+
+pub(super) use outline::{Break, Outline};
 
 /// A fully parenthesised meval expression over the variables `x0`, `x1`, ...
 ///

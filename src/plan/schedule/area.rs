@@ -1,0 +1,65 @@
+//! The running area under a rate curve, and the times at which it passes given amounts.
+
+use super::cutter::Cutter;
+use super::piece::Piece;
+use crate::plan::Curve;
+
+/// However much rounding error may have built up, no request is held back by more than this share of a gap.
+const MAX_SLACK: f64 = 0.01;
+
+pub struct Area {
+    pub cutter: Cutter,
+    /// The latest piece that has any area.
+    pub piece: Piece,
+    before: f64,
+    total: f64,
+    /// A bound on the error in `total`. Without it, an area of 360.0000000000001 would plan a 361st request.
+    slack: f64,
+}
+
+impl Area {
+    pub fn new(curve: &Curve, horizon: f64) -> Self {
+        let piece = Piece::level(0.0, 0.0, 0.0);
+        Self { cutter: Cutter::new(curve, horizon), piece, before: 0.0, total: 0.0, slack: 0.0 }
+    }
+
+    /// Takes in the next piece that has any area, if there is one.
+    pub fn advance(&mut self) -> bool {
+        let Some(piece) = self.cutter.find(|piece| piece.area() > 0.0) else { return false };
+        self.before = self.total;
+        self.total += piece.area();
+        self.slack = (self.slack + piece.area_error() + self.total * f64::EPSILON).min(MAX_SLACK);
+        self.piece = piece;
+        true
+    }
+
+    /// The least that the area so far can be.
+    pub fn at_least(&self) -> f64 {
+        self.total - self.slack
+    }
+
+    pub fn has_reached(&self, amount: f64) -> bool {
+        amount <= self.total + self.slack
+    }
+
+    /// When, within the latest piece, the area comes to `amount`.
+    pub fn time_at(&self, amount: f64) -> f64 {
+        if amount >= self.at_least() { self.piece.end } else { self.piece.time_at(amount - self.before) }
+    }
+
+    /// When the area first exceeds `amount`, which must not fall from call to call.
+    pub fn time_past(&mut self, amount: f64) -> Option<f64> {
+        while amount >= self.at_least() {
+            if !self.advance() {
+                return None;
+            }
+        }
+        Some(self.time_at(amount))
+    }
+
+    /// When the area reaches `amount`, or else when it stops growing.
+    pub fn time_reaching(&mut self, amount: f64) -> f64 {
+        while !self.has_reached(amount) && self.advance() {}
+        self.time_at(amount)
+    }
+}

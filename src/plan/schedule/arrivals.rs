@@ -1,0 +1,93 @@
+//! The due times of an open-loop stage.
+
+use std::time::Duration;
+
+use rand_distr::{Distribution, Gamma};
+
+use super::area::Area;
+use super::{CurveFault, MAX_STAGE_DURATION, MAX_STAGE_REQUESTS, to_duration};
+use crate::plan::{Arrival, Curve, Key};
+
+/// The work that each request adds to the cutter's allowance, so that a long stage stays exact to its end.
+const ALLOWANCE_PER_REQUEST: u64 = 20_000;
+
+/// The due times of an open-loop stage, from its start, in order.
+pub struct Arrivals {
+    area: Area,
+    /// The distribution of the gaps in area; `None` makes each exactly 1.
+    gaps: Option<Gamma<f64>>,
+    key: Key,
+    duration: Option<Duration>,
+    requests: Option<u64>,
+    count: u64,
+    /// The area at which the next request is due.
+    mark: f64,
+    latest: Duration,
+    end: Option<Duration>,
+}
+
+impl Arrivals {
+    /// It ends at `duration` or after `requests`, whichever comes first. `key` is the seed narrowed to the stage.
+    pub fn new(curve: &Curve, arrival: Arrival, duration: Option<Duration>, requests: Option<u64>, key: Key) -> Self {
+        let shape = match arrival {
+            Arrival::Even => None,
+            Arrival::Poisson => Some(1.0),
+            Arrival::Gamma { shape } => Some(shape),
+        };
+        let gaps = shape.filter(|shape| shape.is_normal()).and_then(|shape| Gamma::new(shape, 1.0 / shape).ok());
+        let area = Area::new(curve, duration.unwrap_or(MAX_STAGE_DURATION).as_secs_f64());
+        let (key, latest) = (key.named("arrival"), Duration::ZERO);
+        let mut arrivals = Self { area, gaps, key, duration, requests, count: 0, mark: 0.0, latest, end: None };
+        arrivals.mark = arrivals.random_gap().unwrap_or(0.0);
+        arrivals
+    }
+
+    /// Once exhausted, when the stage ends: at its duration, or when the request after its last would be due.
+    /// It does not wait through a rate of 0 for that request.
+    pub fn end(&self) -> Duration {
+        self.end.unwrap_or(self.latest)
+    }
+
+    /// Once exhausted, why it ended before both its duration and its requests. A survey rules this out for even
+    /// arrivals, but random ones can need more of the curve than their mean does.
+    pub fn shortfall(&self) -> Option<CurveFault> {
+        if self.requests.is_some_and(|requests| self.count >= requests) {
+            return None;
+        }
+        let ran_out = self.duration.is_none().then_some(CurveFault::NeverReaches { requests: self.count });
+        self.area.cutter.fault().or(ran_out)
+    }
+
+    fn random_gap(&self) -> Option<f64> {
+        self.gaps.map(|gaps| gaps.sample(&mut self.key.indexed(self.count).generator()))
+    }
+
+    fn finish(&mut self, end: Duration) -> Option<Duration> {
+        self.end = Some(end.max(self.latest));
+        None
+    }
+}
+
+impl Iterator for Arrivals {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        if self.end.is_some() {
+            return None;
+        }
+        // Random arrivals may run past the limit that their mean was held to, but not for ever.
+        if self.count >= self.requests.unwrap_or(2 * MAX_STAGE_REQUESTS) {
+            let end = self.area.time_reaching(self.mark);
+            return self.finish(to_duration(end));
+        }
+        let Some(seconds) = self.area.time_past(self.mark) else {
+            return self.finish(self.duration.unwrap_or(to_duration(self.area.piece.end)));
+        };
+        self.count += 1;
+        self.mark += self.random_gap().unwrap_or(1.0);
+        self.area.cutter.allow(ALLOWANCE_PER_REQUEST);
+        let last_instant = self.duration.unwrap_or(MAX_STAGE_DURATION).saturating_sub(Duration::from_nanos(1));
+        self.latest = to_duration(seconds).min(last_instant).max(self.latest);
+        Some(self.latest)
+    }
+}
