@@ -1,7 +1,10 @@
 //! The command line: parses it, wires the layers together, and owns the terminal and the exit code.
 
+mod baseline;
 mod console;
 mod exit;
+mod output;
+mod saved;
 mod select;
 
 mod check;

@@ -1,0 +1,74 @@
+//! Reads one case's part of a run's files, a record at a time.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use super::{GAPS, REQUESTS, SCRAPES, damaged, gaps, naming};
+use crate::measure::{Evidence, Record, Scrape};
+
+/// The ranges are bytes of the three files.
+#[derive(Clone)]
+pub struct Stream {
+    pub(super) folder: PathBuf,
+    pub(super) requests: Range<u64>,
+    pub(super) gaps: Range<u64>,
+    pub(super) scrapes: Range<u64>,
+}
+
+impl Stream {
+    /// The case's records in the order in which they were saved.
+    pub fn iter_records(&self) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {
+        let gaps_path = self.folder.join(GAPS);
+        let mut gap_bytes = open(&gaps_path, &self.gaps)?;
+        Ok(lines::<Record>(self.folder.join(REQUESTS), &self.requests)?.map(move |record| {
+            let mut record = record?;
+            gaps::decode(&mut gap_bytes, &mut record.gaps)
+                .map_err(|error| damaged(&gaps_path, format!("is damaged: {error}")))?;
+            Ok(record)
+        }))
+    }
+
+    pub fn iter_scrapes(&self) -> io::Result<impl Iterator<Item = io::Result<Scrape>> + use<>> {
+        lines(self.folder.join(SCRAPES), &self.scrapes)
+    }
+}
+
+impl Evidence for Stream {
+    fn records(&self, visit: &mut dyn FnMut(&Record)) -> io::Result<()> {
+        self.iter_records()?.try_for_each(|record| record.map(|record| visit(&record)))
+    }
+
+    fn scrapes(&self, visit: &mut dyn FnMut(&Scrape)) -> io::Result<()> {
+        self.iter_scrapes()?.try_for_each(|scrape| scrape.map(|scrape| visit(&scrape)))
+    }
+}
+
+fn open(path: &Path, range: &Range<u64>) -> io::Result<BufReader<Take<File>>> {
+    let mut file = File::open(path).map_err(naming(path))?;
+    file.seek(SeekFrom::Start(range.start)).map_err(naming(path))?;
+    Ok(BufReader::with_capacity(1 << 16, file.take(range.end - range.start)))
+}
+
+fn lines<T: DeserializeOwned>(
+    path: PathBuf,
+    range: &Range<u64>,
+) -> io::Result<impl Iterator<Item = io::Result<T>> + use<T>> {
+    let mut input = open(&path, range)?;
+    let (mut line, mut offset) = (String::new(), range.start);
+    Ok(std::iter::from_fn(move || {
+        line.clear();
+        let start = offset;
+        offset += match input.read_line(&mut line) {
+            Ok(0) => return None,
+            Ok(length) => length as u64,
+            Err(error) => return Some(Err(naming(&path)(error))),
+        };
+        Some(
+            serde_json::from_str(&line).map_err(|error| damaged(&path, format!("is damaged at byte {start}: {error}"))),
+        )
+    }))
+}
