@@ -1,107 +1,143 @@
 //! Wire protocols, with no I/O: a backend builds a request and decodes bytes into output.
 
+mod body;
+mod failure;
+mod framing;
+mod hosted;
+mod json;
+mod pointer;
+mod protocols;
+mod reader;
+mod route;
+mod spec;
+mod tally;
+mod template;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
 use url::Url;
 
-use crate::measure::Failure;
+use self::failure::Redactor;
+use self::protocols::BACKENDS;
+use self::protocols::custom::Described;
+pub use self::reader::Reader;
+use self::route::Routes;
+use self::spec::{Ask, Backend, Key};
+use self::tally::{Echo, Tally};
+pub use self::tally::{Output, Reply};
 use crate::plan::{BackendTraits, Secret, Target};
 use crate::workload::Prompt;
 
 pub fn catalog() -> Vec<BackendTraits> {
-    todo!()
+    BACKENDS.iter().map(|backend| backend.traits).collect()
 }
 
 /// A backend set up for one target, whose `url` must be known. It is shared between threads.
-pub struct Codec {}
+pub struct Codec {
+    backend: Backend,
+    target: Target,
+    routes: Routes,
+    ignore_eos: bool,
+    described: Option<Arc<Described>>,
+    redactor: Redactor,
+}
 
 impl Codec {
     /// Fails on what only a backend can check, such as a `custom` template that does not compile.
     pub fn new(target: &Target) -> Result<Self, String> {
-        todo!()
+        let mut backend = protocols::named(&target.backend)?;
+        let url = target.url.as_ref().ok_or_else(|| format!("target `{}` has no `url`", target.name))?.expose();
+        let described = target.custom.as_ref().map(Described::new).transpose()?.map(Arc::new);
+        if let Some(described) = &described {
+            described.complete(&mut backend);
+        }
+        let target = Target { stream: target.stream && backend.traits.streams, ..target.clone() };
+        let codec = Self {
+            routes: Routes::new(&backend, url, target.path.as_deref(), target.stream)?,
+            ignore_eos: target.ignore_eos.unwrap_or_else(|| !hosted::refuses_unknown_fields(url)),
+            redactor: Redactor::new(&target),
+            backend,
+            target,
+            described,
+        };
+        codec.request(&spec::sample_prompt(), Some("model"), false)?;
+        Ok(codec)
     }
 
     pub fn traits(&self) -> BackendTraits {
-        todo!()
+        self.backend.traits
     }
 
     /// For every request to the target: content type, the key in the backend's form, then the user's headers.
     pub fn headers(&self) -> Vec<(String, Secret)> {
-        todo!()
+        let key = self.target.api_key.as_ref().map(|key| match self.backend.key {
+            Key::Bearer => ("authorization", Secret::new(format!("Bearer {}", key.expose()))),
+            Key::Header(name) => (name, key.clone()),
+        });
+        let fixed = [("content-type", "application/json")].iter().chain(self.backend.headers);
+        let ours = fixed.map(|&(name, value)| (name, Secret::new(value))).chain(key);
+        let theirs = &self.target.headers;
+        ours.filter(|(name, _)| !theirs.keys().any(|given| given.eq_ignore_ascii_case(name)))
+            .map(|(name, value)| (name.to_owned(), value))
+            .chain(theirs.clone())
+            .collect()
     }
 
     /// Where requests for `model` are posted. It keeps the credentials and query of the target's URL.
     pub fn endpoint(&self, model: Option<&str>) -> Url {
-        todo!()
+        self.routes.endpoint(model.unwrap_or(self.backend.default_model))
     }
 
     /// A GET that generates nothing and tells whether the server is ready.
     pub fn health_url(&self) -> Url {
-        todo!()
+        self.routes.beside(self.backend.health)
     }
 
     /// `/metrics` beside the API.
     pub fn metrics_url(&self) -> Url {
-        todo!()
+        self.routes.beside("/metrics")
     }
 
     /// A GET that lists the server's models, if the protocol has one.
     pub fn models_url(&self) -> Option<Url> {
-        todo!()
+        self.backend.models.map(|path| self.routes.beside(path))
     }
 
     pub fn parse_models(&self, body: &[u8]) -> Option<Vec<String>> {
-        todo!()
+        #[derive(Deserialize)]
+        struct Listing {
+            data: Option<Vec<Model>>,
+            models: Option<Vec<Model>>,
+        }
+        #[derive(Deserialize)]
+        struct Model {
+            id: Option<String>,
+            name: Option<String>,
+        }
+        let listing: Listing = serde_json::from_slice(body).ok()?;
+        listing.data.or(listing.models)?.into_iter().map(|model| model.id.or(model.name)).collect()
     }
 
     /// Whether a request must name a model.
     pub fn needs_model(&self) -> bool {
-        todo!()
+        self.backend.needs_model || (self.routes.names_model() && self.backend.default_model.is_empty())
     }
 
     /// The body to post, and the reader for its reply. With `keep_text`, the reply's text is collected.
     pub fn request(&self, prompt: &Prompt, model: Option<&str>, keep_text: bool) -> Result<(Vec<u8>, Reader), String> {
-        todo!()
-    }
-}
-
-/// Decodes one reply. It is small and `Send`, and allocates nothing for an ordinary token.
-pub struct Reader {}
-
-/// The streamed output that one piece of a body completed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Output {
-    /// Events with text, reasoning or a tool call. Always 0 for a reply that is not streamed.
-    pub events: u32,
-    /// Whether any of them was not reasoning.
-    pub answer: bool,
-    /// The protocol's last event has been read, so nothing that follows, not even a cut, changes the outcome.
-    pub ended: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reply {
-    /// As the server counted them.
-    pub input_tokens: Option<u32>,
-    pub output_tokens: Option<u32>,
-    pub cached_tokens: Option<u32>,
-    /// For when the server gave no count. `None` if the backend generates no text.
-    pub estimated_output_tokens: Option<u32>,
-    /// With `keep_text`: the answer, and the reasoning and tool calls apart from it.
-    pub text: String,
-    pub other_text: String,
-}
-
-impl Reader {
-    /// Called once, before `feed`. A status that is not 2xx makes `finish` fail with the body's message.
-    pub fn begin(&mut self, status: u16, content_type: Option<&str>) {
-        todo!()
-    }
-
-    pub fn feed(&mut self, bytes: &[u8]) -> Result<Output, Failure> {
-        todo!()
-    }
-
-    /// Called when the body has ended. Success needs real output and a proper ending.
-    pub fn finish(self) -> Result<Reply, Failure> {
-        todo!()
+        let ask = Ask {
+            prompt,
+            model,
+            stream: self.target.stream,
+            ignore_eos: self.ignore_eos,
+            target: &self.target,
+            path: self.routes.path(),
+            described: self.described.as_ref(),
+        };
+        let body = body::merged((self.backend.encode)(&ask)?, &self.target.body)?;
+        let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
+        let tally = Tally::new(keep_text, echoes.then(|| Echo::of(&ask.text())));
+        Ok((body, Reader::new(&self.backend, &ask, tally, self.redactor.clone())))
     }
 }

@@ -1,0 +1,135 @@
+//! Anthropic's messages API, which vLLM, SGLang, llama.cpp and Ollama also serve.
+
+use itertools::Itertools;
+use serde::Deserialize;
+
+use crate::backend::body::Object;
+use crate::backend::json::{Raw, parse};
+use crate::backend::spec::{Ask, Backend, Decoder, Key, role_name};
+use crate::backend::tally::{Progress, Tally};
+use crate::measure::Failure;
+use crate::workload::Role;
+
+pub const BACKEND: Backend = Backend {
+    key: Key::Header("x-api-key"),
+    headers: &[("anthropic-version", "2023-06-01")],
+    ..Backend::native("anthropic", encode, decoder).under_v1("/v1/messages").seeing_images()
+};
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let system = ask.prompt.messages.iter().filter(|message| message.role == Role::System);
+    let system = Some(system.map(|message| &message.text).join("\n\n")).filter(|text| !text.is_empty());
+    let turns = ask.messages().filter(|(message, _)| message.role != Role::System);
+    let mut body = Object::for_request(ask).optional("model", ask.model).optional("system", system);
+    body = body.list("messages", |list| {
+        list.items(turns, |item, (message, images)| {
+            let item = item.field("role", role_name(message.role));
+            if images.is_empty() {
+                return item.field("content", &message.text);
+            }
+            item.list("content", |parts| {
+                parts.item(|part| part.field("type", "text").field("text", &message.text)).items(images, |part, png| {
+                    part.field("type", "image").object("source", |source| {
+                        source.field("type", "base64").field("media_type", "image/png").field("data", png)
+                    })
+                })
+            })
+        })
+    });
+    if let Some(functions) = ask.functions() {
+        body = body.list("tools", |list| list.items(functions, tool));
+    }
+    // The API has no such field and refuses those it does not know, so only the user can ask for it.
+    let ignore_eos = ask.target.ignore_eos.filter(|&on| on);
+    body.field("max_tokens", ask.max_tokens()).field("stream", ask.stream).optional("ignore_eos", ignore_eos).finish()
+}
+
+fn tool(tool: Object, function: &serde_json::Value) -> Object {
+    let tool = tool.optional("name", function.get("name")).optional("description", function.get("description"));
+    match function.get("parameters") {
+        Some(schema) => tool.field("input_schema", schema),
+        None => tool.object("input_schema", |schema| schema.field("type", "object")),
+    }
+}
+
+/// An event, the message inside `message_start`, or a whole reply.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    r#type: Raw<'a>,
+    delta: Option<Block<'a>>,
+    content_block: Option<Block<'a>>,
+    content: Raw<'a>,
+    stop_reason: Raw<'a>,
+    message: Option<Box<Event<'a>>>,
+    usage: Option<Usage<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Block<'a> {
+    text: Raw<'a>,
+    thinking: Raw<'a>,
+    name: Raw<'a>,
+    partial_json: Raw<'a>,
+    stop_reason: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Usage<'a> {
+    input_tokens: Raw<'a>,
+    cache_creation_input_tokens: Raw<'a>,
+    cache_read_input_tokens: Raw<'a>,
+    output_tokens: Raw<'a>,
+}
+
+/// The prompt is counted in three parts, and a later event may repeat only some of them.
+#[derive(Default)]
+struct PromptParts([Option<u32>; 3]);
+
+fn decoder(_: &Ask) -> Decoder {
+    let mut parts = PromptParts::default();
+    Box::new(move |event, tally| decode(&parse(event)?, &mut parts, tally))
+}
+
+fn decode(event: &Event, parts: &mut PromptParts, tally: &mut Tally) -> Result<(), Failure> {
+    // The output count of `message_start` is a placeholder.
+    if let Some(usage) = event.message.as_ref().and_then(|message| message.usage.as_ref()) {
+        parts.update(usage, tally);
+    }
+    if let Some(usage) = &event.usage {
+        parts.update(usage, tally);
+        tally.usage(None, usage.output_tokens.count());
+    }
+    event.content.each(|block: Block| block.report(tally))?;
+    tally.finish_reason(event.stop_reason)?;
+    for block in event.content_block.iter().chain(&event.delta) {
+        block.report(tally);
+        tally.finish_reason(block.stop_reason)?;
+    }
+    if event.r#type.text().0 == "message_stop" {
+        tally.reach(Progress::Ended);
+    }
+    Ok(())
+}
+
+impl Block<'_> {
+    fn report(&self, tally: &mut Tally) {
+        tally.reasoning(self.thinking.text());
+        tally.answer(self.text.text());
+        tally.tool_call(self.name.text());
+        tally.tool_call(self.partial_json.text());
+    }
+}
+
+impl PromptParts {
+    fn update(&mut self, usage: &Usage, tally: &mut Tally) {
+        let counts = [usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens];
+        for (part, count) in self.0.iter_mut().zip(counts) {
+            *part = count.count().filter(|&count| count > 0 || part.is_none()).or(*part);
+        }
+        tally.usage(self.0.into_iter().flatten().reduce(u32::saturating_add), None);
+        tally.cached(self.0[2]);
+    }
+}

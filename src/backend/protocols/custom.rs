@@ -1,0 +1,90 @@
+//! A protocol that the user describes: a template for the request, and JSON pointers into the reply.
+
+use std::sync::Arc;
+
+use minijinja::{Value, context};
+
+use crate::backend::failure;
+use crate::backend::framing::Framing;
+use crate::backend::json::Raw;
+use crate::backend::pointer::Pointer;
+use crate::backend::spec::{Ask, Backend, Decoder, role_name};
+use crate::backend::tally::Tally;
+use crate::backend::template::Template;
+use crate::measure::Failure;
+use crate::plan::{self, Custom};
+
+/// With no path of its own, the target's URL is the endpoint.
+pub const BACKEND: Backend =
+    Backend { path: "", echoes: true, ..Backend::native("custom", encode, decoder).seeing_images() };
+
+pub struct Described {
+    template: Template,
+    framing: plan::Framing,
+    text: Pointer,
+    input_tokens: Option<Pointer>,
+    output_tokens: Option<Pointer>,
+    error: Option<Pointer>,
+    done: Option<Pointer>,
+}
+
+impl Described {
+    pub fn new(custom: &Custom) -> Result<Self, String> {
+        let optional = |key, written: &Option<String>| written.as_ref().map(|path| Pointer::new(key, path)).transpose();
+        Ok(Self {
+            template: Template::new(&custom.request)?,
+            framing: custom.framing,
+            text: Pointer::new("text_pointer", &custom.text_pointer)?,
+            input_tokens: optional("input_tokens_pointer", &custom.input_tokens_pointer)?,
+            output_tokens: optional("output_tokens_pointer", &custom.output_tokens_pointer)?,
+            error: optional("error_pointer", &custom.error_pointer)?,
+            done: optional("done_pointer", &custom.done_pointer)?,
+        })
+    }
+
+    /// Fills in what other backends state in their files.
+    pub fn complete(&self, backend: &mut Backend) {
+        backend.framing = match self.framing {
+            plan::Framing::Sse => Framing::Sse,
+            plan::Framing::Ndjson => Framing::Lines,
+            plan::Framing::Json => Framing::Whole,
+        };
+        backend.traits.streams = backend.framing != Framing::Whole;
+        backend.marks_its_end = self.done.is_some();
+        backend.finds_own_errors = self.error.is_some();
+        backend.needs_model = self.template.uses("model");
+        backend.models = backend.needs_model.then_some("/v1/models");
+    }
+
+    fn decode(&self, event: &str, tally: &mut Tally) -> Result<(), Failure> {
+        let find = |pointer: &Option<Pointer>| pointer.as_ref().map_or(Ok(Raw::default()), |it| it.find_rare(event));
+        let error = find(&self.error)?;
+        if error.is_set() {
+            return Err(failure::in_stream(if error.0 == "true" { event } else { error.0 }));
+        }
+        tally.answer(self.text.find(event)?.text());
+        tally.usage(find(&self.input_tokens)?.count(), find(&self.output_tokens)?.count());
+        tally.finish_reason(find(&self.done)?)
+    }
+}
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let described = ask.described.ok_or("backend `custom` needs a `request` template and a `text_pointer`")?;
+    let messages = ask.prompt.messages.iter();
+    let messages = messages.map(|message| context! { role => role_name(message.role), content => &message.text });
+    described.template.render(context! {
+        prompt => &*ask.text(),
+        messages => messages.collect::<Value>(),
+        images => ask.prompt.images.iter().cloned().collect::<Value>(),
+        model => ask.model.map_or(Value::UNDEFINED, Value::from),
+        input_tokens => ask.prompt.input_tokens,
+        max_tokens => ask.max_tokens(),
+        stream => ask.stream,
+        ignore_eos => ask.ignore_eos,
+    })
+}
+
+fn decoder(ask: &Ask) -> Decoder {
+    let described = ask.described.map(Arc::clone);
+    Box::new(move |event, tally| described.as_ref().map_or(Ok(()), |described| described.decode(event, tally)))
+}

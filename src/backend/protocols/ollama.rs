@@ -1,0 +1,85 @@
+//! Ollama's own API: `/api/chat`, or `/api/generate` when the target names that endpoint.
+
+use serde::Deserialize;
+
+use super::openai_chat::ToolCall;
+use crate::backend::body::Object;
+use crate::backend::framing::Framing;
+use crate::backend::json::{Raw, parse};
+use crate::backend::spec::{Ask, Backend, role_name};
+use crate::backend::tally::{Progress, Tally};
+use crate::measure::{ErrorKind, Failure};
+
+const GENERATE: &str = "/api/generate";
+
+pub const BACKEND: Backend = Backend {
+    path: "/api/chat",
+    other_paths: &[GENERATE],
+    health: "/api/version",
+    models: Some("/api/tags"),
+    needs_model: true,
+    framing: Framing::Lines,
+    ..Backend::native("ollama", encode, |_| Box::new(decode)).seeing_images()
+};
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(ask).optional("model", ask.model);
+    let body = if ask.path.ends_with(GENERATE) {
+        let images = &ask.prompt.images;
+        body.field("prompt", ask.text()).when(!images.is_empty(), |body| body.field("images", images))
+    } else {
+        body.list("messages", |list| {
+            list.items(ask.messages(), |item, (message, images)| {
+                let item = item.field("role", role_name(message.role)).field("content", &message.text);
+                item.when(!images.is_empty(), |item| item.field("images", images))
+            })
+        })
+        .optional("tools", ask.prompt.tools.as_deref())
+    };
+    body.object("options", |options| options.field("num_predict", ask.max_tokens()))
+        .field("stream", ask.stream)
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    message: Option<Message<'a>>,
+    response: Raw<'a>,
+    thinking: Raw<'a>,
+    done: Option<bool>,
+    done_reason: Raw<'a>,
+    prompt_eval_count: Raw<'a>,
+    eval_count: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Message<'a> {
+    content: Raw<'a>,
+    thinking: Raw<'a>,
+    tool_calls: Raw<'a>,
+}
+
+fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+    let event: Event = parse(event)?;
+    tally.reasoning(event.thinking.text());
+    tally.answer(event.response.text());
+    if let Some(message) = &event.message {
+        tally.reasoning(message.thinking.text());
+        tally.answer(message.content.text());
+        message.tool_calls.each(|call: ToolCall| call.report(tally))?;
+    }
+    match event.done {
+        Some(true) => {
+            tally.finish_reason(event.done_reason)?;
+            tally.usage(event.prompt_eval_count.count(), event.eval_count.count());
+            tally.reach(Progress::Ended);
+        }
+        Some(false) if !tally.streamed => {
+            return Err(Failure::new(ErrorKind::Disconnected, "the server sent a reply that it marked as not done"));
+        }
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! OpenAI's text completions, as vLLM, SGLang, llama.cpp, Ollama and TGI also serve them.
+
+use serde::Deserialize;
+
+use super::usage::{self, Timings, Usage};
+use crate::backend::body::Object;
+use crate::backend::json::{First, Raw, parse};
+use crate::backend::spec::{Ask, Backend};
+use crate::backend::tally::Tally;
+use crate::measure::Failure;
+
+pub const BACKEND: Backend =
+    Backend::native("openai", encode, |_| Box::new(decode)).under_v1("/v1/completions").also_named(&["vllm"]);
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(ask).optional("model", ask.model).field("prompt", ask.text());
+    finish_request(body.field("max_tokens", ask.max_tokens()), ask)
+}
+
+/// The fields that text and chat completions share.
+pub fn finish_request(body: Object, ask: &Ask) -> Result<Vec<u8>, String> {
+    body.field("stream", ask.stream)
+        .when(ask.stream, |body| body.object("stream_options", |options| options.field("include_usage", true)))
+        .optional("ignore_eos", ask.ignore_eos_if_on())
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    choices: First<Choice<'a>>,
+    usage: Option<Usage<'a>>,
+    timings: Option<Timings<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Choice<'a> {
+    text: Raw<'a>,
+    finish_reason: Raw<'a>,
+}
+
+fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+    let event: Event = parse(event)?;
+    if let Some(choice) = &event.choices.0 {
+        tally.answer(choice.text.text());
+        tally.finish_reason(choice.finish_reason)?;
+    }
+    usage::report(event.usage.as_ref(), event.timings.as_ref(), tally);
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! OpenAI's chat completions, with every server's spelling of reasoning and tool calls.
+
+use serde::Deserialize;
+
+use super::openai::finish_request;
+use super::usage::{self, Timings, Usage};
+use crate::backend::body::{Object, PngUrl};
+use crate::backend::hosted::wants_max_completion_tokens;
+use crate::backend::json::{First, Raw, parse};
+use crate::backend::spec::{Ask, Backend, role_name};
+use crate::backend::tally::Tally;
+use crate::measure::Failure;
+use crate::plan::Address;
+
+pub const BACKEND: Backend =
+    Backend::native("openai-chat", encode, |_| Box::new(decode)).under_v1("/v1/chat/completions").seeing_images();
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(ask).optional("model", ask.model).list("messages", |list| {
+        list.items(ask.messages(), |item, (message, images)| {
+            let item = item.field("role", role_name(message.role));
+            if images.is_empty() {
+                return item.field("content", &message.text);
+            }
+            item.list("content", |parts| {
+                parts.item(|part| part.field("type", "text").field("text", &message.text)).items(images, |part, png| {
+                    part.field("type", "image_url").object("image_url", |image| image.field("url", PngUrl(png)))
+                })
+            })
+        })
+    });
+    finish_request(body.optional("tools", ask.prompt.tools.as_deref()).field(cap_name(ask), ask.max_tokens()), ask)
+}
+
+/// A cap in the target's `body` must replace ours, not stand beside it under the other name.
+fn cap_name(ask: &Ask) -> &'static str {
+    let is_given = |name: &str| ask.target.body.get(name).is_some_and(|cap| !cap.is_null());
+    let url = ask.target.url.as_ref().map(Address::expose);
+    if is_given("max_completion_tokens") || (!is_given("max_tokens") && wants_max_completion_tokens(url, ask.model)) {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    choices: First<Choice<'a>>,
+    usage: Option<Usage<'a>>,
+    timings: Option<Timings<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Choice<'a> {
+    delta: Option<Content<'a>>,
+    message: Option<Content<'a>>,
+    finish_reason: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Content<'a> {
+    content: Raw<'a>,
+    refusal: Raw<'a>,
+    reasoning: Raw<'a>,
+    reasoning_content: Raw<'a>,
+    reasoning_details: Raw<'a>,
+    tool_calls: Raw<'a>,
+    function_call: Option<Function<'a>>,
+}
+
+/// An item of `content` or `reasoning_details`, where those are lists.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Part<'a> {
+    text: Raw<'a>,
+    summary: Raw<'a>,
+    thinking: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct ToolCall<'a> {
+    function: Option<Function<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Function<'a> {
+    name: Raw<'a>,
+    arguments: Raw<'a>,
+}
+
+fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+    let event: Event = parse(event)?;
+    if let Some(choice) = &event.choices.0 {
+        if let Some(content) = choice.delta.as_ref().or(choice.message.as_ref()) {
+            content.report(tally)?;
+        }
+        tally.finish_reason(choice.finish_reason)?;
+    }
+    usage::report(event.usage.as_ref(), event.timings.as_ref(), tally);
+    Ok(())
+}
+
+impl Content<'_> {
+    fn report(&self, tally: &mut Tally) -> Result<(), Failure> {
+        // Some servers send the same reasoning under several names.
+        match [self.reasoning, self.reasoning_content].map(Raw::text).into_iter().find(|text| !text.is_empty()) {
+            Some(text) => tally.reasoning(text),
+            None => report_reasoning_parts(self.reasoning_details, tally)?,
+        }
+        tally.answer(self.content.text());
+        tally.answer(self.refusal.text());
+        let mut outcome = Ok(());
+        self.content.each(|part: Part| {
+            tally.reasoning(part.thinking.text());
+            outcome = outcome.clone().and(report_reasoning_parts(part.thinking, tally));
+            tally.answer(part.text.text());
+        })?;
+        self.tool_calls.each(|call: ToolCall| call.report(tally))?;
+        self.function_call.iter().for_each(|function| function.report(tally));
+        outcome
+    }
+}
+
+fn report_reasoning_parts(parts: Raw, tally: &mut Tally) -> Result<(), Failure> {
+    parts.each(|part: Part| {
+        tally.reasoning(part.text.text());
+        tally.reasoning(part.summary.text());
+    })
+}
+
+impl ToolCall<'_> {
+    pub fn report(&self, tally: &mut Tally) {
+        self.function.iter().for_each(|function| function.report(tally));
+    }
+}
+
+impl Function<'_> {
+    fn report(&self, tally: &mut Tally) {
+        tally.tool_call(self.name.text());
+        tally.tool_call(self.arguments.text());
+    }
+}

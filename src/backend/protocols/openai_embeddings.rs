@@ -1,0 +1,42 @@
+//! OpenAI's embeddings: a batch of texts in, a vector for each out.
+
+use serde::Deserialize;
+
+use super::usage::Usage;
+use crate::backend::body::Object;
+use crate::backend::failure::check_batch;
+use crate::backend::json::{Raw, parse};
+use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::plan::Task;
+
+pub const BACKEND: Backend =
+    Backend::native("openai-embeddings", encode, decoder).under_v1("/v1/embeddings").unstreamed(Task::Embedding);
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let texts: Vec<&str> = ask.prompt.messages.iter().map(|message| message.text.as_str()).collect();
+    Object::for_request(ask).optional("model", ask.model).field("input", texts).finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Reply<'a> {
+    data: Option<Vec<Item<'a>>>,
+    usage: Option<Usage<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Item<'a> {
+    /// Numbers, or a base64 string.
+    embedding: Raw<'a>,
+}
+
+fn decoder(ask: &Ask) -> Decoder {
+    let asked = if ask.target.body.contains_key("input") { 1 } else { ask.prompt.messages.len() };
+    Box::new(move |event, tally| {
+        let reply: Reply = parse(event)?;
+        reply.usage.iter().for_each(|usage| usage.report_input(tally));
+        let vectors = reply.data.iter().flatten().filter(|item| item.embedding.is_set()).count();
+        check_batch(vectors, asked, "embeddings", tally)
+    })
+}

@@ -1,0 +1,45 @@
+//! OpenAI's image generation, as vLLM-Omni and SGLang serve it for diffusion models.
+
+use serde::Deserialize;
+
+use crate::backend::body::Object;
+use crate::backend::failure::check_batch;
+use crate::backend::json::{Raw, parse};
+use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::plan::Task;
+
+pub const BACKEND: Backend =
+    Backend::native("openai-images", encode, decoder).under_v1("/v1/images/generations").unstreamed(Task::Image);
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let wanted = ask.prompt.wanted_images;
+    Object::for_request(ask)
+        .optional("model", ask.model)
+        .field("prompt", ask.text())
+        .optional("n", wanted.map(|(count, _)| count))
+        .optional("size", wanted.map(|(_, (width, height))| format!("{width}x{height}")))
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Reply<'a> {
+    data: Option<Vec<Image<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Image<'a> {
+    b64_json: Raw<'a>,
+    url: Raw<'a>,
+}
+
+fn decoder(ask: &Ask) -> Decoder {
+    let wanted = ask.prompt.wanted_images.filter(|_| !ask.target.body.contains_key("n"));
+    let asked = wanted.map_or(1, |(count, _)| count as usize);
+    Box::new(move |event, tally| {
+        let reply: Reply = parse(event)?;
+        let images = reply.data.iter().flatten().filter(|image| image.b64_json.is_set() || image.url.is_set()).count();
+        check_batch(images, asked, "images", tally)
+    })
+}

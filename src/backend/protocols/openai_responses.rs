@@ -1,0 +1,130 @@
+//! OpenAI's responses API: typed events, of which only the deltas are new output.
+
+use serde::Deserialize;
+
+use super::usage::Usage;
+use crate::backend::body::{Object, PngUrl};
+use crate::backend::failure;
+use crate::backend::json::{Raw, parse};
+use crate::backend::spec::{Ask, Backend, role_name};
+use crate::backend::tally::{Progress, Tally};
+use crate::measure::{ErrorKind, Failure};
+
+pub const BACKEND: Backend =
+    Backend::native("openai-responses", encode, |_| Box::new(decode)).under_v1("/v1/responses").seeing_images();
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    let mut body = Object::for_request(ask).optional("model", ask.model).list("input", |list| {
+        list.items(ask.messages(), |item, (message, images)| {
+            let item = item.field("type", "message").field("role", role_name(message.role));
+            if images.is_empty() {
+                return item.field("content", &message.text);
+            }
+            item.list("content", |parts| {
+                parts.item(|part| part.field("type", "input_text").field("text", &message.text)).items(
+                    images,
+                    |part, png| {
+                        part.field("type", "input_image").field("image_url", PngUrl(png)).field("detail", "auto")
+                    },
+                )
+            })
+        })
+    });
+    if let Some(functions) = ask.functions() {
+        body = body.list("tools", |list| {
+            list.items(functions, |tool, function| {
+                let names = ["name", "description", "parameters", "strict"].into_iter();
+                names.fold(tool.field("type", "function"), |tool, name| tool.optional(name, function.get(name)))
+            })
+        });
+    }
+    body.field("max_output_tokens", ask.max_tokens())
+        .field("stream", ask.stream)
+        .optional("ignore_eos", ask.ignore_eos_if_on())
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    r#type: Raw<'a>,
+    delta: Raw<'a>,
+    item: Option<Item<'a>>,
+    response: Option<Response<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Response<'a> {
+    status: Raw<'a>,
+    error: Raw<'a>,
+    output: Raw<'a>,
+    usage: Option<Usage<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Item<'a> {
+    r#type: Raw<'a>,
+    content: Option<Vec<Part<'a>>>,
+    summary: Option<Vec<Part<'a>>>,
+    name: Raw<'a>,
+    arguments: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Part<'a> {
+    text: Raw<'a>,
+    refusal: Raw<'a>,
+}
+
+fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+    if !tally.streamed {
+        let response: Response = parse(event)?;
+        response.output.each(|item: Item| item.report(tally))?;
+        return response.conclude(tally);
+    }
+    let event: Event = parse(event)?;
+    let delta = event.delta.text();
+    match event.r#type.text().0.strip_prefix("response.").unwrap_or_default() {
+        "output_text.delta" | "refusal.delta" => tally.answer(delta),
+        "reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta" => tally.reasoning(delta),
+        "function_call_arguments.delta" | "custom_tool_call_input.delta" => tally.tool_call(delta),
+        "output_item.added" => tally.tool_call(event.item.unwrap_or_default().name.text()),
+        "completed" | "incomplete" => event.response.unwrap_or_default().conclude(tally)?,
+        "failed" | "cancelled" => {
+            Response { status: Raw("\"failed\""), ..event.response.unwrap_or_default() }.conclude(tally)?
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+impl Response<'_> {
+    /// `incomplete` is how a reply that reached its token cap ends.
+    fn conclude(&self, tally: &mut Tally) -> Result<(), Failure> {
+        if self.error.is_set() {
+            return Err(failure::in_stream(self.error.0));
+        }
+        let status = self.status.text().0;
+        if !["", "completed", "incomplete"].contains(&status) {
+            return Err(Failure::new(ErrorKind::ServerError, format!("the response has the status `{status}`")));
+        }
+        self.usage.iter().for_each(|usage| usage.report(tally));
+        tally.reach(Progress::Ended);
+        Ok(())
+    }
+}
+
+impl Item<'_> {
+    fn report(&self, tally: &mut Tally) {
+        let report = if self.r#type.text().0 == "reasoning" { Tally::reasoning } else { Tally::answer };
+        for part in self.content.iter().chain(&self.summary).flatten() {
+            report(tally, part.text.text());
+            report(tally, part.refusal.text());
+        }
+        tally.tool_call(self.name.text());
+        tally.tool_call(self.arguments.text());
+    }
+}

@@ -1,0 +1,96 @@
+//! SGLang's own API. Its text is all the output so far or only what is new, as the server was started.
+
+use serde::Deserialize;
+
+use crate::backend::body::Object;
+use crate::backend::failure::{self, check_finish_reason};
+use crate::backend::json::{Raw, Text, parse};
+use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::backend::tally::{Progress, Tally, keep};
+use crate::measure::Failure;
+
+// `/health` generates a token, and `/ready` is missing from older releases.
+pub const BACKEND: Backend = Backend { health: "/v1/models", ..Backend::native("sglang", encode, decoder) };
+
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    Object::for_request(ask)
+        .field("text", ask.text())
+        .object("sampling_params", |sampling| {
+            sampling.field("max_new_tokens", ask.max_tokens()).field("ignore_eos", ask.ignore_eos)
+        })
+        .field("stream", ask.stream)
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    text: Raw<'a>,
+    meta_info: Meta<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Meta<'a> {
+    prompt_tokens: Raw<'a>,
+    completion_tokens: Raw<'a>,
+    cached_tokens: Raw<'a>,
+    finish_reason: Option<Reason<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Reason<'a> {
+    r#type: Raw<'a>,
+    message: Raw<'a>,
+}
+
+fn decoder(_: &Ask) -> Decoder {
+    let mut history = History::default();
+    Box::new(move |event, tally| decode(&parse(event)?, &mut history, tally))
+}
+
+fn decode(Event { text, meta_info: meta }: &Event, history: &mut History, tally: &mut Tally) -> Result<(), Failure> {
+    if let Some(reason) = &meta.finish_reason {
+        check_finish_reason(reason.r#type.text().0)
+            .map_err(|bare| if reason.message.is_set() { failure::in_stream(reason.message.0) } else { bare })?;
+        tally.reach(Progress::Finished);
+    }
+    // The running count tells new output from a repeat, whichever kind the text is.
+    let count = meta.completion_tokens.count();
+    if !text.text().is_empty() && (count.is_none() || count > tally.reply.output_tokens) {
+        tally.uncounted_answer();
+        if tally.keeps_text {
+            history.add(text.text(), &mut tally.reply.text);
+        }
+    }
+    tally.usage(meta.prompt_tokens.count(), count);
+    tally.cached(meta.cached_tokens.count());
+    Ok(())
+}
+
+/// Works out which kind of text the server sends: cumulative text keeps extending the text before it.
+#[derive(Default)]
+struct History {
+    /// Where the last event's text starts in what is kept.
+    last_start: usize,
+    extensions: u32,
+    is_incremental: bool,
+}
+
+impl History {
+    fn add(&mut self, text: Text, kept: &mut String) {
+        let start = kept.len();
+        keep(kept, text);
+        let (last, new) = (&kept[self.last_start..start], &kept[start..]);
+        let extends = !last.is_empty() && new.len() > last.len() && new.starts_with(last);
+        // One extension can be chance, as ` a` before ` an`. After two, shorter text is a trimmed stop string.
+        self.is_incremental |= self.extensions < 2 && !new.starts_with(last);
+        self.extensions = self.extensions.saturating_add(u32::from(extends));
+        self.last_start = start;
+        if !self.is_incremental && self.extensions > 0 {
+            kept.drain(..start);
+            self.last_start = 0;
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Text Generation Inference's own API: an event a token, the last of which repeats the whole text.
+
+use serde::Deserialize;
+
+use crate::backend::body::Object;
+use crate::backend::json::{First, Raw, parse};
+use crate::backend::spec::{Ask, Backend};
+use crate::backend::tally::{Progress, Tally};
+use crate::measure::Failure;
+
+pub const BACKEND: Backend =
+    Backend { stream_path: Some("/generate_stream"), ..Backend::native("tgi", encode, |_| Box::new(decode)) };
+
+/// No sampling parameter is sent: the server rejects the usual neutral ones, `temperature` 0 and `top_p` 1.
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    Object::for_request(ask)
+        .field("inputs", ask.text())
+        .object("parameters", |parameters| {
+            parameters.field("max_new_tokens", ask.max_tokens()).field("details", true).field("return_full_text", false)
+        })
+        // At `/`, as on hosted endpoints, this field chooses and not the path.
+        .optional("stream", ask.path.ends_with('/').then_some(ask.stream))
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    token: Option<Token<'a>>,
+    generated_text: Raw<'a>,
+    details: Option<Details<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Token<'a> {
+    text: Raw<'a>,
+    special: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Details<'a> {
+    finish_reason: Raw<'a>,
+    generated_tokens: Raw<'a>,
+    input_length: Raw<'a>,
+}
+
+fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+    // `/` wraps a whole reply in a list.
+    let event: Event =
+        if event.starts_with('[') { parse::<First<_>>(event)?.0.unwrap_or_default() } else { parse(event)? };
+    match &event.token {
+        Some(token) if token.special.is_set() => {}
+        Some(token) => tally.answer(token.text.text()),
+        None if tally.has_output => {}
+        None => tally.answer(event.generated_text.text()),
+    }
+    if let Some(details) = &event.details {
+        tally.finish_reason(details.finish_reason)?;
+        tally.usage(details.input_length.count(), details.generated_tokens.count());
+    }
+    if !event.generated_text.is_null() {
+        tally.reach(Progress::Ended);
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! vLLM's old demo server. Each event repeats the prompt and all the output so far, and nothing is counted.
+
+use serde::Deserialize;
+
+use crate::backend::body::Object;
+use crate::backend::framing::Framing;
+use crate::backend::json::{First, Raw, Text, parse};
+use crate::backend::spec::{Ask, Backend, Decoder};
+
+pub const BACKEND: Backend = Backend {
+    framing: Framing::Lines,
+    marks_its_end: false,
+    echoes: true,
+    ..Backend::native("vllm-generate", encode, decoder)
+};
+
+/// The server fails on any field that is no sampling parameter, `model` included.
+fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+    Object::for_request(ask)
+        .field("prompt", ask.text())
+        .field("max_tokens", ask.max_tokens())
+        .field("stream", ask.stream)
+        .field("ignore_eos", ask.ignore_eos)
+        .finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    text: First<Raw<'a>>,
+}
+
+fn decoder(_: &Ask) -> Decoder {
+    // In bytes as the server writes them, so that what is old need not be unescaped again.
+    let mut seen = 0;
+    Box::new(move |event, tally| {
+        let Text(all) = parse::<Event>(event)?.text.0.unwrap_or_default().text();
+        tally.answer(Text(&all[all.ceil_char_boundary(seen)..]));
+        seen = seen.max(all.len());
+        Ok(())
+    })
+}

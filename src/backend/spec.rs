@@ -1,0 +1,161 @@
+//! What a backend's file must say about its protocol, and what it is told about a request.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::framing::Framing;
+use super::protocols::custom::Described;
+use super::tally::Tally;
+use crate::measure::Failure;
+use crate::plan::{BackendTraits, Target, Task};
+use crate::workload::{Message, Prompt, Role};
+
+#[derive(Clone, Copy)]
+pub struct Backend {
+    pub traits: BackendTraits,
+    /// The endpoint. A leading `/v1` gives way to the version in the target's URL, and `{model}` is filled in.
+    pub path: &'static str,
+    /// The endpoint for streamed replies, where it differs.
+    pub stream_path: Option<&'static str>,
+    /// Other endpoints that it speaks, when the target's URL ends in one.
+    pub other_paths: &'static [&'static str],
+    pub health: &'static str,
+    pub models: Option<&'static str>,
+    /// Whether the body must name a model.
+    pub needs_model: bool,
+    /// For `{model}` when the target names none; empty if there is no usual name.
+    pub default_model: &'static str,
+    pub key: Key,
+    pub headers: &'static [(&'static str, &'static str)],
+    pub framing: Framing,
+    /// Whether a stream says that it is complete. If not, only the end of the body does.
+    pub marks_its_end: bool,
+    /// Whether the reply may begin with the prompt.
+    pub echoes: bool,
+    /// Whether the decoder alone decides what an error looks like.
+    pub finds_own_errors: bool,
+    pub encode: fn(&Ask) -> Result<Vec<u8>, String>,
+    pub decoder: fn(&Ask) -> Decoder,
+}
+
+/// Takes each event of one reply, or the whole of a reply that is not streamed.
+pub type Decoder = Box<dyn FnMut(&str, &mut Tally) -> Result<(), Failure> + Send>;
+
+#[derive(Clone, Copy)]
+pub enum Key {
+    Bearer,
+    Header(&'static str),
+}
+
+impl Backend {
+    /// A server with an API of its own that streams text as server-sent events.
+    pub const fn native(
+        name: &'static str,
+        encode: fn(&Ask) -> Result<Vec<u8>, String>,
+        decoder: fn(&Ask) -> Decoder,
+    ) -> Self {
+        Self {
+            traits: BackendTraits { name, aliases: &[], streams: true, task: Task::Text, sees_images: false },
+            path: "/generate",
+            stream_path: None,
+            other_paths: &[],
+            health: "/health",
+            models: None,
+            needs_model: false,
+            default_model: "",
+            key: Key::Bearer,
+            headers: &[],
+            framing: Framing::Sse,
+            marks_its_end: true,
+            echoes: false,
+            finds_own_errors: false,
+            encode,
+            decoder,
+        }
+    }
+
+    /// An endpoint under `/v1`. The model list is the health check: not every server has `/health`,
+    /// and SGLang's generates a token.
+    pub const fn under_v1(self, path: &'static str) -> Self {
+        Self { path, health: "/v1/models", models: Some("/v1/models"), needs_model: true, ..self }
+    }
+
+    pub const fn unstreamed(self, task: Task) -> Self {
+        Self { traits: BackendTraits { streams: false, task, ..self.traits }, framing: Framing::Whole, ..self }
+    }
+
+    pub const fn seeing_images(self) -> Self {
+        Self { traits: BackendTraits { sees_images: true, ..self.traits }, ..self }
+    }
+
+    pub const fn also_named(self, aliases: &'static [&'static str]) -> Self {
+        Self { traits: BackendTraits { aliases, ..self.traits }, ..self }
+    }
+}
+
+/// One request, before it is put in a server's words.
+pub struct Ask<'a> {
+    pub prompt: &'a Prompt,
+    pub model: Option<&'a str>,
+    pub stream: bool,
+    pub ignore_eos: bool,
+    pub target: &'a Target,
+    /// Of the endpoint.
+    pub path: &'a str,
+    pub described: Option<&'a Arc<Described>>,
+}
+
+impl<'a> Ask<'a> {
+    pub fn max_tokens(&self) -> u32 {
+        self.prompt.output_tokens
+    }
+
+    /// `true`, or nothing at all for the sake of servers that reject a field they do not know.
+    pub fn ignore_eos_if_on(&self) -> Option<bool> {
+        self.ignore_eos.then_some(true)
+    }
+
+    /// The prompt as one text: a lone user message as it is, and anything else as a labelled transcript.
+    pub fn text(&self) -> Cow<'a, str> {
+        if let [Message { role: Role::User, text }] = self.prompt.messages.as_slice() {
+            return Cow::Borrowed(text);
+        }
+        let mut transcript = String::new();
+        for message in &self.prompt.messages {
+            let label = match message.role {
+                Role::System => "System: ",
+                Role::User => "User: ",
+                Role::Assistant => "Assistant: ",
+            };
+            transcript.extend([label, &message.text, "\n\n"]);
+        }
+        Cow::Owned(transcript + "Assistant:")
+    }
+
+    /// Each message, with the images that go with it.
+    pub fn messages(&self) -> impl Iterator<Item = (&'a Message, &'a [Arc<str>])> {
+        let mut images = self.prompt.images.as_slice();
+        let messages = self.prompt.messages.iter();
+        messages
+            .map(move |message| (message, if message.role == Role::User { std::mem::take(&mut images) } else { &[] }))
+    }
+
+    /// The tools in OpenAI's chat form, each without its `function` wrapper.
+    pub fn functions(&self) -> Option<impl Iterator<Item = &'a serde_json::Value>> {
+        Some(self.prompt.tools.as_ref()?.as_array()?.iter().map(|tool| tool.get("function").unwrap_or(tool)))
+    }
+}
+
+pub fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::System => "system",
+        Role::User => "user",
+        Role::Assistant => "assistant",
+    }
+}
+
+/// For trying a target's request before any load.
+pub fn sample_prompt() -> Prompt {
+    let messages = vec![Message { role: Role::User, text: "Say \"hello\".\n".to_owned() }];
+    Prompt { messages, input_tokens: 5, output_tokens: 16, ..Prompt::default() }
+}
