@@ -1,39 +1,70 @@
 //! Datasets to prompts. Once loaded, any request is a pure function of its place in the plan.
 
+mod census;
+mod image;
+mod length;
+mod limits;
+mod loader;
+mod maker;
+mod mix;
 mod prompt;
+mod read;
+mod rows;
+mod synthetic;
+mod tokenizer;
+mod words;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use census::Census;
+pub use loader::{LoadProgress, Loader};
+pub use maker::Lengths;
 pub use prompt::*;
+pub use tokenizer::{Tokenizer, estimate_tokens};
 
-use crate::plan::{Key, Scenario, Target};
+use crate::plan::{Key, Length};
 use crate::syntax::Diagnostic;
+use maker::{Maker, Ticket};
+use mix::Mix;
 
-/// Reads datasets and tokenizers, each once however many cases use it.
-#[derive(Default)]
-pub struct Loader {}
-
-/// Told how far the reading of a large file has come.
-pub trait LoadProgress {
-    fn advance(&mut self, file: &str, done_bytes: u64, total_bytes: u64);
-}
-
-impl Loader {
-    /// Reads and checks all that `plan` needs to run against `target`. It blocks, and must not run on a runtime.
-    pub fn load(
-        &mut self,
-        plan: &Scenario,
-        target: &Target,
-        progress: &mut dyn LoadProgress,
-    ) -> Result<Workload, Vec<Diagnostic>> {
-        todo!()
-    }
-}
+const MOST_TURNS: u32 = 10_000;
+const LONGEST_THINK_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The requests of one scenario for one target. Clones are cheap and share the rows.
 #[derive(Clone)]
-pub struct Workload {}
+pub struct Workload(Arc<Loaded>);
+
+struct Loaded {
+    /// As in the plan.
+    datasets: Vec<Supply>,
+    stages: Vec<StageDraws>,
+    models: Option<Mix>,
+    /// False for embeddings, rerank and images, where no output tokens are asked for.
+    generates_text: bool,
+    tokenizer: Option<Arc<Tokenizer>>,
+    warnings: Vec<Diagnostic>,
+}
+
+struct StageDraws {
+    key: Key,
+    dataset: usize,
+    replay: bool,
+}
+
+struct Supply {
+    name: Arc<str>,
+    key: Key,
+    salt: Option<bool>,
+    turns: Option<Length>,
+    think_time: Option<Length>,
+    origin: Origin,
+}
+
+enum Origin {
+    Maker { maker: Arc<dyn Maker>, salted_by_default: bool },
+    Mix { mix: Mix, parts: Vec<usize> },
+}
 
 /// Which request to make.
 #[derive(Clone, Copy, Debug)]
@@ -48,41 +79,121 @@ pub struct Draw {
     pub salt: Key,
 }
 
+/// A draw, traced through any mix to the dataset that makes it.
+struct Order<'a> {
+    dataset: usize,
+    maker: &'a dyn Maker,
+    ticket: Ticket,
+    think_time: Option<Length>,
+}
+
 impl Workload {
     pub fn conversation(&self, draw: Draw) -> Conversation {
-        todo!()
+        let order = self.order(draw);
+        let mut script = order.maker.script(&order.ticket);
+        if !self.0.generates_text {
+            script.first.output_tokens = 0;
+        }
+        let later = script.later.into_iter().zip(0..).map(|((text, lengths), turn)| {
+            let key = order.ticket.own.named("think").indexed(turn);
+            let seconds = order.think_time.map_or(0.0, |time| length::draw(time, key) / 1000.0);
+            let think_time = Duration::from_secs_f64(seconds.max(0.0).min(LONGEST_THINK_TIME.as_secs_f64()));
+            Turn { think_time, text, input_tokens: lengths.input, output_tokens: lengths.output }
+        });
+        // Each stage starts in a block of its own, so that its models keep their shares.
+        let position = (self.0.stages[draw.stage].key.bits() >> 32 << 8) + draw.index;
+        Conversation {
+            dataset: self.0.datasets[order.dataset].name.clone(),
+            model: self.0.models.as_ref().map(|models| models.choose(position).0),
+            first: script.first,
+            later: later.collect(),
+        }
+    }
+
+    /// The dataset that makes a draw and the lengths of its turns, without the cost of making its text.
+    pub fn lengths(&self, draw: Draw) -> (usize, Vec<Lengths>) {
+        let order = self.order(draw);
+        let mut lengths = order.maker.lengths(&order.ticket);
+        if !self.0.generates_text {
+            lengths[0].output = 0;
+        }
+        (order.dataset, lengths)
+    }
+
+    fn order(&self, draw: Draw) -> Order<'_> {
+        let stage = &self.0.stages[draw.stage];
+        let position = if stage.replay { draw.index } else { draw.earlier + draw.index };
+        let outer = &self.0.datasets[stage.dataset];
+        let (dataset, position) = match &outer.origin {
+            Origin::Maker { .. } => (stage.dataset, position),
+            Origin::Mix { mix, parts } => {
+                let (part, position) = mix.choose(position);
+                (parts[part], position)
+            }
+        };
+        let supply = &self.0.datasets[dataset];
+        let Origin::Maker { maker, salted_by_default } = &supply.origin else { unreachable!("a part is never a mix") };
+        let own = stage.key.indexed(draw.index);
+        let turns = supply.turns.or(outer.turns).filter(|_| self.0.generates_text);
+        let ticket = Ticket {
+            own,
+            shared: supply.key,
+            salt: supply.salt.or(outer.salt).unwrap_or(*salted_by_default).then_some(draw.salt),
+            position,
+            route: outer.key,
+            replay: stage.replay.then_some(draw.stage),
+            turns: turns.map_or(1, |turns| length::draw_count(turns, own.named("turns"), MOST_TURNS)),
+        };
+        Order { dataset, maker: maker.as_ref(), ticket, think_time: supply.think_time.or(outer.think_time) }
+    }
+
+    fn maker(&self, dataset: usize) -> Option<&Arc<dyn Maker>> {
+        match &self.0.datasets[dataset].origin {
+            Origin::Maker { maker, .. } => Some(maker),
+            Origin::Mix { .. } => None,
+        }
     }
 
     /// For a `replay` stage: when each request is due at speed 1, from zero and in order. Request N is `Draw::index` N.
     pub fn trace_times(&self, stage: usize) -> Box<dyn Iterator<Item = Duration> + Send> {
-        todo!()
+        let maker = self.maker(self.0.stages[stage].dataset).cloned();
+        Box::new((0..).map_while(move |index| maker.as_ref()?.due(index)))
     }
 
     /// What the user should know before the run, such as dropped rows.
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        todo!()
+        self.0.warnings.clone()
+    }
+
+    /// What became of the rows of the scenario's dataset with this index, if it reads a file.
+    pub fn census(&self, dataset: usize) -> Option<Census> {
+        self.maker(dataset)?.census()
     }
 
     /// Says so if drawing this many requests from the scenario's dataset with this index used rows again.
     pub fn reuse_warning(&self, dataset: usize, drawn: u64) -> Option<String> {
-        todo!()
+        let outer = &self.0.datasets[dataset];
+        let draws = match &outer.origin {
+            Origin::Maker { .. } => vec![(dataset, drawn)],
+            Origin::Mix { mix, parts } => parts.iter().copied().zip(mix.counts(drawn)).collect(),
+        };
+        let reuses = draws.into_iter().filter_map(|(dataset, drawn)| {
+            let supply = &self.0.datasets[dataset];
+            let Origin::Maker { maker, salted_by_default } = &supply.origin else { return None };
+            let rows = maker.exhausted_by(drawn)?;
+            let effect = match supply.salt.or(outer.salt).unwrap_or(*salted_by_default) {
+                true => "each pass with a fresh salt",
+                false => "and repeats can hit the server's cache; `salt = true` prevents that",
+            };
+            let (name, plural) = (&supply.name, if rows == 1 { "" } else { "s" });
+            Some(format!(
+                "dataset `{name}` has {rows} usable row{plural} for {drawn} requests: rows are reused, {effect}"
+            ))
+        });
+        reuses.reduce(|all, next| all + "; " + &next)
     }
 
     pub fn tokenizer(&self) -> Option<Arc<Tokenizer>> {
-        todo!()
+        self.0.tokenizer.clone()
     }
-}
-
-pub struct Tokenizer {}
-
-impl Tokenizer {
-    /// Without special tokens.
-    pub fn count(&self, text: &str) -> u32 {
-        todo!()
-    }
-}
-
-/// The token count of a text when there is no tokenizer.
-pub fn estimate_tokens(text: &str) -> u32 {
-    todo!()
 }

@@ -1,0 +1,124 @@
+//! Finding a row's fields and reading their values, however they are spelled.
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::Refusal;
+
+/// Whether two names differ only in case, spaces and punctuation: `Request tokens` and `request_tokens`.
+pub fn same(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !b" \t_-".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+/// The first of `names` that the row has, under the row's own spelling.
+pub fn find<'a>(row: &'a Value, names: &[&str]) -> Option<(&'a str, &'a Value)> {
+    all(row, names).next()
+}
+
+/// As `find`, but passes over fields that are null or blank.
+pub fn filled<'a>(row: &'a Value, names: &[&str]) -> Option<(&'a str, &'a Value)> {
+    all(row, names).find(|(_, value)| !is_blank(value))
+}
+
+fn all<'a>(row: &'a Value, names: &[&str]) -> impl Iterator<Item = (&'a str, &'a Value)> {
+    let field = |name: &&str| {
+        let object = row.as_object()?;
+        object.get_key_value(*name).or_else(|| object.iter().find(|(key, _)| same(key, name)))
+    };
+    names.iter().filter_map(field).map(|(key, value)| (key.as_str(), value))
+}
+
+pub fn is_blank(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+/// A list, or the JSON of one, which is how a list survives in a CSV cell.
+pub fn list(value: &Value) -> Option<Cow<'_, [Value]>> {
+    match value {
+        Value::Array(items) => Some(Cow::Borrowed(items)),
+        Value::String(text) => serde_json::from_str(text).ok(),
+        _ => None,
+    }
+}
+
+/// A count of tokens, as a number or as text. `None` if the row has none.
+pub fn count(row: &Value, names: &[&str]) -> Result<Option<u32>, Refusal> {
+    let Some((name, value)) = filled(row, names) else { return Ok(None) };
+    let number = match value {
+        Value::String(text) if is_missing(text) => return Ok(None),
+        Value::String(text) => whole_number(text.trim()),
+        _ => value.as_f64(),
+    };
+    match number.filter(|number| number.fract() == 0.0 && *number >= 0.0) {
+        Some(number) => Ok(Some(number as u32)),
+        None => Err(malformed(name, value, "a whole number of tokens, such as 1200")),
+    }
+}
+
+/// How spreadsheets, R, pandas and databases write that there is no value.
+pub fn is_missing(text: &str) -> bool {
+    ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "-"].iter().any(|word| text.trim().eq_ignore_ascii_case(word))
+}
+
+/// A count has no fraction, so `4,808` and `4.808` can only be thousands, and `12,0` can only be twelve.
+/// `4.000` could be either, and is refused.
+fn whole_number(text: &str) -> Option<f64> {
+    if let Ok(number) = text.parse::<u64>() {
+        return Some(number as f64);
+    }
+    let text = match text.rsplit_once(['.', ',']) {
+        Some((whole, "000")) if whole.len() <= 3 && text.contains('.') => return None,
+        Some((whole, zeros)) if zeros.bytes().all(|digit| digit == b'0') && (zeros.len() != 3 || whole.len() > 3) => {
+            let is_grouped = zeros.len() == 3 && whole.contains(&text[whole.len()..=whole.len()]);
+            if is_grouped { text } else { whole }
+        }
+        _ => text,
+    };
+    let groups = text.split([',', '.', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}']).collect_vec();
+    let is_grouped = (1..=3).contains(&groups[0].len())
+        && !groups[0].starts_with('0')
+        && groups[1..].iter().all(|group| group.len() == 3 && group.bytes().all(|digit| digit.is_ascii_digit()));
+    if is_grouped { groups.concat().parse().ok() } else { text.parse().ok() }
+}
+
+pub fn malformed(name: &str, value: &Value, expected: &str) -> Refusal {
+    let found = value.as_str().map_or_else(|| excerpt(&value.to_string()), excerpt);
+    Refusal::Malformed(format!("`{}` is `{found}`; expected {expected}", excerpt(name)))
+}
+
+/// The start of a text from a file, fit to stand in a message.
+pub fn excerpt(text: &str) -> String {
+    let mut letters = text.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let start: String = letters.by_ref().take(40).collect();
+    if letters.next().is_some() { start + "..." } else { start }
+}
+
+pub fn listed(names: &[impl AsRef<str>]) -> String {
+    names.iter().map(|name| format!("`{}`", name.as_ref())).join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn counts_are_read_in_every_spelling_that_has_one_meaning() {
+        let read = |text: &str| count(&json!({ "n": text }), &["n"]).ok();
+        for text in
+            ["4808", " 4808 ", "4808.0", "4808,00", "4808.000", "4,808", "4.808", "4 808", "4.808,00", "4.808e3"]
+        {
+            assert_eq!(read(text), Some(Some(4808)), "{text}");
+        }
+        assert_eq!(["4,000", "1.000.000", "N/A"].map(read), [Some(Some(4000)), Some(Some(1_000_000)), Some(None)]);
+        for text in ["4.000", "0.125", "12.5", "12,5", "-3", "many", "inf"] {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+}
