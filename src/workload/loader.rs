@@ -7,12 +7,14 @@ use super::maker::Maker;
 use super::mix::Mix;
 use super::read::Fault;
 use super::rows::{Deck, Reading, Table, Terms};
+use super::sonnet::{SonnetMaker, Verses};
 use super::synthetic::SyntheticMaker;
 use super::tokenizer::hub::{Found, Hub};
 use super::tokenizer::{Counter, Tokenizer};
+use super::trace::{Cut, Trace, TraceMaker};
 use super::words::Words;
 use super::{Census, Loaded, Origin, StageDraws, Supply, Workload};
-use crate::plan::{Dataset, Key, Load, Scenario, Source, Target, Task, survey_rate};
+use crate::plan::{Dataset, Key, Length, Load, Scenario, Source, Target, Task, survey_rate};
 use crate::syntax::Diagnostic;
 
 /// Reads datasets and tokenizers, each once however many cases use it.
@@ -22,6 +24,8 @@ pub struct Loader {
     /// With a warning about each.
     counters: Cache<(Counter, Option<String>)>,
     tables: Cache<Arc<Table>>,
+    verses: Cache<Arc<Verses>>,
+    traces: Cache<Arc<Trace>>,
     makers: Cache<Arc<dyn Maker>>,
 }
 
@@ -156,7 +160,16 @@ impl Loader {
                     let output_tokens = file.output_tokens.or(no_output(*task));
                     deck(Reading::file(file, conversations, exact), file.limits, output_tokens)
                 }
-                Source::Sonnet { .. } | Source::Trace { .. } => Err("this kind is not ready".to_owned().into()),
+                &Source::Sonnet { ref path, input_tokens, output_tokens, prefix_tokens } => {
+                    let read = || Verses::read(path, counter, progress).map(Arc::new);
+                    let (verses, words) = (self.verses.get((path, &target.tokenizer), read)?, counter.words.clone());
+                    Ok(Arc::new(SonnetMaker { verses, words, input_tokens, output_tokens, prefix_tokens }))
+                }
+                &Source::Trace { ref path, limits, block_tokens, skip } => {
+                    let trace = self.traces.get(path, || Trace::read(path, progress).map(Arc::new))?;
+                    let cut = Cut { limits, block_tokens, skip, shuffle };
+                    Ok(Arc::new(TraceMaker::new(trace, cut, counter.words.clone())?))
+                }
                 Source::Mix { .. } => unreachable!("a mix makes nothing itself"),
             }
         })?;
@@ -168,8 +181,8 @@ impl Loader {
 }
 
 /// Where no text comes back, a row needs no reply, and the length of one must not count against its limits.
-fn no_output(task: Task) -> Option<crate::plan::Length> {
-    (task != Task::Text).then_some(crate::plan::Length::Fixed(1.0))
+fn no_output(task: Task) -> Option<Length> {
+    (task != Task::Text).then_some(Length::Fixed(1.0))
 }
 
 /// `backend` comes after this layer, so its list is out of reach.

@@ -10,8 +10,10 @@ mod mix;
 mod prompt;
 mod read;
 mod rows;
+mod sonnet;
 mod synthetic;
 mod tokenizer;
+mod trace;
 mod words;
 
 use std::sync::Arc;

@@ -68,6 +68,11 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// The error for a fault that shows only once every row has been read.
+    pub fn fault(&self, cause: &str) -> Fault {
+        format!("cannot read `{}`: {cause}", self.file).into()
+    }
+
     /// The error for a file of which `census` leaves nothing.
     pub fn nothing_usable(&self, census: &Census) -> Fault {
         let mut help: Vec<_> = census.dropped.iter().map(ToString::to_string).collect();
