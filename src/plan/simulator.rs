@@ -53,3 +53,34 @@ impl Default for Simulator {
         }
     }
 }
+
+impl Simulator {
+    /// Refuses settings that no server could run with, naming them by their keys.
+    pub fn check(&self) -> Result<(), String> {
+        const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+        let shares = [self.fail_share, self.reject_share, self.error_event_share, self.cut_share, self.stall_share];
+        let total: f64 = shares.iter().sum();
+        let times = [self.step_time, self.batch_cost, self.freeze_for, self.freeze_at.unwrap_or_default()];
+        if self.slots == 0 {
+            Err("`slots` is 0; it must be at least 1".into())
+        } else if self.kv_tokens < Self::BLOCK_TOKENS {
+            Err(format!("`kv_tokens` is {}; it must be at least {}, one block", self.kv_tokens, Self::BLOCK_TOKENS))
+        } else if self.prefill_rate.is_nan() || self.prefill_rate <= 0.0 {
+            Err(format!("`prefill_rate` is {}; it must be above 0", self.prefill_rate))
+        } else if !shares.iter().all(|share| *share >= 0.0) {
+            Err("the share of a fault must be between 0% and 100%".into())
+        } else if total > 1.0 + 1e-9 {
+            let percent = (total * 1e6).round() / 1e4;
+            Err(format!(
+                "the shares of the faults add up to {percent}%; a request gets one at most, so 100% is the limit"
+            ))
+        } else if times.iter().any(|time| *time > LONGEST) {
+            Err("`step_time`, `batch_cost`, `freeze_at` and `freeze_for` can be 30 days at most".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The KV cache is given out, and prefixes are shared, in blocks of this many tokens.
+    pub const BLOCK_TOKENS: u32 = 16;
+}

@@ -1,0 +1,1 @@
+//! The batching model in virtual time.
