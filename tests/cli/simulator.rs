@@ -1,1 +1,0 @@
-//! `benchrun sim` as its clients see it.
