@@ -12,6 +12,8 @@ mod route;
 mod spec;
 mod tally;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -51,6 +53,9 @@ impl Codec {
         let described = target.custom.as_ref().map(Described::new).transpose()?.map(Arc::new);
         if let Some(described) = &described {
             described.complete(&mut backend);
+        }
+        if target.simulator.is_some() && backend.default_model.is_empty() {
+            backend.default_model = "sim";
         }
         let target = Target { stream: target.stream && backend.traits.streams, ..target.clone() };
         let codec = Self {

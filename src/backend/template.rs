@@ -7,7 +7,7 @@ const NAME: &str = "request";
 /// Enough for a loop over thousands of messages.
 const FUEL: u64 = 200_000;
 /// Set around each printed value. JSON holds no raw control character, so no value can forge it.
-const MARK: char = '\u{1}';
+const MARK: &str = "\u{1}\u{1f}\u{2}\u{1e}\u{3}";
 
 pub struct Template(Environment<'static>);
 
@@ -17,20 +17,10 @@ impl Template {
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_fuel(Some(FUEL));
         environment.set_debug(true);
-        // With escaping on, what a macro or a `set` block printed is known to be safe, and is not marked twice.
-        environment.set_auto_escape_callback(|_| AutoEscape::Json);
-        environment.set_formatter(|output, _, value| {
-            if value.is_undefined() {
-                return Err(Error::from(ErrorKind::UndefinedError));
-            }
-            match value.as_str().filter(|_| value.is_safe()) {
-                Some(printed) => write!(output, "{printed}")?,
-                None => write!(output, "{MARK}{}{MARK}", to_json(value)?)?,
-            }
-            Ok(())
-        });
-        // Every value is printed as JSON already, and none may be let through unescaped.
-        for filter in ["tojson", "safe", "escape", "e"] {
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_formatter(|output, _, value| Ok(write!(output, "{MARK}{}{MARK}", to_json(value)?)?));
+        // Every value is printed as JSON already.
+        for filter in ["tojson", "escape", "e"] {
             environment.add_filter(filter, |value: Value| value);
         }
         environment.add_template_owned(NAME, source.to_owned()).map_err(|error| explain(&error))?;
@@ -52,6 +42,13 @@ impl Template {
 }
 
 fn to_json(value: &Value) -> Result<String, Error> {
+    if value.is_undefined() {
+        return Err(Error::from(ErrorKind::UndefinedError));
+    }
+    // Such output mixes the template's JSON with values, and filters could stir the two together.
+    if value.as_str().is_some_and(|text| text.contains(MARK)) {
+        return Err(Error::new(ErrorKind::InvalidOperation, "the output of a macro or a block cannot be printed"));
+    }
     serde_json::to_string(value).map_err(|error| Error::new(ErrorKind::BadSerialization, error.to_string()))
 }
 
@@ -68,7 +65,7 @@ fn place_values(marked: &str) -> String {
             json.push_str(piece);
         } else if escaped {
             // A backslash of the template's would pair with the value's first character. This makes it invalid.
-            json.push(MARK);
+            json.push_str(MARK);
         } else if !in_string {
             json.push_str(piece);
         } else if let Some(text) = piece.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
