@@ -1,5 +1,7 @@
 //! What a run records, and the arithmetic from records to metrics. It passes no judgement.
 
+pub mod figure;
+
 mod distribution;
 mod metrics;
 mod moment;

@@ -1,14 +1,36 @@
 //! From a plan and a recorded run to a verdict. It is pure: `run`, `judge` and `merge` all come here.
+//!
+//! `exam` turns rules into questions, a `question::Source` such as `reading` answers them, and `finding` decides each
+//! condition from the answers. `conduct` holds the rules that need no writing, and `overview` the figures for reports.
 
+mod abort;
+mod baseline;
+mod conduct;
+mod decide;
+mod exam;
+mod finding;
+mod foresee;
+mod interval;
+mod logic;
+mod overview;
+mod probe;
+mod question;
+mod reading;
+mod remarks;
 mod result;
+mod scenario;
+mod search;
+mod timeline;
 
-use std::io;
-
+pub use abort::AbortWatch;
+pub use foresee::foresee;
+pub use probe::ProbeJudge;
 pub use result::*;
+pub use scenario::judge;
+pub use search::next_probe;
 
-use crate::measure::{Abort, Evidence, Moment, Probe, Record, Recording, Span, Waiting};
-use crate::plan::{Scenario, Search, Stage};
-use crate::syntax::Diagnostic;
+use crate::measure::{Evidence, Recording};
+use crate::plan::{Load, Scenario, Stage};
 
 /// A scenario with all that was recorded of it.
 #[derive(Clone, Copy)]
@@ -27,57 +49,7 @@ pub enum Baseline<'a> {
     Missing { reason: &'a str, allowed: bool },
 }
 
-pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
-    todo!()
-}
-
-/// What can be said before a run: stages too short for their percentiles or their confidence.
-pub fn foresee(plan: &Scenario) -> Vec<Diagnostic> {
-    todo!()
-}
-
-/// Checks a scenario's `abort if` lines on one target while it runs.
-pub struct AbortWatch {}
-
-impl AbortWatch {
-    pub fn new(plan: &Scenario, target: &str) -> Self {
-        todo!()
-    }
-
-    pub fn observe(&mut self, record: &Record) {
-        todo!()
-    }
-
-    /// Called each second. `stage` is the index of the one now running, or last run.
-    pub fn check(&mut self, now: Moment, stage: usize, waiting: &[Waiting]) -> Option<Abort> {
-        todo!()
-    }
-}
-
-/// The load to try after these probes of one search on one target, or `None` when the search is over.
-pub fn next_probe(search: &Search, probes: &[Probe]) -> Option<f64> {
-    todo!()
-}
-
-/// Judges one probe of a search while it runs.
-pub struct ProbeJudge {}
-
-impl ProbeJudge {
-    pub fn new(plan: &Scenario, stage: &Stage, search: &Search, load: f64, start: Moment) -> Self {
-        todo!()
-    }
-
-    pub fn observe(&mut self, record: &Record) {
-        todo!()
-    }
-
-    /// Called each second. When true, the engine stops sending and lets the probe drain.
-    pub fn is_hopeless(&mut self, now: Moment, waiting: &[Waiting]) -> bool {
-        todo!()
-    }
-
-    /// Called once the probe has drained.
-    pub fn finish(self, span: &Span) -> Probe {
-        todo!()
-    }
+/// Whether a stage counts in its scenario's metrics.
+fn is_measured(stage: &Stage) -> bool {
+    !stage.warmup && !matches!(stage.load, Load::Search(_))
 }

@@ -84,6 +84,12 @@ pub struct Problem {
     pub source: Option<Quote>,
 }
 
+impl Problem {
+    pub fn new(verdict: Verdict, message: impl Into<String>) -> Self {
+        Self { verdict, message: message.into(), help: None, source: None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageResult {
     pub name: String,

@@ -1,0 +1,208 @@
+//! Confidence bounds that allow for correlated neighbours, by batch means. docs/gating.md gives the method.
+//!
+//! The spread between batches of consecutive requests says how many independent requests a run is worth. Bounds on
+//! shares and percentiles are the exact binomial ones for that smaller number, so they are never the surer.
+
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use statrs::function::beta::checked_beta_reg;
+
+use crate::measure::{Distribution, nearest_rank};
+use crate::plan::Statistic;
+
+pub const BATCHES: usize = 32;
+
+/// A queue's memory may outlast a batch, so batches are joined in twos and fours as well, and the worst is taken.
+const JOINED: [usize; 3] = [1, 2, 4];
+
+/// A sum and the number of values in it, for each batch of consecutive requests.
+#[derive(Clone, Debug, Default)]
+pub struct Batches([(u128, u64); BATCHES]);
+
+impl Batches {
+    pub fn add(&mut self, batch: usize, value: u64) {
+        self.0[batch].0 += u128::from(value);
+        self.0[batch].1 += 1;
+    }
+
+    fn count(&self) -> f64 {
+        self.0.iter().map(|batch| batch.1).sum::<u64>() as f64
+    }
+
+    fn mean(&self) -> f64 {
+        self.0.iter().map(|batch| batch.0).sum::<u128>() as f64 / self.count()
+    }
+
+    /// The variance of the mean, widened for being estimated from few batches. `None` with fewer than two.
+    fn variance(&self, confidence: f64) -> Option<f64> {
+        let (mean, count) = (self.mean(), self.count());
+        let of_size = |size: usize| {
+            let joined = self.0.chunks(size).map(|part| part.iter().fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1)));
+            let residuals: Vec<f64> =
+                joined.filter(|batch| batch.1 > 0).map(|(sum, n)| (sum as f64 - mean * n as f64) / count).collect();
+            variance_of_sum(&residuals, confidence)
+        };
+        JOINED.into_iter().filter_map(of_size).reduce(f64::max)
+    }
+
+    /// For batches of ones and zeros: how many requests are worth one independent one.
+    fn dependence(&self, confidence: f64) -> f64 {
+        let independent = self.mean() * (1.0 - self.mean()) / self.count();
+        if independent > 0.0 {
+            self.variance(confidence).map_or(self.count(), |variance| (variance / independent).max(1.0))
+        } else {
+            1.0
+        }
+    }
+}
+
+fn variance_of_sum(residuals: &[f64], confidence: f64) -> Option<f64> {
+    let count = residuals.len() as f64;
+    let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(usable(confidence));
+    let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
+    Some(squares * count / (count - 1.0) * (student / normal(confidence)).powi(2))
+}
+
+fn usable(confidence: f64) -> f64 {
+    confidence.clamp(0.501, 1.0 - 1e-9)
+}
+
+fn normal(confidence: f64) -> f64 {
+    Normal::standard().inverse_cdf(usable(confidence))
+}
+
+fn worst_dependence(marks: &[Batches], confidence: f64) -> f64 {
+    marks.iter().map(|marks| marks.dependence(confidence)).fold(1.0, f64::max)
+}
+
+/// The chance of at most `hits` in `trials`. Neither need be whole.
+fn binomial_cdf(hits: f64, trials: f64, chance: f64) -> f64 {
+    let variance = trials * chance * (1.0 - chance);
+    if hits >= trials {
+        1.0
+    } else if variance > 2000.0 {
+        // The incomplete beta function converges slowly here, and the normal curve is as good.
+        Normal::standard().cdf((hits + 0.5 - trials * chance) / variance.sqrt())
+    } else {
+        checked_beta_reg(trials - hits, hits + 1.0, 1.0 - chance).unwrap_or(1.0)
+    }
+}
+
+/// The Clopper-Pearson upper bound on a share.
+fn most_share(share: f64, trials: f64, confidence: f64) -> f64 {
+    let (mut low, mut high) = (share, 1.0);
+    for _ in 0..44 {
+        let middle = (low + high) / 2.0;
+        let plausible = binomial_cdf(share * trials, trials, middle) > 1.0 - usable(confidence);
+        *(if plausible { &mut low } else { &mut high }) = middle;
+    }
+    high
+}
+
+/// The fewest independent requests that can show a share to be below `share`: 299 for 1% at 95%.
+pub fn fewest_requests(share: f64, confidence: f64) -> f64 {
+    ((1.0 - usable(confidence)).ln() / (-share).ln_1p()).ceil()
+}
+
+/// Bounds on the mean of `marks[0]`. Any further marks are of commoner events that come in the same spells.
+pub fn share_bounds(marks: &[Batches], confidence: f64, growth: f64) -> (f64, f64) {
+    let share = marks[0].mean();
+    let trials = marks[0].count() * growth / worst_dependence(marks, confidence);
+    (1.0 - most_share(1.0 - share, trials, confidence), most_share(share, trials, confidence))
+}
+
+/// `marks` tell which values were above the measured percentile, and above others near it.
+pub fn percentile_bounds(
+    values: &Distribution,
+    percent: f64,
+    marks: &[Batches],
+    confidence: f64,
+    growth: f64,
+) -> (f64, f64) {
+    let (count, tail) = (values.count(), 1.0 - percent / 100.0);
+    let trials = count as f64 * growth / worst_dependence(marks, confidence);
+    // The most values that may lie beyond a bound which leaves at most `share` of the population there.
+    let most_beyond = |share: f64| {
+        let is_shown = |beyond: u64| {
+            binomial_cdf(beyond as f64 / count as f64 * trials, trials, share) <= 1.0 - usable(confidence)
+        };
+        let (mut shown, mut not_shown) = (is_shown(0).then_some(0)?, count);
+        while not_shown - shown > 1 {
+            let middle = shown.midpoint(not_shown);
+            *(if is_shown(middle) { &mut shown } else { &mut not_shown }) = middle;
+        }
+        Some(shown)
+    };
+    let rank = nearest_rank(percent, count);
+    let low = most_beyond(1.0 - tail).and_then(|below| values.at_rank(rank.min(below + 1))).map(|at| at.0);
+    let high = match most_beyond(tail) {
+        Some(above) => values.at_rank(rank.max(count - above)).map(|at| at.1),
+        None if count as f64 * growth < fewest_requests(tail, confidence) => None,
+        None => beyond_the_worst(values, tail, most_share(0.0, trials, confidence)),
+    };
+    (low.unwrap_or(0.0), high.unwrap_or(f64::INFINITY))
+}
+
+/// When the whole tail came in a spell or two, up to a share `unseen` of the population may be worse than the worst
+/// value. The bound then follows an exponential tail, as a queue has, through the median and that worst value.
+fn beyond_the_worst(values: &Distribution, tail: f64, unseen: f64) -> Option<f64> {
+    let (median, worst) = (values.percentile(50.0)?, values.statistic(Statistic::Max)?);
+    (unseen < 0.5).then(|| worst + (worst - median) * (unseen / tail).ln().max(0.0) / (0.5 / unseen).ln())
+}
+
+pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growth: f64) -> (f64, f64) {
+    let (Some(mean), Some(sd), Some(variance)) =
+        (values.statistic(Statistic::Mean), values.statistic(Statistic::Sd), sums.variance(confidence))
+    else {
+        return (0.0, f64::INFINITY);
+    };
+    let error = values.in_units(variance.sqrt()).max(sd / sums.count().sqrt());
+    let reach = normal(confidence) * error / growth.sqrt();
+    // A run that missed the rare long spells has both a low mean and a small spread, so the upper side needs more room.
+    let floor = values.statistic(Statistic::Min).unwrap_or(0.0);
+    let excess = mean - floor;
+    let high = if excess > 0.0 { floor + excess * (1.0 + reach / excess).powf(SKEW_ALLOWANCE) } else { mean };
+    ((mean - reach).max(0.0), high)
+}
+
+const SKEW_ALLOWANCE: f64 = 1.5;
+
+/// Bounds on a rate, from what each equal slice of time added to it.
+pub fn rate_bounds(rate: f64, slices: &Batches, confidence: f64, growth: f64) -> (f64, f64) {
+    // Long slices only: a closed loop's requests come in waves, which short ones would take for noise.
+    let sums: Vec<f64> = slices.0.chunks(4).map(|part| part.iter().map(|slice| slice.0 as f64).sum()).collect();
+    let total: f64 = sums.iter().sum();
+    let residuals: Vec<f64> = sums.iter().map(|sum| sum / total - 1.0 / sums.len() as f64).collect();
+    match variance_of_sum(&residuals, confidence).filter(|variance| variance.is_finite()) {
+        Some(variance) => {
+            let reach = normal(confidence) * (variance / growth).sqrt();
+            (rate * (1.0 - reach).max(0.0), rate * (1.0 + reach))
+        }
+        None => (rate, rate),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn marks(count: usize, is_hit: impl Fn(usize) -> bool) -> [Batches; 1] {
+        let mut batches = Batches::default();
+        (0..count).for_each(|index| batches.add(index * BATCHES / count, is_hit(index).into()));
+        [batches]
+    }
+
+    #[test]
+    fn evenly_spread_hits_get_the_exact_binomial_bounds() {
+        let (low, high) = share_bounds(&marks(3200, |index| index % 100 == 0), 0.95, 1.0);
+        assert!((low - 0.007_289).abs() < 1e-5 && (high - 0.013_408).abs() < 1e-5, "{low} {high}");
+        let (low, high) = share_bounds(&marks(299, |_| false), 0.95, 1.0);
+        assert!(low == 0.0 && high < 0.01 && high > 0.0099, "{low} {high}");
+        assert_eq!(fewest_requests(0.01, 0.95), 299.0);
+    }
+
+    #[test]
+    fn hits_in_one_spell_say_much_less() {
+        let (low, high) = share_bounds(&marks(3200, |index| index < 32), 0.95, 1.0);
+        assert!(low < 0.001 && high > 0.04, "{low} {high}");
+    }
+}
