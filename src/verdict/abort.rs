@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::Verdict;
 use super::finding::{Rigour, find_one};
 use super::logic::{self, Join, outer_operands};
 use super::question::{Estimate, Gap, Reading, Scope};
 use super::reading::{Meter, ServerTrack};
-use super::Verdict;
 use crate::measure::{Abort, Elapsed, Moment, Record, Scrape, Waiting};
 use crate::plan::{Condition, Measure, Operand, RequestMetric, Rule, Scenario, Statistic, Total, Unit};
 
@@ -61,7 +61,10 @@ impl AbortWatch {
     pub fn observe(&mut self, record: &Record) {
         for recent in &mut self.recent {
             let scope = &recent.scope;
-            if scope.target == self.target && scope.has_stage(&self.plan, &record.stage) && scope.takes(&self.plan, record) {
+            if scope.target == self.target
+                && scope.has_stage(&self.plan, &record.stage)
+                && scope.takes(&self.plan, record)
+            {
                 let mut kept = record.clone();
                 if !recent.needs_gaps {
                     kept.gaps = Vec::new();
@@ -104,7 +107,14 @@ impl AbortWatch {
     }
 
     /// `aborts_if_high` lets waiting requests count at their age, which is only the least that they will take.
-    fn read(&self, scope: &Scope, measure: &Measure, (from, now): (Moment, Moment), waiting: &[Waiting], aborts_if_high: bool) -> Reading {
+    fn read(
+        &self,
+        scope: &Scope,
+        measure: &Measure,
+        (from, now): (Moment, Moment),
+        waiting: &[Waiting],
+        aborts_if_high: bool,
+    ) -> Reading {
         let unknown = || Gap::Excused("too few outcomes".into());
         if let Measure::Server { name, statistic } = measure {
             let (_, track) = self.tracks.iter().find(|(known, _)| known == name).ok_or_else(unknown)?;
@@ -114,17 +124,24 @@ impl AbortWatch {
         let is_ours = |request: &&Waiting| {
             let is_unfiltered = (&scope.model, &scope.dataset, scope.turn) == (&None, &None, None);
             let stage = self.plan.stages.get(request.stage);
-            is_unfiltered && scope.target == self.target && stage.is_some_and(|it| scope.has_stage(&self.plan, &it.name))
+            is_unfiltered
+                && scope.target == self.target
+                && stage.is_some_and(|it| scope.has_stage(&self.plan, &it.name))
         };
         let waiting = waiting.iter().filter(is_ours);
         let oldest = waiting.clone().map(|request| request.due).chain(recent.since).min().unwrap_or(now);
         let counts_waiting = matches!(measure, Measure::Statistic(RequestMetric::Ttft | RequestMetric::AnswerTtft | RequestMetric::Latency, statistic) if *statistic != Statistic::Count);
-        let aged: Vec<Record> = waiting.filter(|_| counts_waiting && aborts_if_high).map(|it| at_its_age(it, now)).collect();
+        let aged: Vec<Record> =
+            waiting.filter(|_| counts_waiting && aborts_if_high).map(|it| at_its_age(it, now)).collect();
 
-        let is_rate = matches!(measure, Measure::Goodput(_)) || matches!(measure, Measure::Total(total) if total.unit() == Unit::PerSecond);
+        let is_rate = matches!(measure, Measure::Goodput(_))
+            || matches!(measure, Measure::Total(total) if total.unit() == Unit::PerSecond);
         let (start, enough) = match is_rate {
             // A server that has stopped has no outcomes to reach back for, and its rate is zero.
-            true => (from.max(recent.since.unwrap_or(from)), oldest <= from && now - from >= LOOK_BACK || recent.records.len() >= MOST_OUTCOMES),
+            true => (
+                from.max(recent.since.unwrap_or(from)),
+                oldest <= from && now - from >= LOOK_BACK || recent.records.len() >= MOST_OUTCOMES,
+            ),
             false => (Moment::default(), recent.records.len() + aged.len() >= FEWEST_OUTCOMES),
         };
         let mut meter = Meter::new(measure).filter(|_| enough).ok_or_else(unknown)?;
@@ -140,7 +157,14 @@ impl AbortWatch {
 
 fn at_its_age(request: &Waiting, now: Moment) -> Record {
     let first_token = Some(request.first_token.unwrap_or(now));
-    Record { due: request.due, first_token, first_answer: first_token, last_token: Some(now), done: now, ..Record::default() }
+    Record {
+        due: request.due,
+        first_token,
+        first_answer: first_token,
+        last_token: Some(now),
+        done: now,
+        ..Record::default()
+    }
 }
 
 /// What was measured, if the condition holds. A comparison without data does not.

@@ -42,13 +42,15 @@ impl<'a> Earlier<'a> {
             return Recorded::new(earlier, Vec::new()).answer(questions, lag).map_err(unreadable);
         }
         let (mut overview, mut conduct) = (Overview::new(earlier), Conduct::new(earlier));
-        let answers = Recorded::new(earlier, vec![&mut overview, &mut conduct]).answer(questions, lag).map_err(unreadable);
+        let answers =
+            Recorded::new(earlier, vec![&mut overview, &mut conduct]).answer(questions, lag).map_err(unreadable);
         let flaw = flaw(earlier, &conduct).map(|flaw| format!("the baseline {flaw}"));
         let answers = answers.and_then(|answers| flaw.or(self.mismatch(earlier.plan)).map_or(Ok(answers), Err));
         let figures = overview.finish();
         let result = BaselineResult { started_at: Some(earlier.recording.started_at), metrics: figures.metrics };
         let name = |of: &str| if earlier.plan.targets.len() > 1 { format!("baseline {of}") } else { "baseline".into() };
-        let curves = figures.distributions.into_iter().map(|curve| Quantiles { of: name(&curve.of), ..curve }).collect();
+        let curves =
+            figures.distributions.into_iter().map(|curve| Quantiles { of: name(&curve.of), ..curve }).collect();
         self.survey.replace(Some(answers.as_ref().map(|_| (result, curves)).map_err(String::clone)));
         answers
     }
@@ -75,11 +77,13 @@ impl Source for Earlier<'_> {
             Baseline::Missing { reason, allowed: true } => return all(Gap::Excused(reason.to_owned())),
             Baseline::Missing { reason, allowed: false } => return all(Gap::Unusable(reason.to_owned())),
         };
-        let checked = |(question, answer): (&Question, Answer)| {
-            match workload_difference(self.plan, earlier.plan, question.scope.stage.as_deref()) {
-                Some(difference) => Answer::Whole(Err(Gap::Unusable(another_workload(&difference)))),
-                None => answer,
-            }
+        let checked = |(question, answer): (&Question, Answer)| match workload_difference(
+            self.plan,
+            earlier.plan,
+            question.scope.stage.as_deref(),
+        ) {
+            Some(difference) => Answer::Whole(Err(Gap::Unusable(another_workload(&difference)))),
+            None => answer,
         };
         match self.read(earlier, questions, lag) {
             Ok(answers) => Ok(questions.iter().zip(answers).map(checked).collect()),
@@ -134,7 +138,8 @@ fn bare_load(load: &Load) -> (Load, Vec<String>) {
     match &mut load {
         Load::Rate { curve: Curve { text, .. }, .. } | Load::Concurrency { curve: Curve { text, .. } } => text.clear(),
         Load::Search(search) => {
-            requirements = search.requirements.drain(..).map(|rule| format!("{:?}", (rule.every, rule.condition))).collect();
+            requirements =
+                search.requirements.drain(..).map(|rule| format!("{:?}", (rule.every, rule.condition))).collect();
             // The range and precision change how the capacity is found, and not what it is.
             (search.low, search.high, search.precision) = (0.0, 0.0, 0.0);
         }

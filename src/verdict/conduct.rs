@@ -109,11 +109,14 @@ impl<'a> Conduct<'a> {
             _ => true,
         });
         let none_succeeded = delivery.successes == 0;
-        let failures: Vec<_> =
-            servers.filter(|(_, record, _)| none_succeeded || !rules.iter().any(|it| self.allows(it, record))).collect();
-        let (_, _, commonest) = failures.iter().max_by_key(|(count, _, it)| (it.kind != ErrorKind::Cancelled, *count))?;
+        let failures: Vec<_> = servers
+            .filter(|(_, record, _)| none_succeeded || !rules.iter().any(|it| self.allows(it, record)))
+            .collect();
+        let (_, _, commonest) =
+            failures.iter().max_by_key(|(count, _, it)| (it.kind != ErrorKind::Cancelled, *count))?;
         let kinds = failures.iter().chunk_by(|(_, _, failure)| failure.kind);
-        let mut kinds = kinds.into_iter().map(|(kind, same)| format!("{} {}", count(same.map(|it| it.0).sum()), kind.name()));
+        let mut kinds =
+            kinds.into_iter().map(|(kind, same)| format!("{} {}", count(same.map(|it| it.0).sum()), kind.name()));
         let (failed, all) = (count(failures.iter().map(|it| it.0).sum()), counted(delivery.requests, "request"));
         let lead = if none_succeeded { "no request succeeded: " } else { "" };
         Some(format!("{lead}{failed} of {all} failed ({}): {}", kinds.join(", "), commonest.message))
@@ -165,7 +168,8 @@ impl<'a> Conduct<'a> {
 
     /// The client's faults in the stages that count.
     pub fn all_client_faults(&self) -> Vec<String> {
-        let of_span = |(index, span)| self.client_faults(index).into_iter().map(move |it| format!("{}: {it}", self.name(span)));
+        let of_span =
+            |(index, span)| self.client_faults(index).into_iter().map(move |it| format!("{}: {it}", self.name(span)));
         self.measured_spans().flat_map(of_span).collect()
     }
 
@@ -174,12 +178,14 @@ impl<'a> Conduct<'a> {
         let plan = self.case.plan;
         let mut problems = Vec::new();
         for (index, span) in self.measured_spans() {
-            problems.extend(self.server_fault(index, rules).map(|fault| Problem {
-                verdict: Verdict::Fail,
-                message: format!("{}: {fault}", self.name(span)),
-                help: (self.spans[index].successes > 0)
-                    .then(|| "to allow some failures, bound them: `assert error_rate < 1%`".into()),
-                source: plan.stage(&span.stage).map(|stage| stage.quote.clone()),
+            problems.extend(self.server_fault(index, rules).map(|fault| {
+                Problem {
+                    verdict: Verdict::Fail,
+                    message: format!("{}: {fault}", self.name(span)),
+                    help: (self.spans[index].successes > 0)
+                        .then(|| "to allow some failures, bound them: `assert error_rate < 1%`".into()),
+                    source: plan.stage(&span.stage).map(|stage| stage.quote.clone()),
+                }
             }));
         }
         let undecided = |message, help: Option<&str>| Problem {
@@ -189,11 +195,13 @@ impl<'a> Conduct<'a> {
         problems.extend(self.all_client_faults().into_iter().map(|fault| undecided(fault, Some(CLIENT_HELP))));
         problems.extend(self.doubts().into_iter().map(|doubt| undecided(doubt, None)));
         if self.case.recording.ending == Ending::Complete && self.doubts().is_empty() {
-            problems.extend(plan.targets.iter().filter(|target| !self.measured_something(&target.name)).map(|target| {
-                let on = if plan.targets.len() > 1 { format!(" on `{}`", target.name) } else { String::new() };
-                let message = format!("nothing was measured{on}: no request came due outside a warm-up");
-                Problem { source: Some(plan.quote.clone()), ..Problem::new(Verdict::Fail, message) }
-            }));
+            problems.extend(plan.targets.iter().filter(|target| !self.measured_something(&target.name)).map(
+                |target| {
+                    let on = if plan.targets.len() > 1 { format!(" on `{}`", target.name) } else { String::new() };
+                    let message = format!("nothing was measured{on}: no request came due outside a warm-up");
+                    Problem { source: Some(plan.quote.clone()), ..Problem::new(Verdict::Fail, message) }
+                },
+            ));
         }
         problems
     }

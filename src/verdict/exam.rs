@@ -3,10 +3,10 @@
 use std::io;
 use std::time::Duration;
 
+use super::Verdict;
 use super::finding::{Finding, Rigour, find};
 use super::logic::outer_operands;
 use super::question::{Answer, Estimate, Gap, Lag, Question, Reading, Scope, Source, StageWindows, Tiling, Window};
-use super::Verdict;
 use crate::measure::Moment;
 use crate::measure::figure::{self, counted};
 use crate::plan::{Condition, Measure, Operand, Rule, Scenario, Unit};
@@ -202,7 +202,8 @@ fn ask<'a>(questions: &mut Vec<Question<'a>>, condition: &'a Condition, around: 
 /// Judges rules. A miss that would be none without benchrun's own delay is inconclusive, and says so.
 pub fn examine<'a>(plan: &'a Scenario, rules: &[Placed<'a>], sources: [&dyn Source; 2]) -> io::Result<Vec<Examined>> {
     let exam = Exam::new(plan, rules, sources, Lag::Counted)?;
-    let mut all: Vec<_> = rules.iter().map(|it| Examined { finding: exam.finding(it), client_to_blame: false }).collect();
+    let mut all: Vec<_> =
+        rules.iter().map(|it| Examined { finding: exam.finding(it), client_to_blame: false }).collect();
     drop(exam);
     let (misses, missed): (Vec<_>, Vec<_>) =
         all.iter_mut().zip(rules.iter().cloned()).filter(|(it, _)| it.finding.verdict == Verdict::Fail).unzip();
@@ -215,7 +216,8 @@ pub fn examine<'a>(plan: &'a Scenario, rules: &[Placed<'a>], sources: [&dyn Sour
                 miss.finding.verdict = Verdict::Inconclusive;
                 miss.finding.detail += "; the client (benchrun itself) may be the cause";
                 if let Some(measured) = without.measured {
-                    miss.finding.detail += &format!(": {} without its lag and its own errors", figure::in_unit(measured, without.unit));
+                    miss.finding.detail +=
+                        &format!(": {} without its lag and its own errors", figure::in_unit(measured, without.unit));
                 }
             }
         }

@@ -88,11 +88,7 @@ pub enum Rigour {
     Confidence(f64),
 }
 
-pub fn find<'a>(
-    condition: &'a Condition,
-    rigour: Rigour,
-    read: &dyn Fn(&'a Operand) -> (Scope, Reading),
-) -> Finding {
+pub fn find<'a>(condition: &'a Condition, rigour: Rigour, read: &dyn Fn(&'a Operand) -> (Scope, Reading)) -> Finding {
     logic::fold(condition, |test| find_one(test, rigour, read), Finding::joined)
 }
 
@@ -168,7 +164,8 @@ fn weigh_noise(finding: &mut Finding, test: Test, variables: &Variables, rigour:
     finding.verdict = verdict;
     if verdict == Verdict::Inconclusive {
         let growth = variables.growth_needed(test, confidence);
-        finding.requests_needed = growth.zip(finding.count).map(|(growth, count)| roughly((growth - 1.0) * count as f64));
+        finding.requests_needed =
+            growth.zip(finding.count).map(|(growth, count)| roughly((growth - 1.0) * count as f64));
         finding.detail += &format!("; undecided at {} confidence", figure::share(confidence));
         finding.detail += &match finding.requests_needed {
             Some(needed) => format!(", which needs about {}", counted(needed, "more request")),

@@ -34,7 +34,9 @@ fn size(plan: &Scenario, stage: &Stage) -> Option<(u64, Option<Duration>)> {
         load => load,
     };
     match load {
-        Load::Rate { curve, .. } => survey_rate(curve, stage.duration, stage.requests).ok().map(|it| (it.requests, Some(it.duration))),
+        Load::Rate { curve, .. } => {
+            survey_rate(curve, stage.duration, stage.requests).ok().map(|it| (it.requests, Some(it.duration)))
+        }
         _ => Some((stage.requests?, None)),
     }
 }
@@ -67,8 +69,11 @@ fn shortfall(
         Some(confidence) => {
             let needed = fewest_requests(rare_share(test, operand, percent)?, confidence);
             if needed.is_infinite() {
-                let message = format!("no number of requests can show `{}` at {} confidence", rule.text, share(confidence));
-                return Some(Diagnostic::warning(message).help("allow a small share, or assert a count: `errors == 0`"));
+                let message =
+                    format!("no number of requests can show `{}` at {} confidence", rule.text, share(confidence));
+                return Some(
+                    Diagnostic::warning(message).help("allow a small share, or assert a count: `errors == 0`"),
+                );
             }
             let message = format!("too few requests to show `{}` at {} confidence", rule.text, share(confidence));
             (message, Some(needed as u64).filter(|&needed| requests < needed)?)

@@ -15,8 +15,8 @@ use crate::plan::{Load, RequestMetric, ServerStatistic, Statistic};
 const MOST_TURNS: u32 = 16;
 
 const PERCENTILES: [f64; 25] = [
-    0.0, 1.0, 5.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 75.0, 80.0, 85.0, 90.0, 92.5, 95.0, 96.0, 97.0, 98.0, 99.0,
-    99.5, 99.8, 99.9, 99.99, 100.0,
+    0.0, 1.0, 5.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 75.0, 80.0, 85.0, 90.0, 92.5, 95.0, 96.0, 97.0, 98.0,
+    99.0, 99.5, 99.8, 99.9, 99.99, 100.0,
 ];
 
 #[derive(Default)]
@@ -76,7 +76,8 @@ impl<K: Ord + Clone> Grouping<K> {
     fn groups(&self, spans: &Spans, name: impl Fn(&K) -> String) -> Vec<Group> {
         // Rates are over all measured stages of the targets that had the group, as an assertion's are.
         let group = |(key, tally): (&K, &Tally)| {
-            let had_it = |target: &str| self.spans.get(key).into_iter().flatten().any(|&it| spans.list[it].target == target);
+            let had_it =
+                |target: &str| self.spans.get(key).into_iter().flatten().any(|&it| spans.list[it].target == target);
             let all: BTreeSet<usize> = self.spans.values().flatten().copied().collect();
             let elapsed = spans.elapsed(all.into_iter().filter(|&span| had_it(&spans.list[span].target)));
             Group { name: name(key), metrics: tally.metrics(elapsed) }
@@ -143,13 +144,17 @@ impl<'a> Overview<'a> {
             start_s: first.start.ms() / 1e3,
             end_s: last.end.ms() / 1e3,
             metrics: self.sum(spans, |span, _| own.contains(&span)).1,
-            server: PORTABLE_NAMES.iter().zip(&self.watches[self.watched_by[own[0]]].gauges).filter_map(gauge).collect(),
+            server: PORTABLE_NAMES
+                .iter()
+                .zip(&self.watches[self.watched_by[own[0]]].gauges)
+                .filter_map(gauge)
+                .collect(),
             capacity: None,
             search: None,
         };
         if let Some(Load::Search(plan)) = planned.map(|stage| &stage.load) {
-            let metrics = own.iter().map(|&span| self.tallies[span].metrics(spans.elapsed([span])));
-            search::describe(&mut result, plan, self.case.recording, metrics);
+            let probes = own.iter().map(|&span| (&spans.list[span], self.tallies[span].metrics(spans.elapsed([span]))));
+            search::describe(&mut result, plan, self.case.recording, probes);
         }
         result
     }

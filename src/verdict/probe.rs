@@ -9,7 +9,9 @@ use super::question::Scope;
 use super::reading::{Listener, Recorded, Spans};
 use super::{Baseline, Case, Verdict};
 use crate::measure::figure::{count, millis};
-use crate::measure::{Distribution, ErrorKind, Evidence, Moment, Probe, ProbeOutcome, Record, Recording, Span, Waiting};
+use crate::measure::{
+    Distribution, ErrorKind, Evidence, Moment, Probe, ProbeOutcome, Record, Recording, Span, Waiting,
+};
 use crate::plan::{Knob, Measure, RequestMetric, Scenario, Search, Stage, Total};
 
 /// A server that gets 2% more than it can serve adds 20 ms to the wait in each second.
@@ -49,18 +51,23 @@ impl ProbeJudge {
 
     pub fn observe(&mut self, record: &Record) {
         self.ended += 1;
-        self.server_failed |= record.error.as_ref().is_some_and(|it| !matches!(it.kind, ErrorKind::Client | ErrorKind::Cancelled));
-        self.quickest_ttft_ms = self.quickest_ttft_ms.into_iter().chain(record.value(RequestMetric::Ttft)).reduce(f64::min);
+        self.server_failed |=
+            record.error.as_ref().is_some_and(|it| !matches!(it.kind, ErrorKind::Client | ErrorKind::Cancelled));
+        self.quickest_ttft_ms =
+            self.quickest_ttft_ms.into_iter().chain(record.value(RequestMetric::Ttft)).reduce(f64::min);
     }
 
     /// Called each second. When true, the engine stops sending and lets the probe drain.
     pub fn is_hopeless(&mut self, now: Moment, waiting: &[Waiting]) -> bool {
         if let (Knob::Rate(_), Some(quickest)) = (self.search.knob, self.quickest_ttft_ms) {
-            let is_stuck = |it: &&Waiting| it.first_token.is_none() && now.ms() - it.due.ms() > (10.0 * quickest).max(2e3);
+            let is_stuck =
+                |it: &&Waiting| it.first_token.is_none() && now.ms() - it.due.ms() > (10.0 * quickest).max(2e3);
             let (stuck, all) = (waiting.iter().filter(is_stuck).count() as u64, self.ended + waiting.len() as u64);
             if stuck >= 20 && stuck * 4 > all {
                 let (stuck, all, after) = (count(stuck), count(all), millis(now.ms() - self.start.ms()));
-                self.swamped = Some(format!("the backlog kept growing: after {after}, {stuck} of {all} requests were stuck in it"));
+                self.swamped = Some(format!(
+                    "the backlog kept growing: after {after}, {stuck} of {all} requests were stuck in it"
+                ));
             }
         }
         self.swamped.is_some() || (self.server_failed && !self.bounds_errors)
@@ -72,9 +79,11 @@ impl ProbeJudge {
         let case = Case { plan: &self.plan, recording: &recording, evidence };
         let scope = Scope { probe: span.probe, ..Scope::new(&span.target, Some(&span.stage)) };
         let rules: Vec<_> = self.search.requirements.iter().map(|rule| Placed { rule, scope: scope.clone() }).collect();
-        let baseline = Earlier::new(&self.plan, Baseline::Missing { reason: "`require` has no baseline", allowed: false });
+        let baseline =
+            Earlier::new(&self.plan, Baseline::Missing { reason: "`require` has no baseline", allowed: false });
         let (mut conduct, mut backlog) = (Conduct::new(case), Backlog::new());
-        let examined = examine(&self.plan, &rules, [&Recorded::new(case, vec![&mut conduct, &mut backlog]), &baseline])?;
+        let examined =
+            examine(&self.plan, &rules, [&Recorded::new(case, vec![&mut conduct, &mut backlog]), &baseline])?;
 
         let (mut bad, mut undecided, mut limited) = (Vec::new(), Vec::new(), conduct.client_faults(0));
         bad.extend(conduct.server_fault(0, &rules));
@@ -100,7 +109,14 @@ impl ProbeJudge {
             (true, reasons) if reasons.is_empty() => (ProbeOutcome::Good, reasons),
             (true, reasons) => (ProbeOutcome::Inconclusive, reasons),
         };
-        Ok(Probe { target: span.target.clone(), stage: span.stage.clone(), load: self.load, outcome, reasons, client_limited })
+        Ok(Probe {
+            target: span.target.clone(),
+            stage: span.stage.clone(),
+            load: self.load,
+            outcome,
+            reasons,
+            client_limited,
+        })
     }
 }
 
@@ -135,7 +151,8 @@ impl Backlog {
         // A server with no queue slows all requests alike. The last quarter is then spared by the drain, and the
         // first is usable only if replies are short enough for the server to fill early in it.
         let fills_early = self.latency[0].percentile(50.0).is_some_and(|reply_ms| reply_ms < quarter_ms / 2.0);
-        rise(&wait[1..], quarter_ms).or_else(|| rise(&self.latency[..3], quarter_ms).filter(|_| fills_early && rise_lasts(&self.latency)))
+        rise(&wait[1..], quarter_ms)
+            .or_else(|| rise(&self.latency[..3], quarter_ms).filter(|_| fills_early && rise_lasts(&self.latency)))
     }
 }
 

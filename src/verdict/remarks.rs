@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::reading::{Listener, Spans};
 use super::ErrorCount;
+use super::reading::{Listener, Spans};
 use crate::measure::figure::{count, counted, share};
 use crate::measure::{CountedBy, ErrorKind, Record};
 
@@ -63,7 +63,8 @@ impl Listener for Remarks {
             return;
         }
         self.successes += 1;
-        self.estimated += u64::from([record.input_counted_by, record.output_counted_by].contains(&Some(CountedBy::Estimate)));
+        self.estimated +=
+            u64::from([record.input_counted_by, record.output_counted_by].contains(&Some(CountedBy::Estimate)));
         if let (Some(asked), Some(found)) = (record.asked_output_tokens, record.output_tokens) {
             self.output.add(asked, found);
             self.short += u64::from(u64::from(found) * 10 < u64::from(asked) * 9);
@@ -99,7 +100,9 @@ impl Remarks {
         }
         if self.estimated > 0 {
             let part = share(self.estimated as f64 / self.successes as f64);
-            warnings.push(format!("token counts are estimates for {part} of the replies, as the server gave none; name a `tokenizer`"));
+            warnings.push(format!(
+                "token counts are estimates for {part} of the replies, as the server gave none; name a `tokenizer`"
+            ));
         }
         warnings
     }
@@ -107,7 +110,8 @@ impl Remarks {
     pub fn error_messages(&self) -> Vec<ErrorCount> {
         let commonest_first = |error: &ErrorCount| std::cmp::Reverse(error.count);
         let of_kind = |(&kind, messages): (&ErrorKind, &BTreeMap<String, (u64, String)>)| {
-            let all = messages.values().map(|(count, message)| ErrorCount { kind, message: message.clone(), count: *count });
+            let all =
+                messages.values().map(|(count, message)| ErrorCount { kind, message: message.clone(), count: *count });
             all.sorted_by_key(commonest_first).take(SHOWN_MESSAGES)
         };
         self.messages.iter().flat_map(of_kind).sorted_by_key(commonest_first).collect()

@@ -129,6 +129,9 @@ pub struct SearchResult {
 pub struct ProbeResult {
     #[serde(flatten)]
     pub probe: Probe,
+    /// When its requests came due, in seconds since the scenario began.
+    pub start_s: f64,
+    pub end_s: f64,
     pub metrics: Metrics,
 }
 

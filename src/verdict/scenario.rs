@@ -22,7 +22,8 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     let rules = place(plan);
     let (mut overview, mut conduct, mut remarks) = (Overview::new(case), Conduct::new(case), Remarks::default());
     let earlier = Earlier::new(plan, baseline);
-    let examined = examine(plan, &rules, [&Recorded::new(case, vec![&mut overview, &mut conduct, &mut remarks]), &earlier])?;
+    let examined =
+        examine(plan, &rules, [&Recorded::new(case, vec![&mut overview, &mut conduct, &mut remarks]), &earlier])?;
 
     let is_whole = conduct.doubts().is_empty();
     let assertions: Vec<_> = rules
@@ -30,7 +31,8 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
         .zip(examined)
         .map(|(placed, examined)| assertion_result(plan, placed, tempered(examined.finding, placed, case, is_whole)))
         .collect();
-    let judged: Vec<_> = rules.iter().zip(&assertions).filter(|(_, it)| !it.skipped).map(|(rule, _)| rule.clone()).collect();
+    let judged: Vec<_> =
+        rules.iter().zip(&assertions).filter(|(_, it)| !it.skipped).map(|(rule, _)| rule.clone()).collect();
     let mut problems: Vec<_> = ending_problem(case).into_iter().chain(conduct.problems(&judged)).collect();
     if recording.ending == Ending::Complete {
         problems.extend(search::problems(case));
@@ -80,7 +82,10 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
 pub(super) fn place(plan: &Scenario) -> Vec<Placed<'_>> {
     let on_each = |rule| {
         let count = if is_for_each_target(rule) { plan.targets.len() } else { 1 };
-        plan.targets.iter().take(count).map(move |it| Placed { rule, scope: Scope::new(&it.name, rule.stage.as_deref()) })
+        plan.targets
+            .iter()
+            .take(count)
+            .map(move |it| Placed { rule, scope: Scope::new(&it.name, rule.stage.as_deref()) })
     };
     plan.assertions.iter().flat_map(on_each).collect()
 }
@@ -148,12 +153,17 @@ pub(super) fn assertion_result(plan: &Scenario, Placed { rule, scope }: &Placed,
 fn ending_problem(Case { plan, recording, .. }: Case) -> Option<Problem> {
     Some(match &recording.ending {
         Ending::Complete => return None,
-        Ending::Interrupted => Problem::new(Verdict::Inconclusive, "the run was interrupted, so its results are partial"),
+        Ending::Interrupted => {
+            Problem::new(Verdict::Inconclusive, "the run was interrupted, so its results are partial")
+        }
         Ending::Broken(reason) => Problem::new(Verdict::Error, reason),
         Ending::Aborted(abort) => {
             let on = if plan.targets.len() > 1 { format!(" on `{}`", abort.target) } else { String::new() };
             let message = format!("aborted{on} after {}: {}", figure::millis(abort.at.ms()), abort.detail);
-            Problem { source: plan.aborts.get(abort.rule).map(|it| it.quote.clone()), ..Problem::new(Verdict::Fail, message) }
+            Problem {
+                source: plan.aborts.get(abort.rule).map(|it| it.quote.clone()),
+                ..Problem::new(Verdict::Fail, message)
+            }
         }
     })
 }

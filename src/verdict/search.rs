@@ -4,7 +4,7 @@ use super::conduct::CLIENT_HELP;
 use super::question::{Estimate, Gap, Reading, Scope};
 use super::{Case, ProbeResult, Problem, SearchResult, StageResult, Verdict};
 use crate::measure::figure::{number, seconds};
-use crate::measure::{Metrics, Probe, ProbeOutcome, Recording};
+use crate::measure::{Metrics, Probe, ProbeOutcome, Recording, Span};
 use crate::plan::{Knob, Load, Search, Stage};
 
 const MOST_PROBES: usize = 40;
@@ -15,10 +15,16 @@ const STEP: f64 = 3.0;
 /// The load to try after these probes of one search on one target, or `None` when the search is over.
 pub fn next_probe(search: &Search, probes: &[Probe]) -> Option<f64> {
     let is_whole = search.knob == Knob::Concurrency;
-    let low = if is_whole { search.low.ceil().max(1.0) } else { search.low.max(search.high * 1e-6).min(search.low.max(1e-3)) };
+    let low = if is_whole {
+        search.low.ceil().max(1.0)
+    } else {
+        search.low.max(search.high * 1e-6).min(search.low.max(1e-3))
+    };
     let high = if is_whole { search.high.floor().max(low) } else { search.high };
     let tidy = |load: f64| if is_whole { load.round() } else { three_digits(load) }.max(low).min(high);
-    let loads = |wanted: &dyn Fn(&Probe) -> bool| -> Vec<f64> { probes.iter().filter(|it| wanted(it)).map(|it| it.load).collect() };
+    let loads = |wanted: &dyn Fn(&Probe) -> bool| -> Vec<f64> {
+        probes.iter().filter(|it| wanted(it)).map(|it| it.load).collect()
+    };
     let highest = |wanted: &dyn Fn(&Probe) -> bool| loads(wanted).into_iter().reduce(f64::max);
     let lowest = |wanted: &dyn Fn(&Probe) -> bool| loads(wanted).into_iter().reduce(f64::min);
     let between = |floor: f64, ceiling: f64| {
@@ -90,15 +96,30 @@ pub(super) fn capacity(case: Case, scope: &Scope) -> Reading {
     }
 }
 
-/// Adds the bracket and the probes to a search's result. `metrics` are those of its probes, in order.
-pub(super) fn describe(result: &mut StageResult, search: &Search, recording: &Recording, metrics: impl Iterator<Item = Metrics>) {
+/// Adds the bracket and the probes to a search's result. `spans` are those of its probes, in order.
+pub(super) fn describe<'a>(
+    result: &mut StageResult,
+    search: &Search,
+    recording: &Recording,
+    spans: impl Iterator<Item = (&'a Span, Metrics)>,
+) {
     let bracket = Bracket::new(recording, &result.target, &result.name);
     result.capacity = bracket.good;
     result.search = Some(SearchResult {
         knob: if search.knob == Knob::Concurrency { "concurrency" } else { "rate" }.to_owned(),
         lowest_bad: bracket.bad,
         lower_bound: bracket.good.is_some() && bracket.bad.is_none() && bracket.undecided().next().is_none(),
-        probes: bracket.probes.iter().zip(metrics).map(|(&probe, metrics)| ProbeResult { probe: probe.clone(), metrics }).collect(),
+        probes: bracket
+            .probes
+            .iter()
+            .zip(spans)
+            .map(|(&probe, (span, metrics))| ProbeResult {
+                probe: probe.clone(),
+                start_s: span.start.ms() / 1e3,
+                end_s: span.end.ms() / 1e3,
+                metrics,
+            })
+            .collect(),
     });
 }
 

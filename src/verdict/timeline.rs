@@ -8,11 +8,11 @@ use crate::measure::{Distribution, Moment, Record, Span};
 use crate::plan::RequestMetric;
 
 const MOST_BINS: u64 = 300;
-const SHORTEST_BIN_MICROS: u64 = 125_000;
+const SHORTEST_BIN_MICROS: u64 = 250_000;
 
 /// Bins with few requests make a ragged chart, so they are lengthened until they hold this many, or are this few.
-const FEWEST_REQUESTS: u64 = 10;
-const FEWEST_BINS: u64 = 20;
+const FEWEST_REQUESTS: u64 = 20;
+const FEWEST_BINS: u64 = 25;
 
 pub struct Chart {
     start: Moment,
@@ -32,7 +32,8 @@ impl Chart {
     pub fn new<'a>(spans: impl Iterator<Item = &'a Span> + Clone) -> Self {
         let start = spans.clone().map(|span| span.start).min().unwrap_or_default();
         let end = spans.clone().map(|span| span.end).max().unwrap_or_default();
-        let (length, requests) = ((end - start).as_micros() as u64, spans.map(|span| span.started).fold(0, u64::saturating_add));
+        let (length, requests) =
+            ((end - start).as_micros() as u64, spans.map(|span| span.started).fold(0, u64::saturating_add));
         let mut bin_micros = SHORTEST_BIN_MICROS;
         while length / bin_micros >= 2 * FEWEST_BINS && requests / (length / bin_micros) < FEWEST_REQUESTS {
             bin_micros *= 2;
@@ -55,8 +56,12 @@ impl Chart {
             self.bin_micros *= 2;
             let join = |pair: &[Slot]| {
                 let sum = |of: fn(&Slot) -> u64| pair.iter().map(of).fold(0, u64::saturating_add);
-                let (due, succeeded, failed) = (sum(|it| it.bin.due), sum(|it| it.bin.succeeded), sum(|it| it.bin.failed));
-                Slot { bin: Bin { due, succeeded, failed, ..Bin::default() }, in_flight_micros: sum(|it| it.in_flight_micros) }
+                let (due, succeeded, failed) =
+                    (sum(|it| it.bin.due), sum(|it| it.bin.succeeded), sum(|it| it.bin.failed));
+                Slot {
+                    bin: Bin { due, succeeded, failed, ..Bin::default() },
+                    in_flight_micros: sum(|it| it.in_flight_micros),
+                }
             };
             self.slots = self.slots.chunks(2).map(join).collect();
         }
@@ -88,7 +93,8 @@ impl Chart {
         distributions.iter_mut().for_each(|distribution| distribution.observe(record));
         *seen += 1;
         if *seen == bin.due {
-            let percentiles = |of: &Distribution| Some([of.percentile(50.0)?, of.percentile(95.0)?, of.percentile(99.0)?]);
+            let percentiles =
+                |of: &Distribution| Some([of.percentile(50.0)?, of.percentile(95.0)?, of.percentile(99.0)?]);
             [bin.ttft_ms, bin.tpot_ms, bin.latency_ms] = distributions.each_ref().map(percentiles);
             self.open.remove(&index);
         }
@@ -96,7 +102,9 @@ impl Chart {
 
     /// `gauges` are the queue, the running requests and the KV cache.
     pub fn finish(self, target: String, gauges: &[ServerTrack]) -> Timeline {
-        let edge = |index: usize| Moment::from_micros(self.start.micros().saturating_add(self.bin_micros.saturating_mul(index as u64)));
+        let edge = |index: usize| {
+            Moment::from_micros(self.start.micros().saturating_add(self.bin_micros.saturating_mul(index as u64)))
+        };
         let bin = |(index, slot): (usize, &Slot)| {
             let highest = |gauge: usize| gauges.get(gauge)?.values((edge(index), edge(index + 1))).reduce(f64::max);
             Bin {

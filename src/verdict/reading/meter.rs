@@ -70,7 +70,10 @@ impl<'a> Meter<'a> {
             estimate.least = values.at_rank(nearest_rank(percent, values.count()))?.0;
             estimate.warning = too_few(percent, values.count()).map(|needed| {
                 let noun = if values.metric() == RequestMetric::Itl { "gap" } else { "request" };
-                format!("p{percent} of only {} is just the most extreme of them; it needs {needed}", counted(values.count(), noun))
+                format!(
+                    "p{percent} of only {} is just the most extreme of them; it needs {needed}",
+                    counted(values.count(), noun)
+                )
             });
         }
         Some(estimate)
@@ -100,7 +103,9 @@ pub fn too_few(percent: f64, count: u64) -> Option<u64> {
 /// Whether a request succeeded and met a condition, were its timings `slowdown` times as long.
 pub fn meets(record: &Record, condition: &Condition, slowdown: f64) -> bool {
     let value = |operand: &Operand| match operand.measure {
-        Measure::OfRequest(metric) => Some(record.value(metric)? * if metric.unit() == Unit::Ms { slowdown } else { 1.0 }),
+        Measure::OfRequest(metric) => {
+            Some(record.value(metric)? * if metric.unit() == Unit::Ms { slowdown } else { 1.0 })
+        }
         _ => None,
     };
     // A reply of one token, or of one event, has no pace that could be too slow.

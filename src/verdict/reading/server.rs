@@ -60,7 +60,8 @@ impl ServerTrack {
             let mut increase = 0.0;
             for (series, value) in self.metric.select(scrape) {
                 // A counter that fell was reset, and one that is new began at zero.
-                increase += value - self.counters.insert(series.clone(), *value).filter(|was| was <= value).unwrap_or(0.0);
+                increase +=
+                    value - self.counters.insert(series.clone(), *value).filter(|was| was <= value).unwrap_or(0.0);
             }
             self.samples.push(Sample { at: scrape.at, value: self.metric.value(scrape), increase });
         }
@@ -88,7 +89,8 @@ impl ServerTrack {
             return Err(Gap::Absent(failures()));
         }
         if values.is_empty() {
-            let earlier = |moment: Moment| Moment::from_micros(moment.micros().saturating_sub(NEARBY.as_micros() as u64));
+            let earlier =
+                |moment: Moment| Moment::from_micros(moment.micros().saturating_sub(NEARBY.as_micros() as u64));
             values.extend(stretches.iter().flat_map(|&(start, end)| self.values((earlier(start), end + NEARBY))));
         }
         if values.is_empty() {

@@ -24,7 +24,8 @@ impl<'a> Spans<'a> {
     }
 
     pub fn find(&self, record: &Record) -> Option<usize> {
-        let is_it = |span: &Span| span.probe == record.probe && *span.stage == *record.stage && *span.target == *record.target;
+        let is_it =
+            |span: &Span| span.probe == record.probe && *span.stage == *record.stage && *span.target == *record.target;
         if !self.list.get(self.last_found.get()).is_some_and(is_it) {
             self.last_found.set(self.list.iter().position(is_it)?);
         }
@@ -77,7 +78,8 @@ impl<'a> Spans<'a> {
         }
         let mut total = Offset::default();
         let mut place = |span: &Span| {
-            let is_chosen = span.target == scope.target && span.probe == scope.probe && scope.has_stage(plan, &span.stage);
+            let is_chosen =
+                span.target == scope.target && span.probe == scope.probe && scope.has_stage(plan, &span.stage);
             let before = is_chosen.then_some(total)?;
             total.requests = total.requests.saturating_add(span.started);
             total.micros = total.micros.saturating_add((span.end - span.start).as_micros() as u64);

@@ -35,7 +35,8 @@ impl Listener for Whole<'_> {
         let Some(meter) = self.meter.as_mut().filter(|_| self.selection.takes(record, span, spans)) else { return };
         let counts = meter.observe(record, spans.list[span].end);
         let (batch, [own, near]) = (self.selection.batch(record, span), &mut self.batches);
-        let mut add_to_rate = |amount: u64| own.add(self.selection.slice(record, span, spans), amount * u64::from(counts));
+        let mut add_to_rate =
+            |amount: u64| own.add(self.selection.slice(record, span, spans), amount * u64::from(counts));
         let [input, output] = [record.input_tokens, record.output_tokens].map(|tokens| tokens.map_or(0, u64::from));
         match self.measure {
             Measure::Total(Total::Throughput | Total::SteadyThroughput) | Measure::Goodput(_) => add_to_rate(1),
@@ -101,10 +102,18 @@ impl Answerer for Whole<'_> {
     }
 }
 
-fn noise(measure: &Measure, value: f64, values: Option<Distribution>, batches: [Batches; 2], timed: bool) -> Option<Noise> {
+fn noise(
+    measure: &Measure,
+    value: f64,
+    values: Option<Distribution>,
+    batches: [Batches; 2],
+    timed: bool,
+) -> Option<Noise> {
     Some(match (measure, values) {
         (&Measure::Statistic(_, Statistic::Percentile(percent)), Some(values)) if percent < 100.0 => {
-            Rc::new(move |confidence, growth| interval::percentile_bounds(&values, percent, &batches, confidence, growth))
+            Rc::new(move |confidence, growth| {
+                interval::percentile_bounds(&values, percent, &batches, confidence, growth)
+            })
         }
         (Measure::Statistic(_, Statistic::Mean), Some(values)) => {
             Rc::new(move |confidence, growth| interval::mean_bounds(&values, &batches[0], confidence, growth))

@@ -73,7 +73,9 @@ impl<'a> Windows<'a> {
 /// By due time, a throughput would only repeat the offered rate, however far behind the server fell.
 fn counts_replies(measure: &Measure) -> bool {
     match measure {
-        Measure::Total(total) => !matches!(total, Total::Requests | Total::Errors | Total::ErrorRate | Total::OfferedRate),
+        Measure::Total(total) => {
+            !matches!(total, Total::Requests | Total::Errors | Total::ErrorRate | Total::OfferedRate)
+        }
         _ => matches!(measure, Measure::Goodput(_)),
     }
 }
@@ -130,7 +132,9 @@ impl Listener for Windows<'_> {
     }
 
     fn second(&mut self, record: &Record, span: usize, spans: &Spans) {
-        let Some(place) = self.place(record, span).filter(|_| self.selection.takes(record, span, spans)) else { return };
+        let Some(place) = self.place(record, span).filter(|_| self.selection.takes(record, span, spans)) else {
+            return;
+        };
         let Some(mut meter) = self.open.remove(&place).or_else(|| Meter::new(self.measure)) else { return };
         let (stage, index) = (&mut self.stages[place.0], place.1);
         let (start, end) = stage.tiling.bounds(index);
@@ -161,7 +165,11 @@ impl Answerer for Windows<'_> {
                 *slot = match (self.measure, &self.track) {
                     _ if activity.waited_through && !activity.output => Window::Stalled,
                     (Measure::Server { statistic, .. }, Some(track)) if activity.due || activity.output => {
-                        window(track.read(*statistic, &[tiling.bounds(index)], &[(tiling.start, tiling.bounds(index).0), (tiling.bounds(index).1, tiling.end)]))
+                        window(track.read(
+                            *statistic,
+                            &[tiling.bounds(index)],
+                            &[(tiling.start, tiling.bounds(index).0), (tiling.bounds(index).1, tiling.end)],
+                        ))
                     }
                     _ if *slot != Window::Idle || !activity.due => *slot,
                     _ if counts_replies(self.measure) => Window::Measured { value: 0.0, least: 0.0, count: 0 },
