@@ -38,6 +38,11 @@ impl Formula {
         self.expression.eval_with_context(Variables(variables)).unwrap_or(f64::NAN)
     }
 
+    /// What a function of formulas gives for known arguments.
+    pub fn apply(function: &str, arguments: &[f64]) -> f64 {
+        Variables(&[]).eval_func(function, arguments).unwrap_or(f64::NAN)
+    }
+
     pub fn is_constant(&self) -> bool {
         !self.expression.iter().any(|token| matches!(token, meval::tokenizer::Token::Var(_)))
     }

@@ -61,13 +61,33 @@ impl Diagnostic {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
-        let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some(quote) = self.quote.as_ref().filter(|quote| quote.lines.get(quote.start..quote.end).is_some()) {
-            let mark = AnnotationKind::Primary.span(quote.start..quote.end).label(self.label.as_deref());
-            group =
-                group.element(Snippet::source(&quote.lines).line_start(quote.line).path(&quote.file).annotation(mark));
+        let mut group = Group::with_title(level.primary_title(printable(&self.message)));
+        if let Some(quote) = &self.quote
+            && let Some([before, piece, after]) = quote.parts().map(|parts| parts.map(printable))
+        {
+            let mark = AnnotationKind::Primary.span(before.len()..before.len() + piece.len());
+            let snippet = Snippet::source(before + &piece + &after)
+                .line_start(quote.line.min(u32::MAX as usize))
+                .path(printable(&quote.file).replace('\n', " "))
+                .annotation(mark.label(self.label.as_deref().map(printable)));
+            group = group.element(snippet);
         }
-        group = group.elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        group = group.elements(self.help.iter().map(|help| Level::HELP.message(printable(help))));
         Renderer::styled().render(&[group])
     }
+}
+
+impl Quote {
+    /// What comes before the piece, the piece and what follows. A saved quote may have been damaged.
+    fn parts(&self) -> Option<[&str; 3]> {
+        Some([self.lines.get(..self.start)?, self.lines.get(self.start..self.end)?, self.lines.get(self.end..)?])
+    }
+}
+
+/// Replaces whatever could move the cursor, change colours or reorder the line.
+fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace(is_unsafe, "\u{fffd}")
 }

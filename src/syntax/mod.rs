@@ -1,5 +1,17 @@
-//! Source text to syntax tree, and the diagnostics that point back at it. It knows no key, unit or metric.
+//! Source text to syntax tree, and the diagnostics that point back at it. It knows no unit or metric, and no key
+//! but those whose values must stay out of a quote.
 
 mod diagnostic;
+mod expression;
+mod mask;
+mod mistake;
+mod parser;
+mod source;
+mod token;
+mod tree;
 
 pub use diagnostic::{Diagnostic, Quote, Severity};
+pub use mask::without_credentials;
+pub use parser::{MAX_DEPTH, parse, parse_expression};
+pub use source::{Source, Span};
+pub use tree::*;

@@ -1,9 +1,41 @@
 //! Syntax trees and `benchrun.toml` to plans, with every independent problem reported at once.
 
+mod body;
+mod case;
+mod condition;
+mod config;
+mod dataset;
+mod discover;
+mod evaluate;
+mod function;
+mod guard;
+mod keys;
+mod library;
+mod matrix;
+mod metric;
+mod outline;
+mod problems;
+mod resolve;
+mod rule;
+mod scope;
+mod shape;
+mod stage;
+mod suite;
+mod target;
+mod term;
+mod value;
+mod vocabulary;
+
 use std::path::PathBuf;
+use std::{panic, thread};
+
+pub use discover::discover;
 
 use super::{BackendTraits, Scenario};
 use crate::syntax::Diagnostic;
+
+/// Room for the deepest nesting that the limits allow, whichever thread calls and however it was built.
+const STACK_BYTES: usize = 64 << 20;
 
 /// What the command line says about compiling.
 #[derive(Clone, Debug, Default)]
@@ -45,5 +77,11 @@ pub struct Suite {
 }
 
 pub fn compile(inputs: &[Input], options: &Options) -> Result<Suite, Vec<Diagnostic>> {
-    todo!()
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(STACK_BYTES);
+        match builder.spawn_scoped(scope, || suite::compile_suite(inputs, options)) {
+            Ok(compiler) => compiler.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            Err(error) => Err(vec![Diagnostic::error(format!("cannot start the compiler's thread: {error}"))]),
+        }
+    })
 }

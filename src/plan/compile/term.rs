@@ -1,0 +1,260 @@
+//! Arithmetic with units. What is known is worked out at once; the rest becomes a formula.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::plan::{Formula, Unit};
+use crate::syntax::Operator;
+
+/// A formula is evaluated for every request, so it has to stay short.
+const MAX_FORMULA_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dimension {
+    /// A bare number or a ratio, which may stand for a share, a count or a rate.
+    Plain,
+    Share,
+    Count,
+    /// In milliseconds.
+    Time,
+    PerSecond,
+    Truth,
+}
+
+use Dimension::{Count, PerSecond, Plain, Share, Time, Truth};
+
+impl Dimension {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Plain => "a bare number",
+            Share => "a share",
+            Count => "a count",
+            Time => "a duration",
+            PerSecond => "a rate",
+            Truth => "a condition",
+        }
+    }
+
+    pub fn unit(self) -> Unit {
+        match self {
+            Share => Unit::Share,
+            Time => Unit::Ms,
+            PerSecond => Unit::PerSecond,
+            Plain | Count | Truth => Unit::Number,
+        }
+    }
+
+    /// The dimension in which both can be added or compared.
+    pub fn shared(self, other: Self) -> Option<Self> {
+        match (self, other) {
+            _ if self == other => Some(self),
+            (Plain, found @ (Share | Count | PerSecond)) | (found @ (Share | Count | PerSecond), Plain) => Some(found),
+            _ => None,
+        }
+    }
+}
+
+impl From<Unit> for Dimension {
+    fn from(unit: Unit) -> Self {
+        match unit {
+            Unit::Ms => Time,
+            Unit::Share => Share,
+            Unit::PerSecond => PerSecond,
+            Unit::Number => Count,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    amount: Amount,
+    pub dimension: Dimension,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Amount {
+    Known(f64),
+    /// The source of a formula.
+    Open(String),
+}
+
+impl Term {
+    pub fn new(value: f64, dimension: Dimension) -> Self {
+        Self { amount: Amount::Known(value), dimension }
+    }
+
+    pub fn plain(value: f64) -> Self {
+        Self::new(value, Plain)
+    }
+
+    pub fn truth(holds: bool) -> Self {
+        Self::new(f64::from(u8::from(holds)), Truth)
+    }
+
+    pub fn variable(index: usize, dimension: Dimension) -> Self {
+        Self { amount: Amount::Open(format!("x{index}")), dimension }
+    }
+
+    pub fn constant(&self) -> Option<f64> {
+        match self.amount {
+            Amount::Known(value) => Some(value),
+            Amount::Open(_) => None,
+        }
+    }
+
+    pub fn length(&self) -> usize {
+        match &self.amount {
+            Amount::Known(_) => 0,
+            Amount::Open(source) => source.len(),
+        }
+    }
+
+    pub fn source(&self) -> String {
+        match &self.amount {
+            Amount::Known(value) => Formula::literal(*value),
+            Amount::Open(source) => source.clone(),
+        }
+    }
+
+    pub fn formula(&self) -> Result<Formula, String> {
+        Formula::try_from(self.source())
+    }
+
+    pub fn negated(self) -> Self {
+        let amount = match self.amount {
+            Amount::Known(value) => Amount::Known(0.0 - value),
+            Amount::Open(source) => Amount::Open(format!("(0-{source})")),
+        };
+        Self { amount, ..self }
+    }
+
+    /// Inside a load curve, a duration counts as its seconds.
+    pub fn without_unit(self) -> Self {
+        match (self.constant(), self.dimension) {
+            (Some(milliseconds), Time) => Self::plain(milliseconds / 1000.0),
+            (_, Truth) => self,
+            _ => Self { dimension: Plain, ..self },
+        }
+    }
+
+    pub fn call(function: &str, arguments: &[Self], dimension: Dimension) -> Result<Self, String> {
+        match arguments.iter().map(Self::constant).collect::<Option<Vec<_>>>() {
+            Some(values) => Ok(Self::worked_out(Formula::apply(function, &values), &values, dimension)),
+            None => Self::open(format!("{function}({})", arguments.iter().map(Self::source).join(",")), dimension),
+        }
+    }
+
+    pub fn combine(&self, operator: Operator, right: &Self) -> Result<Self, String> {
+        let both = [self.clone(), right.clone()];
+        let compare = |function| self.comparable(right).and_then(|_| Self::call(function, &both, Truth));
+        let refusal = |verb, link| format!("cannot {verb} {} {link} {}", self.dimension.noun(), right.dimension.noun());
+        let summed = self.dimension.shared(right.dimension).filter(|&dimension| dimension != Truth);
+        match operator {
+            Operator::And | Operator::Or if (self.dimension, right.dimension) != (Truth, Truth) => {
+                Err("`and` and `or` join conditions, such as `t < 60`".into())
+            }
+            Operator::And => Self::call("and", &both, Truth),
+            Operator::Or => Self::call("or", &both, Truth),
+            Operator::Less => compare("lt"),
+            Operator::AtMost => compare("le"),
+            Operator::Greater => compare("gt"),
+            Operator::AtLeast => compare("ge"),
+            Operator::Equal => compare("eq"),
+            Operator::Unequal => Self::call("not", &[compare("eq")?], Truth),
+            Operator::Add => self.arithmetic('+', right, summed.ok_or_else(|| refusal("add", "and"))?),
+            Operator::Subtract => self.arithmetic('-', right, summed.ok_or_else(|| refusal("reduce", "by"))?),
+            Operator::Multiply => self.times(right).unwrap_or_else(|| Err(refusal("multiply", "by"))),
+            Operator::Divide => self.over(right).unwrap_or_else(|| Err(refusal("divide", "by"))),
+            Operator::Power => match (self.dimension, right.dimension) {
+                (Plain | Share | Count, Plain | Share | Count) => self.arithmetic('^', right, Plain),
+                _ => Err(refusal("raise", "to")),
+            },
+            Operator::Range => Err("the ends of a range must be plain numbers".into()),
+        }
+    }
+
+    /// The dimension in which the two are compared.
+    pub fn comparable(&self, other: &Self) -> Result<Dimension, String> {
+        let refusal = || format!("cannot compare {} with {}", self.dimension.noun(), other.dimension.noun());
+        self.dimension.shared(other.dimension).ok_or_else(refusal)
+    }
+
+    fn times(&self, right: &Self) -> Option<Result<Self, String>> {
+        let is_measured_share = |term: &Self| term.dimension == Share && term.constant().is_none();
+        let dimension = match (self.dimension, right.dimension) {
+            (Truth, _) | (_, Truth) | (Time, Time) | (PerSecond, PerSecond) => return None,
+            (Time, PerSecond) | (PerSecond, Time) => return Some(self.rescaled('*', right, '/', Count)),
+            // `2 * error_rate` is a share, but `90% * peak` is not.
+            (Share, Plain) | (Plain, Share) if !is_measured_share(self) && !is_measured_share(right) => Plain,
+            (Plain, other) | (other, Plain) | (Share, other) | (other, Share) | (Count, other) | (other, Count) => other,
+        };
+        Some(self.arithmetic('*', right, dimension))
+    }
+
+    fn over(&self, right: &Self) -> Option<Result<Self, String>> {
+        let dimension = match (self.dimension, right.dimension) {
+            (Truth, _) | (_, Truth) => return None,
+            (left, right) if left == right => Plain,
+            (Count, Plain) if right.constant().is_none() => Plain,
+            (left, Plain | Share | Count) => left,
+            (Plain | Count, Time) => return Some(self.rescaled('/', right, '*', PerSecond)),
+            (Plain | Count, PerSecond) => return Some(self.rescaled('/', right, '*', Time)),
+            _ => return None,
+        };
+        Some(self.arithmetic('/', right, dimension))
+    }
+
+    /// Durations are in milliseconds but rates are per second.
+    fn rescaled(&self, sign: char, right: &Self, scale: char, dimension: Dimension) -> Result<Self, String> {
+        self.arithmetic(sign, right, dimension)?.arithmetic(scale, &Self::plain(1000.0), dimension)
+    }
+
+    fn arithmetic(&self, sign: char, right: &Self, dimension: Dimension) -> Result<Self, String> {
+        let (Some(a), Some(b)) = (self.constant(), right.constant()) else {
+            return Self::open(format!("({}{sign}{})", self.source(), right.source()), dimension);
+        };
+        let value = match sign {
+            '+' => a + b,
+            '-' => a - b,
+            '*' => a * b,
+            '/' => a / b,
+            _ => a.powf(b),
+        };
+        Ok(Self::worked_out(value, &[a, b], dimension))
+    }
+
+    /// Only a written `inf` is infinite, so that `rate = 1/0` cannot pass for `rate = inf`.
+    fn worked_out(value: f64, inputs: &[f64], dimension: Dimension) -> Self {
+        let overflowed = value.is_infinite() && inputs.iter().all(|input| input.is_finite());
+        Self::new(if overflowed { f64::NAN } else { value }, dimension)
+    }
+
+    fn open(source: String, dimension: Dimension) -> Result<Self, String> {
+        if source.len() > MAX_FORMULA_BYTES {
+            return Err("this expression is too long once its params are filled in".into());
+        }
+        Ok(Self { amount: Amount::Open(source), dimension })
+    }
+}
+
+impl fmt::Display for Term {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Some(value) = self.constant() else { return formatter.write_str(self.dimension.noun()) };
+        let (value, suffix) = match self.dimension {
+            Truth => return write!(formatter, "{}", value != 0.0),
+            Share => (value * 100.0, "%"),
+            Time if value != 0.0 && value % 3_600_000.0 == 0.0 => (value / 3_600_000.0, "h"),
+            Time if value != 0.0 && value % 60_000.0 == 0.0 => (value / 60_000.0, "m"),
+            Time if value == 0.0 || value.abs() >= 1000.0 => (value / 1000.0, "s"),
+            Time => (value, "ms"),
+            Plain | Count | PerSecond => (value, ""),
+        };
+        // Fifteen digits hide the noise of binary fractions.
+        let rounded: f64 = format!("{value:.14e}").parse().unwrap_or(value);
+        if rounded != 0.0 && !(1e-9..1e15).contains(&rounded.abs()) {
+            return write!(formatter, "{rounded:e}{suffix}");
+        }
+        write!(formatter, "{rounded}{suffix}")
+    }
+}

@@ -1,0 +1,165 @@
+//! Gives the grammar's flat lists of terms and operators their precedence.
+
+use std::iter::Peekable;
+use std::rc::Rc;
+use std::vec::IntoIter;
+
+use pest::iterators::Pair;
+
+use super::parser::{Parsed, Rule, child, children, entry, span, word};
+use super::{Expr, Form, MAX_DEPTH, Operator, Segment, Source, Span};
+
+/// From the loosest to the tightest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Or,
+    And,
+    Not,
+    Comparison,
+    Range,
+    Sum,
+    Product,
+    Sign,
+    Power,
+}
+
+enum Item {
+    Term(Expr),
+    Prefix(Span),
+    Infix(Operator, Level, Span),
+}
+
+pub(super) fn expression(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
+    let mut items = Vec::new();
+    for part in pair.into_inner() {
+        let span = span(source, &part);
+        match part.as_rule() {
+            Rule::prefix => items.push(Item::Prefix(span)),
+            Rule::infix => items.push(infix(part.as_str(), span)),
+            Rule::coefficient => items.extend([Item::Term(term(source, part)?), infix("*", span)]),
+            _ => items.push(Item::Term(term(source, part)?)),
+        }
+    }
+    Climber { items: items.into_iter().peekable(), depth: 0 }.binding_at(Level::Or)
+}
+
+fn infix(text: &str, span: Span) -> Item {
+    let (operator, level) = match text {
+        "or" => (Operator::Or, Level::Or),
+        "and" => (Operator::And, Level::And),
+        "<" => (Operator::Less, Level::Comparison),
+        "<=" => (Operator::AtMost, Level::Comparison),
+        ">" => (Operator::Greater, Level::Comparison),
+        ">=" => (Operator::AtLeast, Level::Comparison),
+        "==" => (Operator::Equal, Level::Comparison),
+        "!=" => (Operator::Unequal, Level::Comparison),
+        ".." => (Operator::Range, Level::Range),
+        "+" => (Operator::Add, Level::Sum),
+        "-" => (Operator::Subtract, Level::Sum),
+        "*" => (Operator::Multiply, Level::Product),
+        "/" => (Operator::Divide, Level::Product),
+        _ => (Operator::Power, Level::Power),
+    };
+    Item::Infix(operator, level, span)
+}
+
+fn term(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
+    let span = span(source, &pair);
+    let form = match pair.as_rule() {
+        Rule::path => return path(source, pair),
+        Rule::string => Form::Text(word(source, &pair)?.text),
+        Rule::group => expression(source, child(&mut children(pair)))?.form,
+        Rule::list => Form::List(expressions(source, pair)?),
+        Rule::map => Form::Map(children(pair).map(|field| entry(source, field)).collect::<Parsed<_>>()?),
+        _ => Form::Number(pair.as_str().to_owned()),
+    };
+    Ok(Expr { form, span })
+}
+
+fn expressions(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Vec<Expr>> {
+    children(pair).map(|item| expression(source, item)).collect()
+}
+
+fn path(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
+    // The pair's own span takes in the white space after it.
+    let mut whole = span(source, &pair);
+    let mut segments: Vec<Segment> = Vec::new();
+    for part in children(pair) {
+        whole.end = part.as_span().end();
+        match (part.as_rule(), segments.last_mut()) {
+            (Rule::arguments, Some(segment)) => segment.arguments = Some(expressions(source, part)?),
+            _ => segments.push(Segment { name: word(source, &part)?, arguments: None }),
+        }
+    }
+    Ok(Expr { form: Form::Path(segments), span: whole })
+}
+
+struct Climber {
+    items: Peekable<IntoIter<Item>>,
+    depth: usize,
+}
+
+impl Climber {
+    /// Reads an expression whose operators bind at `lowest` or tighter.
+    fn binding_at(&mut self, lowest: Level) -> Parsed<Expr> {
+        let mut left = self.operand()?;
+        while let Some(&Item::Infix(_, level, _)) = self.items.peek()
+            && level >= lowest
+        {
+            left = self.chain(left, level)?;
+        }
+        Ok(left)
+    }
+
+    fn chain(&mut self, first: Expr, level: Level) -> Parsed<Expr> {
+        let mut rest = Vec::new();
+        let mut whole = first.span.clone();
+        while let Some(Item::Infix(operator, _, span)) =
+            self.items.next_if(|item| matches!(item, Item::Infix(_, found, _) if *found == level))
+        {
+            let (tighter, refusal) = match level {
+                Level::Or => (Level::And, None),
+                Level::And | Level::Not => (Level::Not, None),
+                Level::Comparison => (Level::Range, Some(("comparisons do not chain", "write `a < b and b < c`"))),
+                Level::Range => (Level::Sum, Some(("a range has two ends", "write `1..200`"))),
+                Level::Sum => (Level::Product, None),
+                // `^` binds to the right, so its operand takes every later `^`.
+                Level::Product | Level::Sign | Level::Power => (Level::Sign, None),
+            };
+            if let Some((message, help)) = refusal.filter(|_| !rest.is_empty()) {
+                return Err(span.error(message).help(help).into());
+            }
+            let right = self.nested(tighter, &span)?;
+            whole.end = right.span.end;
+            rest.push((operator, right));
+        }
+        Ok(Expr { form: Form::Chain(Box::new(first), rest), span: whole })
+    }
+
+    fn operand(&mut self) -> Parsed<Expr> {
+        let sign = match self.items.next() {
+            Some(Item::Term(term)) => return Ok(term),
+            Some(Item::Prefix(span)) => span,
+            _ => unreachable!("the grammar puts a term after each operator"),
+        };
+        let written = &sign.source.text[sign.start..sign.end];
+        let inner = self.nested(if written == "not" { Level::Not } else { Level::Sign }, &sign)?;
+        let span = sign.to(&inner.span);
+        let form = match written {
+            "not" => Form::Not(Box::new(inner)),
+            "-" => Form::Negative(Box::new(inner)),
+            _ => inner.form,
+        };
+        Ok(Expr { form, span })
+    }
+
+    fn nested(&mut self, lowest: Level, operator: &Span) -> Parsed<Expr> {
+        if self.depth == MAX_DEPTH {
+            return Err(operator.error(format!("operators nest deeper than the limit of {MAX_DEPTH} levels")).into());
+        }
+        self.depth += 1;
+        let inner = self.binding_at(lowest);
+        self.depth -= 1;
+        inner
+    }
+}

@@ -1,0 +1,191 @@
+//! Finds the secrets in a `.bench` or TOML text. It goes by tokens, so it works on a file that does not parse, and
+//! it would rather hide too much: a misspelt `apikey` is as secret as `api_key`.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::token::{Kind, Token, tokens};
+
+pub const MASK: &str = "***";
+
+/// The byte ranges to hide, sorted and apart.
+pub fn secret_ranges(text: &str) -> Vec<Range<usize>> {
+    let tokens: Vec<_> = tokens(text).collect();
+    let mut search = Search::default();
+    search.scan(&tokens);
+    // With `api_key = mine`, the value of `param mine` is a secret too.
+    if !search.secret_names.is_empty() {
+        search.scan(&tokens);
+    }
+    let mut ranges = search.ranges;
+    ranges.extend(url_secrets(text, |c| c.is_whitespace() || c == '"'));
+    for token in &tokens {
+        let shifted = |range: Range<usize>| token.start + range.start..token.start + range.end;
+        match token.kind {
+            Kind::String if token.text.contains("://") && !token.text.contains('\n') => {
+                ranges.extend(url_secrets(&token.text[..token.text.len() - 1], |_| false).into_iter().map(shifted));
+            }
+            Kind::Comment => ranges.extend(commented_secret(token.text).map(shifted)),
+            _ => {}
+        }
+    }
+    merged(ranges)
+}
+
+/// `text` with the credentials and query values of any URL in it hidden.
+pub fn without_credentials(text: &str) -> String {
+    masked(text, 0..text.len(), &merged(url_secrets(text, |_| false)))
+}
+
+/// The part `range` of `text`, with `secrets` hidden. Lines keep their numbers.
+pub fn masked(text: &str, range: Range<usize>, secrets: &[Range<usize>]) -> String {
+    let mut shown = String::new();
+    let mut position = range.start;
+    let first = secrets.partition_point(|secret| secret.end <= range.start);
+    for secret in secrets[first..].iter().take_while(|secret| secret.start < range.end && !range.is_empty()) {
+        let hidden = secret.start.max(position)..secret.end.min(range.end);
+        shown.push_str(&text[position..hidden.start]);
+        shown.push_str(MASK);
+        shown.extend(text[hidden.clone()].matches('\n'));
+        position = hidden.end;
+    }
+    shown + &text[position..range.end]
+}
+
+fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.trim_matches(['"', '\'']).to_ascii_lowercase();
+    let endings = ["key", "keys", "secret", "password", "authorization", "auth", "bearer", "cookie", "launch"];
+    endings.iter().any(|ending| name.ends_with(ending))
+        || (name.ends_with("token") && !name.contains("put_") && !name.contains("per_"))
+        || (name.len() < 12 && strsim::osa_distance(&name, "api_key") <= 2)
+}
+
+fn names_headers(name: &str) -> bool {
+    let name = name.trim_matches(['"', '\'']).to_ascii_lowercase();
+    name.ends_with("headers") || (name.len() < 12 && strsim::osa_distance(&name, "headers") <= 2)
+}
+
+/// What follows a secret's name in a line that was commented out.
+fn commented_secret(comment: &str) -> Option<Range<usize>> {
+    let mut parts = comment.split_inclusive(['=', ':']);
+    let mut end = 0;
+    parts.find(|part| {
+        end += part.len();
+        let name = part.trim_end_matches(['=', ':']).split([' ', '#', '{']).rfind(|word| !word.is_empty());
+        name.is_some_and(|name| names_a_secret(name) || names_headers(name))
+    })?;
+    Some(end..comment.len())
+}
+
+/// The user, password and query values of whatever looks like a URL between characters that `ends` one.
+fn url_secrets(text: &str, ends: fn(char) -> bool) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    let mut start = 0;
+    for piece in text.split_inclusive(ends) {
+        let word = piece.trim_end_matches(ends);
+        let after_scheme = word.find("://").map(|index| index + 3);
+        let user = after_scheme.unwrap_or(0);
+        if let Some(at) = word.rfind('@').filter(|&at| at > user && word[..at].contains(':')) {
+            found.push(start + user..start + at);
+        }
+        if let Some(query) = word.find('?').filter(|&query| word[..query].contains(['/', ':', '}'])) {
+            let mut position = start + query + 1;
+            for pair in word[query + 1..].split('&') {
+                found.extend(pair.find('=').map(|equals| position + equals + 1..position + pair.len()));
+                position += pair.len() + 1;
+            }
+        }
+        start += piece.len();
+    }
+    found
+}
+
+#[derive(Default)]
+struct Search<'a> {
+    ranges: Vec<Range<usize>>,
+    secret_names: HashSet<&'a str>,
+}
+
+impl<'a> Search<'a> {
+    fn scan(&mut self, tokens: &[Token<'a>]) {
+        let mut index = 0;
+        while let Some(token) = tokens.get(index) {
+            index += 1;
+            if !matches!(token.kind, Kind::Word | Kind::String) {
+                continue;
+            }
+            let rest = &tokens[index..];
+            let next = rest.first().map_or("", |next| next.text);
+            let is_set = matches!(next, "=" | ":" | "==");
+            let lacks_equals = token.kind == Kind::Word && next.starts_with(['"', '\'']);
+            if names_headers(token.text) && next == "]" {
+                let table = rest.windows(2).position(|pair| pair[0].kind == Kind::Newline && pair[1].text == "[");
+                let length = table.unwrap_or(rest.len());
+                self.hide(&rest[..length], true);
+                index += length;
+            } else if names_headers(token.text) && (is_set || lacks_equals || matches!(next, "." | "{")) {
+                index += self.hide(value(rest), true);
+            } else if (names_a_secret(token.text) && (is_set || lacks_equals))
+                || (next == "=" && self.secret_names.contains(token.text))
+            {
+                index += self.hide(value(rest), false);
+            }
+        }
+    }
+
+    /// Hides the strings and bare words of a value, and gives the number of its tokens.
+    fn hide(&mut self, value: &[Token<'a>], has_names: bool) -> usize {
+        let mut in_value = !has_names;
+        for (index, token) in value.iter().enumerate() {
+            let near = |offset| value.get(index.wrapping_add_signed(offset)).map_or("", |token| token.text);
+            let is_name = !in_value && matches!(near(1), "=" | ":" | "-");
+            let is_variable = near(-1) == "(" && near(-2) == "env";
+            match token.kind {
+                Kind::String | Kind::UnclosedString if !is_name && !is_variable => {
+                    let fence = if token.text.len() >= 6 && token.text.starts_with("\"\"\"") { 3 } else { 1 };
+                    let closing = if token.kind == Kind::String { fence } else { 0 };
+                    self.ranges.push(token.start + fence..token.end() - closing);
+                }
+                Kind::Word if !is_name && near(1) != "(" => {
+                    self.secret_names.insert(token.text);
+                    self.ranges.push(token.start..token.end());
+                }
+                Kind::Mark if matches!(token.text, "=" | ":") => in_value = true,
+                Kind::Mark | Kind::Newline if has_names && matches!(token.text, "{" | "," | "\n") => in_value = false,
+                _ => {}
+            }
+        }
+        value.len()
+    }
+}
+
+/// The tokens up to the end of the statement or field that they begin.
+fn value<'t, 'a>(tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
+    let mut depth = 0_usize;
+    let mut continues = true;
+    let end = tokens.iter().position(|token| {
+        let ends = token.closes() || matches!(token.text, ";" | ",") || (token.kind == Kind::Newline && !continues);
+        if ends && depth == 0 {
+            return true;
+        }
+        depth = depth + usize::from(token.opens()) - usize::from(token.closes());
+        if !matches!(token.kind, Kind::Newline | Kind::Comment) {
+            continues = matches!(token.text, "=" | ":" | "+");
+        }
+        false
+    });
+    &tokens[..end.unwrap_or(tokens.len())]
+}

@@ -1,0 +1,125 @@
+//! Says in plain words why a text does not parse.
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+use pest::error::{Error, ErrorVariant, InputLocation};
+
+use super::parser::{Parsed, Rule};
+use super::token::{Kind, Token, tokens};
+use super::{Diagnostic, MAX_DEPTH, Source};
+
+/// Runs before the grammar, which recurses once for each bracket.
+pub fn check_nesting(source: &Rc<Source>) -> Parsed<()> {
+    let mut depth = 0_usize;
+    for token in tokens(&source.text) {
+        depth = (depth + usize::from(token.opens())).saturating_sub(usize::from(token.closes()));
+        let message = match token.kind {
+            Kind::UnclosedString => "this string is never closed".to_owned(),
+            Kind::String if token.text.starts_with("'''") => "a string of several lines goes in `\"\"\"`".to_owned(),
+            _ if depth > MAX_DEPTH => format!("brackets nest deeper than the limit of {MAX_DEPTH} levels"),
+            _ => continue,
+        };
+        return Err(source.span(token.start..token.start + 1).error(message).into());
+    }
+    Ok(())
+}
+
+pub fn explain(source: &Rc<Source>, error: &Error<Rule>) -> Diagnostic {
+    let (InputLocation::Pos(position) | InputLocation::Span((position, _))) = error.location;
+    let all: Vec<_> = tokens(&source.text).filter(|token| token.kind != Kind::Comment).collect();
+    let (before, after) = all.split_at(all.partition_point(|token| token.end() <= position));
+    let opener = innermost_opener(before);
+    let (span, found) = match (after.first(), opener) {
+        (None, Some(opener)) => {
+            return source.span(opener.start..opener.end()).error(format!("this `{}` is never closed", opener.text));
+        }
+        (None, None) => {
+            let end = before.last().map_or(0, Token::end);
+            (source.span(end..end), "the end of the text".to_owned())
+        }
+        (Some(token), _) if token.kind == Kind::Newline => {
+            (source.span(token.start..token.start), "the end of the line".to_owned())
+        }
+        (Some(token), _) => {
+            let span = source.span(token.start.max(position)..token.end());
+            let found = if token.kind == Kind::String { "a string".into() } else { format!("`{}`", span.one_line()) };
+            (span, found)
+        }
+    };
+    let ErrorVariant::ParsingError { positives, .. } = &error.variant else {
+        return span.error("this nests too deeply");
+    };
+    let mut diagnostic = span.error(format!("expected {}, found {found}", expectation(positives)));
+    diagnostic.help.extend(after.first().and_then(|found| hint(before, found)).map(String::from));
+    if let Some(opener) = opener.filter(|opener| opener.text != "{" && source.text[opener.start..position].contains('\n'))
+    {
+        let place = source.span(opener.start..opener.end()).place();
+        diagnostic.help.push(format!("the `{}` at {place} is still open", opener.text));
+    }
+    diagnostic
+}
+
+fn innermost_opener<'a>(tokens: &[Token<'a>]) -> Option<Token<'a>> {
+    let mut open = Vec::new();
+    for token in tokens {
+        if token.opens() {
+            open.push(*token);
+        } else if token.closes() {
+            open.pop();
+        }
+    }
+    open.pop()
+}
+
+fn expectation(rules: &[Rule]) -> String {
+    let has = |rule| rules.contains(&rule);
+    if has(Rule::import_keyword) || has(Rule::import) {
+        return "a statement".into();
+    }
+    if [Rule::number, Rule::expression, Rule::bracketed, Rule::prefix].into_iter().any(has) {
+        return "a value".into();
+    }
+    let words = [
+        (has(Rule::if_keyword), "`if`"),
+        (has(Rule::member) || has(Rule::word) || has(Rule::field), "a name"),
+        (has(Rule::string) && !has(Rule::word), "a string"),
+        (has(Rule::infix), "an operator"),
+        (has(Rule::colon), "`:`"),
+        ((has(Rule::equals) || has(Rule::kind)) && !has(Rule::colon), "`=`"),
+        (has(Rule::open_brace), "`{`"),
+        (has(Rule::comma), "`,`"),
+        (has(Rule::close_paren), "`)`"),
+        (has(Rule::close_bracket), "`]`"),
+        (has(Rule::close_brace) && !has(Rule::separator), "`}`"),
+        (has(Rule::separator), "the end of the statement"),
+    ];
+    let words: Vec<_> = words.into_iter().filter_map(|(wanted, word)| wanted.then_some(word)).collect();
+    match words.split_last() {
+        None => "something else".into(),
+        Some((only, [])) => (*only).into(),
+        Some((last, others)) => format!("{} or {last}", others.iter().join(", ")),
+    }
+}
+
+/// Advice for the habits that people bring from other languages.
+fn hint(before: &[Token], found: &Token) -> Option<&'static str> {
+    let previous = before.last().map_or("\n", |token| token.text);
+    let after_number = previous.starts_with(|c: char| c.is_ascii_digit());
+    Some(match (previous, found.text) {
+        (_, "%") | ("%", _) if found.kind != Kind::Newline => "`%` only follows a number; a remainder is `mod(a, b)`",
+        (_, "&" | "|" | "!") => "the logical operators are `and`, `or` and `not`",
+        ("*", "*") => "a power is `a^b`",
+        ("\n" | "/", "/") => "a comment starts with `#`",
+        ("\n", "{") => "put the `{` at the end of the line before",
+        ("\n", "and" | "or" | "+" | "-" | "*") => "to continue a line, end it with the operator",
+        (_, "“" | "”" | "‘" | "’") => "strings go in straight quotes: \"...\"",
+        (_, ".") if after_number => "a decimal point needs a digit after it",
+        (_, "us" | "ms" | "s" | "m" | "h") if after_number => "a unit follows its number with no space: `500ms`",
+        (_, ",") => "statements end at a newline or `;`, and large numbers are written `10_000`",
+        (_, "=") => "a key is set with `=`, and values are compared with `==`, `<=` or `>=`",
+        (_, ":") => "a key is set with `=`, and a URL goes in quotes",
+        (_, "-") => "a name with `-` in it goes in quotes",
+        _ => return None,
+    })
+}

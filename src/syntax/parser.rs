@@ -1,0 +1,124 @@
+//! Runs the pest grammar and turns its pairs into statements.
+
+use std::rc::Rc;
+
+use pest::Parser;
+use pest::iterators::{Pair, Pairs};
+
+use super::expression::expression;
+use super::mistake::{check_nesting, explain};
+use super::{Block, Diagnostic, Entry, Expr, RuleLine, Source, Span, Statement, Verb, Word};
+
+/// The limit on nested brackets, operators, params and imports.
+pub const MAX_DEPTH: usize = 64;
+
+#[derive(pest_derive::Parser)]
+#[grammar = "grammar/bench.pest"]
+struct Grammar;
+
+pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
+
+pub fn parse(source: &Rc<Source>) -> Result<Vec<Statement>, Vec<Diagnostic>> {
+    let pairs = run(Rule::file, source).map_err(|error| vec![*error])?;
+    let mut errors = Vec::new();
+    let statements = statements(source, pairs, &mut errors);
+    if errors.is_empty() { Ok(statements) } else { Err(errors) }
+}
+
+/// Parses a text that is one expression, such as the value of a `--set`.
+pub fn parse_expression(source: &Rc<Source>) -> Parsed<Expr> {
+    expression(source, child(&mut run(Rule::lone_expression, source)?))
+}
+
+fn run(rule: Rule, source: &Rc<Source>) -> Parsed<Pairs<'_, Rule>> {
+    check_nesting(source)?;
+    Grammar::parse(rule, &source.text).map_err(|error| Box::new(explain(source, &error)))
+}
+
+/// The children that carry meaning: not punctuation, and not keywords.
+pub(super) fn children(pair: Pair<'_, Rule>) -> impl Iterator<Item = Pair<'_, Rule>> {
+    use Rule::*;
+    pair.into_inner().filter(|child| {
+        matches!(child.as_rule(), word | string | member | arguments | field | expression | bracketed | every)
+    })
+}
+
+pub(super) fn child<'a>(pairs: &mut impl Iterator<Item = Pair<'a, Rule>>) -> Pair<'a, Rule> {
+    pairs.next().expect("the grammar requires this child")
+}
+
+pub(super) fn span(source: &Rc<Source>, pair: &Pair<Rule>) -> Span {
+    source.span(pair.as_span().start()..pair.as_span().end())
+}
+
+fn statements(source: &Rc<Source>, pairs: Pairs<Rule>, errors: &mut Vec<Diagnostic>) -> Vec<Statement> {
+    let mut found = Vec::new();
+    for pair in pairs {
+        let statement = match pair.as_rule() {
+            Rule::import => word(source, &child(&mut children(pair))).map(Statement::Import),
+            Rule::param => entry(source, pair).map(Statement::Param),
+            Rule::assignment => entry(source, pair).map(Statement::Entry),
+            Rule::assert => rule(source, Verb::Assert, pair),
+            Rule::require => rule(source, Verb::Require, pair),
+            Rule::abort => rule(source, Verb::Abort, pair),
+            Rule::block => block(source, pair, errors),
+            Rule::mention => mention(source, pair),
+            _ => continue,
+        };
+        match statement {
+            Ok(statement) => found.push(statement),
+            Err(error) => errors.push(*error),
+        }
+    }
+    found
+}
+
+pub(super) fn entry(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Entry> {
+    let mut parts = children(pair);
+    Ok(Entry { key: word(source, &child(&mut parts))?, value: expression(source, child(&mut parts))? })
+}
+
+fn mention(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Statement> {
+    let mut parts = children(pair);
+    Ok(Statement::Mention { keyword: word(source, &child(&mut parts))?, name: word(source, &child(&mut parts))? })
+}
+
+fn rule(source: &Rc<Source>, verb: Verb, pair: Pair<Rule>) -> Parsed<Statement> {
+    let start = span(source, &pair);
+    let mut parts = children(pair).peekable();
+    let every = parts.next_if(|part| part.as_rule() == Rule::every);
+    let every = every.map(|every| expression(source, child(&mut children(every)))).transpose()?;
+    let condition = expression(source, child(&mut parts))?;
+    Ok(Statement::Rule(RuleLine { verb, every, span: start.to(&condition.span), condition }))
+}
+
+fn block(source: &Rc<Source>, pair: Pair<Rule>, errors: &mut Vec<Diagnostic>) -> Parsed<Statement> {
+    let mut parts = pair.into_inner();
+    let keyword = word(source, &child(&mut parts))?;
+    let (mut name, mut kind) = (None, None);
+    for part in parts.by_ref().take_while(|part| part.as_rule() != Rule::open_brace) {
+        match part.as_rule() {
+            Rule::kind => kind = Some(word(source, &child(&mut children(part)))?),
+            _ => name = Some(word(source, &part)?),
+        }
+    }
+    let header = keyword.span.to(&kind.as_ref().or(name.as_ref()).unwrap_or(&keyword).span);
+    Ok(Statement::Block(Block { keyword, name, kind, header, body: statements(source, parts, errors) }))
+}
+
+/// A name, or the text of a string.
+pub(super) fn word(source: &Rc<Source>, pair: &Pair<Rule>) -> Parsed<Word> {
+    let span = span(source, pair);
+    let written = pair.as_str();
+    let inside = |fence: usize| &written[fence..written.len() - fence];
+    let text = match written.as_bytes() {
+        [b'"', b'"', b'"', ..] => inside(3).strip_prefix('\n').unwrap_or(inside(3)).to_owned(),
+        [b'\'', ..] => inside(1).to_owned(),
+        [b'"', ..] => serde_json::from_str(&written.replace('\t', "\\t")).map_err(|_| {
+            span.error("this string has an unknown escape or a control character")
+                .help(r#"the escapes are JSON's: \" \\ \n \t \uXXXX; a string in 'single quotes' has none"#)
+        })?,
+        _ => written.to_owned(),
+    };
+    Ok(Word { text, span })
+}
