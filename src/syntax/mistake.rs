@@ -52,7 +52,8 @@ pub fn explain(source: &Rc<Source>, error: &Error<Rule>) -> Diagnostic {
     };
     let mut diagnostic = span.error(format!("expected {}, found {found}", expectation(positives)));
     diagnostic.help.extend(after.first().and_then(|found| hint(before, found)).map(String::from));
-    if let Some(opener) = opener.filter(|opener| opener.text != "{" && source.text[opener.start..position].contains('\n'))
+    if let Some(opener) =
+        opener.filter(|opener| opener.text != "{" && source.text[opener.start..position].contains('\n'))
     {
         let place = source.span(opener.start..opener.end()).place();
         diagnostic.help.push(format!("the `{}` at {place} is still open", opener.text));

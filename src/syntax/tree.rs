@@ -16,7 +16,10 @@ pub enum Statement {
     Entry(Entry),
     Block(Block),
     /// `dataset chat`
-    Mention { keyword: Word, name: Word },
+    Mention {
+        keyword: Word,
+        name: Word,
+    },
     Rule(RuleLine),
 }
 

@@ -68,7 +68,11 @@ fn keep_one<'a>(scope: &Scope, slot: &mut Option<&'a Block>, block: &'a Block) {
     }
     match slot {
         Some(first) => {
-            scope.report(repeated(&format!("this scenario already has a `{keyword}` block"), &block.header, &first.header));
+            scope.report(repeated(
+                &format!("this scenario already has a `{keyword}` block"),
+                &block.header,
+                &first.header,
+            ));
         }
         None => *slot = Some(block),
     }

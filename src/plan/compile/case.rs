@@ -108,14 +108,17 @@ impl<'a> Case<'a> {
     fn check_stages(&self, drafts: &[Draft], datasets: &[Dataset]) {
         let (scope, header) = (self.scope, &self.block.header);
         if self.body.stages.is_empty() {
-            scope.report(header.error("this scenario has no stage").help("add one: `stage steady { rate = 5; duration = 30s }`"));
+            scope.report(
+                header.error("this scenario has no stage").help("add one: `stage steady { rate = 5; duration = 30s }`"),
+            );
         } else if !drafts.is_empty() && drafts.iter().all(|draft| draft.stage.warmup) {
             scope.report(header.error("every stage of this scenario is a warm-up, so nothing would be measured"));
         }
         for Draft { stage, load_span, .. } in drafts {
             let dataset = &datasets[stage.dataset];
             if matches!(stage.load, Load::Replay { .. }) && !matches!(dataset.source, Source::Trace { .. }) {
-                let message = format!("`replay` takes its timing from a `trace` dataset, and `{}` is not one", dataset.name);
+                let message =
+                    format!("`replay` takes its timing from a `trace` dataset, and `{}` is not one", dataset.name);
                 scope.report(load_span.error(message));
             }
         }

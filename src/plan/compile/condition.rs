@@ -38,7 +38,11 @@ impl Evaluator<'_> {
                     Operator::And | Operator::Or => {
                         let parts = [&**first].into_iter().chain(rest.iter().map(|(_, part)| part));
                         let parts = parts.map(|part| self.condition(part)).collect::<Checked<_>>()?;
-                        return Ok(if *operator == Operator::And { Condition::All(parts) } else { Condition::Any(parts) });
+                        return Ok(if *operator == Operator::And {
+                            Condition::All(parts)
+                        } else {
+                            Condition::Any(parts)
+                        });
                     }
                     Operator::Less => Some(Relation::Less),
                     Operator::AtMost => Some(Relation::AtMost),
@@ -49,7 +53,11 @@ impl Evaluator<'_> {
                 };
                 if let Some(relation) = relation {
                     let compared = Condition::Compare(Box::new(self.comparison(first, relation, second)?));
-                    return Ok(if *operator == Operator::Unequal { Condition::Not(Box::new(compared)) } else { compared });
+                    return Ok(if *operator == Operator::Unequal {
+                        Condition::Not(Box::new(compared))
+                    } else {
+                        compared
+                    });
                 }
             }
             _ => {}
@@ -72,13 +80,16 @@ impl Evaluator<'_> {
         let dimension = left_term.comparable(&right_term).map_err(|message| match limit {
             Some((value, term, span)) if term.dimension == Dimension::Plain => {
                 let value = Term::plain(value);
-                span.error(message).label(format!("{value} what?")).help(format!("give it a unit: `{value}ms`, `{value}s`"))
+                span.error(message)
+                    .label(format!("{value} what?"))
+                    .help(format!("give it a unit: `{value}ms`, `{value}s`"))
             }
             _ => span.error(message),
         })?;
         let comparison = Comparison { left: left_side, relation, right: right_side, unit: dimension.unit() };
         if let Some((value, term, limit_span)) = limit {
-            let is_share = [&left_term, &right_term].iter().any(|side| side.dimension == Dimension::Share && *side != term);
+            let is_share =
+                [&left_term, &right_term].iter().any(|side| side.dimension == Dimension::Share && *side != term);
             check_limit(value, term, is_share, limit_span).map_or(Ok(()), Err)?;
         }
         if always_holds(&comparison) {
@@ -102,7 +113,8 @@ fn check_limit(value: f64, limit: &Term, is_share: bool, span: &Span) -> Option<
     if !value.is_finite() {
         return Some(span.error("a limit must be a finite number"));
     }
-    let error = (is_share && value > 1.0).then(|| span.error(format!("a share is never above 100%, found `{limit}`")))?;
+    let error =
+        (is_share && value > 1.0).then(|| span.error(format!("a share is never above 100%, found `{limit}`")))?;
     Some(if limit.dimension == Dimension::Plain && value <= 100.0 {
         error.help(format!("did you mean `{limit}%`?"))
     } else {

@@ -95,7 +95,8 @@ impl Config {
         for entry in plural {
             scope.report(entry.key.span.error("unknown key `targets`").help("did you mean `[target.NAME]`?"));
         }
-        let keys = Keys::new(&scope, entries, "the top level of benchrun.toml", &["default_target", "skip_tags", "target"]);
+        let keys =
+            Keys::new(&scope, entries, "the top level of benchrun.toml", &["default_target", "skip_tags", "target"]);
         self.default_target = keys.entry("default_target").map(|entry| entry.value.clone());
         self.skip_tags = keys.get("skip_tags", &shape::NAMES).unwrap_or_default();
         for target in keys.entry("target").map(|targets| table(&scope, targets)).unwrap_or_default() {

@@ -217,7 +217,12 @@ fn source(kind: &str, keys: &Keys, path: PathBuf) -> Source {
         "sharegpt" => Source::Sharegpt { path, limits, output_tokens },
         "sonnet" => {
             let (input_tokens, prefix_tokens) = prompt_lengths(keys, Length::Fixed(550.0), 200);
-            Source::Sonnet { path, input_tokens, output_tokens: output_tokens.unwrap_or(Length::Fixed(150.0)), prefix_tokens }
+            Source::Sonnet {
+                path,
+                input_tokens,
+                output_tokens: output_tokens.unwrap_or(Length::Fixed(150.0)),
+                prefix_tokens,
+            }
         }
         "file" => {
             if keys.has("prompt_field") {
@@ -237,10 +242,14 @@ fn source(kind: &str, keys: &Keys, path: PathBuf) -> Source {
 }
 
 fn synthetic(keys: &Keys) -> Synthetic {
-    const BATCH: Shape<u32> =
-        Shape { wanted: "a whole number from 1 to 100,000", convert: |value| shape::whole(value, 1.0, 1e5)?.try_into().ok() };
-    const IMAGES: Shape<u32> =
-        Shape { wanted: "a whole number from 0 to 1,000", convert: |value| shape::whole(value, 0.0, 1e3)?.try_into().ok() };
+    const BATCH: Shape<u32> = Shape {
+        wanted: "a whole number from 1 to 100,000",
+        convert: |value| shape::whole(value, 1.0, 1e5)?.try_into().ok(),
+    };
+    const IMAGES: Shape<u32> = Shape {
+        wanted: "a whole number from 0 to 1,000",
+        convert: |value| shape::whole(value, 0.0, 1e3)?.try_into().ok(),
+    };
     let (input_tokens, prefix_tokens) = prompt_lengths(keys, DEFAULT_TOKENS, 0);
     if !keys.has("prefix_tokens") {
         keys.refuse(&["prefixes"], "has no effect without `prefix_tokens`");
@@ -259,10 +268,15 @@ fn synthetic(keys: &Keys) -> Synthetic {
 /// `input_tokens`, and the `prefix_tokens` that must fit inside them.
 fn prompt_lengths(keys: &Keys, default_input: Length, default_prefix: u32) -> (Length, u32) {
     let input = if keys.has("input_tokens") { keys.get("input_tokens", &shape::LENGTH) } else { Some(default_input) };
-    let prefix = if keys.has("prefix_tokens") { keys.get("prefix_tokens", &shape::COUNT) } else { Some(default_prefix) };
+    let prefix =
+        if keys.has("prefix_tokens") { keys.get("prefix_tokens", &shape::COUNT) } else { Some(default_prefix) };
     let (Some(input), Some(prefix)) = (input, prefix) else { return (default_input, default_prefix) };
-    let (Length::Fixed(room) | Length::Uniform { low: room, .. } | Length::Normal { mean: room, .. } | Length::Lognormal { median: room, .. }) = input;
-    if let Some(entry) = keys.entry("prefix_tokens").or(keys.entry("input_tokens")).filter(|_| f64::from(prefix) > room) {
+    let (Length::Fixed(room)
+    | Length::Uniform { low: room, .. }
+    | Length::Normal { mean: room, .. }
+    | Length::Lognormal { median: room, .. }) = input;
+    if let Some(entry) = keys.entry("prefix_tokens").or(keys.entry("input_tokens")).filter(|_| f64::from(prefix) > room)
+    {
         let error = entry.value.span.error(format!("a prefix of {prefix} tokens does not fit in a prompt of {room}"));
         keys.scope.report(error.help("`prefix_tokens` are counted inside `input_tokens`"));
     }

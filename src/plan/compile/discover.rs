@@ -20,7 +20,8 @@ pub fn discover(path: &Path) -> Result<Vec<PathBuf>, Box<Diagnostic>> {
             Ok(_) => {}
             // A link back to a parent, or a broken link to something else, hides no scenario.
             Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists() && !is_scenario(path)) => {}
+            Err(error)
+                if error.path().is_some_and(|path| path.is_symlink() && !path.exists() && !is_scenario(path)) => {}
             Err(error) => return Err(Diagnostic::error(format!("cannot search `{}`: {error}", path.display())).into()),
         }
     }

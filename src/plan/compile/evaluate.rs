@@ -79,24 +79,26 @@ impl<'a> Evaluator<'a> {
 
     fn form(&mut self, expr: &Expr) -> Checked<Value> {
         let span = &expr.span;
-        let literal = match &expr.form {
-            Form::Number(written) => Value::Term(
-                read_number(written)
-                    .map_err(|advice| span.error(format!("cannot read the number `{}`", span.one_line())).help(advice))?,
-            ),
-            Form::Text(text) => Value::Text(text.clone()),
-            Form::Setting(text) => Value::Loose(self.scope.expand(text, span)?),
-            Form::Argument(text) => Value::Loose(text.clone()),
-            Form::Path(segments) => return self.path(segments, span),
-            Form::List(items) => return items.iter().map(|item| self.value(item)).collect::<Checked<_>>().map(Value::List),
-            Form::Map(fields) => return self.map(fields),
-            Form::Negative(inner) => Value::Term(Term::negated(self.number(inner)?)),
-            Form::Not(inner) => {
-                let inner = self.truth(inner)?;
-                Value::Term(Term::call("not", &[inner], Dimension::Truth).map_err(|message| span.error(message))?)
-            }
-            Form::Chain(first, rest) => return self.chain(first, rest),
-        };
+        let literal =
+            match &expr.form {
+                Form::Number(written) => Value::Term(read_number(written).map_err(|advice| {
+                    span.error(format!("cannot read the number `{}`", span.one_line())).help(advice)
+                })?),
+                Form::Text(text) => Value::Text(text.clone()),
+                Form::Setting(text) => Value::Loose(self.scope.expand(text, span)?),
+                Form::Argument(text) => Value::Loose(text.clone()),
+                Form::Path(segments) => return self.path(segments, span),
+                Form::List(items) => {
+                    return items.iter().map(|item| self.value(item)).collect::<Checked<_>>().map(Value::List);
+                }
+                Form::Map(fields) => return self.map(fields),
+                Form::Negative(inner) => Value::Term(Term::negated(self.number(inner)?)),
+                Form::Not(inner) => {
+                    let inner = self.truth(inner)?;
+                    Value::Term(Term::call("not", &[inner], Dimension::Truth).map_err(|message| span.error(message))?)
+                }
+                Form::Chain(first, rest) => return self.chain(first, rest),
+            };
         self.spend(literal.weight() - 1, span)?;
         Ok(literal)
     }

@@ -38,7 +38,8 @@ impl Evaluator<'_> {
         let term = match function {
             "uniform" | "normal" | "lognormal" | "gamma" => {
                 let known: Option<_> = terms.iter().map(|term| Some((term.constant()?, term.dimension))).collect();
-                let known = known.ok_or_else(|| span.error(format!("the arguments of `{function}` must be constant")))?;
+                let known =
+                    known.ok_or_else(|| span.error(format!("the arguments of `{function}` must be constant")))?;
                 return Ok(Value::Distribution(function, known));
             }
             "ramp" => self.ramp(&terms[0], &terms[1]),

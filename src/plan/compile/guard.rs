@@ -25,7 +25,9 @@ pub fn check_guards(scope: &Scope, target: &Target, drafts: &[Draft], datasets: 
         left -= planned;
         total = total.saturating_add(planned.saturating_mul(sure_turns(draft.stage.dataset, datasets)));
         if let Some(most) = target.max_requests.filter(|&most| total > most) {
-            let message = format!("this brings the plan to {total} requests, and the target `{name}` has `max_requests = {most}`");
+            let message = format!(
+                "this brings the plan to {total} requests, and the target `{name}` has `max_requests = {most}`"
+            );
             return scope.report(draft.load_span.error(message));
         }
     }
@@ -51,7 +53,9 @@ fn peak_rate(draft: &Draft) -> Option<f64> {
 /// The turns that every conversation has. A file's rows may have fewer than were asked for.
 fn sure_turns(index: usize, datasets: &[Dataset]) -> u64 {
     match datasets.get(index).map(|dataset| (&dataset.source, dataset.turns)) {
-        Some((Source::Mix { parts }, _)) => parts.iter().map(|&(part, _)| sure_turns(part, datasets)).min().unwrap_or(1),
+        Some((Source::Mix { parts }, _)) => {
+            parts.iter().map(|&(part, _)| sure_turns(part, datasets)).min().unwrap_or(1)
+        }
         Some((Source::Synthetic(_), Some(Length::Fixed(turns) | Length::Uniform { low: turns, .. }))) => turns as u64,
         _ => 1,
     }

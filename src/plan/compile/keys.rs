@@ -21,7 +21,12 @@ pub struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     /// `place` is how a message names the block: `a stage`.
-    pub fn new(scope: &'a Scope<'a>, entries: impl IntoIterator<Item = &'a Entry>, place: &str, known: &[&str]) -> Self {
+    pub fn new(
+        scope: &'a Scope<'a>,
+        entries: impl IntoIterator<Item = &'a Entry>,
+        place: &str,
+        known: &[&str],
+    ) -> Self {
         let mut keys = Self { scope, entries: IndexMap::new(), has_strays: false, forgives_unset: false };
         for entry in entries {
             let name = entry.key.text.as_str();
@@ -100,8 +105,12 @@ impl<'a> Keys<'a> {
 pub fn unknown_key(key: &Word, place: &str, known: &[&str]) -> Diagnostic {
     let name = &key.text;
     match home_of(name) {
-        Some(home) => key.span.error(format!("`{name}` does not apply to {place}")).help(format!("it is a key of {home}")),
-        None => suggest(key.span.error(format!("unknown key `{name}` in {place}")), name, "keys", known.iter().copied()),
+        Some(home) => {
+            key.span.error(format!("`{name}` does not apply to {place}")).help(format!("it is a key of {home}"))
+        }
+        None => {
+            suggest(key.span.error(format!("unknown key `{name}` in {place}")), name, "keys", known.iter().copied())
+        }
     }
 }
 
@@ -144,7 +153,8 @@ pub fn out_of_place(statement: &Statement, place: &str) -> Diagnostic {
         Statement::Entry(entry) if home_of(&entry.key.text).is_some() => return unknown_key(&entry.key, place, &[]),
         Statement::Entry(entry) => {
             let error = unknown_key(&entry.key, place, &[]);
-            return error.help(format!("to name a value, write `param {} = ...` at the top of the file", entry.key.text));
+            return error
+                .help(format!("to name a value, write `param {} = ...` at the top of the file", entry.key.text));
         }
         Statement::Block(block) => &block.keyword,
         Statement::Mention { keyword, .. } => keyword,

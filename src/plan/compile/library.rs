@@ -77,7 +77,8 @@ impl<'a> Library<'a> {
     }
 
     pub fn build(&mut self, source: &Rc<Source>) -> Option<Rc<Module>> {
-        let statements = parse(source).map_err(|errors| errors.into_iter().for_each(|e| self.problems.report(e))).ok()?;
+        let statements =
+            parse(source).map_err(|errors| errors.into_iter().for_each(|e| self.problems.report(e))).ok()?;
         let imported = statements.iter().filter_map(|statement| match statement {
             Statement::Import(path) => Some(self.import(path)),
             _ => None,
@@ -163,7 +164,9 @@ impl Module {
             // A file's param wins over those of the files that it imports.
             let mut standing = params.iter().filter(|param| !params.iter().any(|p| p.imports.contains(&param.file)));
             let Some(first) = standing.next() else { continue };
-            if let Some(other) = standing.find(|other| other.item.value.span.one_line() != first.item.value.span.one_line()) {
+            if let Some(other) =
+                standing.find(|other| other.item.value.span.one_line() != first.item.value.span.one_line())
+            {
                 let message = format!("two imports give the param `{name}` different values");
                 let error = repeated(&message, &other.name.span, &first.name.span);
                 problems.report(error.help(format!("declare it in `{}` to choose", self.source.name)));
@@ -187,7 +190,9 @@ fn insert<T>(
     (file, imports): (usize, &Rc<HashSet<usize>>),
 ) -> Result<(), Box<Diagnostic>> {
     if let Some(first) = table.get(&name.text) {
-        return Err(repeated(&format!("the {kind} `{}` is declared twice", name.text), &name.span, &first.name.span).into());
+        return Err(
+            repeated(&format!("the {kind} `{}` is declared twice", name.text), &name.span, &first.name.span).into()
+        );
     }
     let refusal = reserved(&name);
     table.insert(name.text.clone(), Rc::new(Declared { name, item, file, imports: Rc::clone(imports) }));
@@ -198,7 +203,11 @@ fn merge(own: &mut Table<Block>, imported: &Table<Block>, kind: &str, problems: 
     for (name, declared) in imported {
         let kept = own.entry(name.clone()).or_insert_with(|| Rc::clone(declared));
         if !Rc::ptr_eq(kept, declared) {
-            problems.report(repeated(&format!("the {kind} `{name}` is declared twice"), &kept.name.span, &declared.name.span));
+            problems.report(repeated(
+                &format!("the {kind} `{name}` is declared twice"),
+                &kept.name.span,
+                &declared.name.span,
+            ));
         }
     }
 }

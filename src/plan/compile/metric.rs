@@ -193,7 +193,9 @@ fn check_place(operand: &Operand, place: Measuring) -> Result<(), String> {
             format!("`attainment` and `goodput` judge each request, so they take `ttft` and the like, not `{text}`")
         }
         _ if needs_whole_stage && place.within == Within::Window => format!("`{text}` has no value in a window"),
-        _ if needs_whole_stage && is_live => format!("`{text}` is known only after its stage, too late for `{keyword}`"),
+        _ if needs_whole_stage && is_live => {
+            format!("`{text}` is known only after its stage, too late for `{keyword}`")
+        }
         Measure::Server { .. } | Measure::Capacity if narrows_requests => {
             format!("`{text}` cannot be narrowed to a model, a dataset or a turn")
         }

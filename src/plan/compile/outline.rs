@@ -24,7 +24,9 @@ impl Outline<'_> {
         let text = &operand.text;
         let fitting: Vec<_> = match (&operand.measure, stage) {
             (Measure::Capacity, Some(stage)) if !is_search(stage) => {
-                return Err(span.error(format!("only a `search` has a `capacity`, and `{}` is a stage", stage.name)).into());
+                return Err(span
+                    .error(format!("only a `search` has a `capacity`, and `{}` is a stage", stage.name))
+                    .into());
             }
             (Measure::Recovery { .. }, Some(stage)) if is_search(stage) => {
                 return Err(span.error(format!("`recovery` needs a stage, and `{}` is a search", stage.name)).into());
@@ -90,7 +92,9 @@ impl Outline<'_> {
         let (Measure::Statistic(metric, _) | Measure::OfRequest(metric)) = operand.measure else { return Ok(()) };
         let silent = self.selected(&operand.selector).find(|resolved| !resolved.target.stream);
         match silent {
-            Some(Resolved { target, traits: Some(traits) }) if [Ttft, AnswerTtft, Tpot, Itl, MaxItl].contains(&metric) => {
+            Some(Resolved { target, traits: Some(traits) })
+                if [Ttft, AnswerTtft, Tpot, Itl, MaxItl].contains(&metric) =>
+            {
                 let reason = match traits.streams && traits.task == Task::Text && target.custom.is_none() {
                     true => format!("the target `{}` has `stream = false`", target.name),
                     false => format!("the backend `{}` does not stream", target.backend),

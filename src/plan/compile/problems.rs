@@ -86,7 +86,9 @@ impl Problems {
             return Ok(self.warnings.into_inner());
         }
         errors.truncate(MAX_SHOWN);
-        errors.sort_by_cached_key(|error| error.quote.as_ref().map(|quote| (quote.file.clone(), quote.line, quote.start)));
+        errors.sort_by_cached_key(|error| {
+            error.quote.as_ref().map(|quote| (quote.file.clone(), quote.line, quote.start))
+        });
         if is_full {
             errors.push(Diagnostic::error(format!("stopped after {MAX_SHOWN} errors")));
         }
@@ -103,7 +105,8 @@ pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> O
     let scored = known.into_iter().take(MOST_TRIED).filter(|name| name.len() <= LONGEST && *name != written);
     let scored = scored.map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name));
     let is_close = |&(distance, name): &(usize, &str)| {
-        distance <= allowed || (lower.len().min(name.len()) >= 4 && (name.starts_with(&lower) || lower.starts_with(name)))
+        distance <= allowed
+            || (lower.len().min(name.len()) >= 4 && (name.starts_with(&lower) || lower.starts_with(name)))
     };
     scored.filter(is_close).min().map(|(_, name)| name)
 }
@@ -120,6 +123,8 @@ pub fn suggest<'a>(
     match nearest(written, known.iter().copied()) {
         Some(name) => diagnostic.help(format!("did you mean `{name}`?")),
         None if known.is_empty() || known.len() > MOST_LISTED => diagnostic,
-        None => diagnostic.help(format!("the {things} are {}", known.iter().map(|name| format!("`{name}`")).join(", "))),
+        None => {
+            diagnostic.help(format!("the {things} are {}", known.iter().map(|name| format!("`{name}`")).join(", ")))
+        }
     }
 }

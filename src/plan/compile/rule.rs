@@ -81,7 +81,9 @@ impl<'a> Rules<'a> {
         let refusal = match () {
             () if usage.verb == Verb::Abort => Some("`abort if` takes a comparison, not an slo".to_owned()),
             () if self.open_slos.contains(&name.text) => Some(format!("the slo `{}` includes itself", name.text)),
-            () if self.open_slos.len() == MAX_DEPTH => Some(format!("slos nest deeper than the limit of {MAX_DEPTH} levels")),
+            () if self.open_slos.len() == MAX_DEPTH => {
+                Some(format!("slos nest deeper than the limit of {MAX_DEPTH} levels"))
+            }
             () => None,
         };
         if let Some(message) = refusal {

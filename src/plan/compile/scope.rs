@@ -200,7 +200,9 @@ fn reread(text: &str, origin: &str, declared: &Entry) -> Checked<Expr> {
     let span = declared.value.span.clone();
     match parsed {
         Ok(Expr { form: Form::Text(text), .. }) => Ok(Expr { form: Form::Text(text), span }),
-        _ if is_textual(&declared.value) && !text.starts_with('[') => Ok(Expr { form: Form::Argument(text.into()), span }),
+        _ if is_textual(&declared.value) && !text.starts_with('[') => {
+            Ok(Expr { form: Form::Argument(text.into()), span })
+        }
         parsed => parsed.map_err(|error| (*error).into()),
     }
 }
@@ -209,7 +211,9 @@ fn is_textual(expr: &Expr) -> bool {
     match &expr.form {
         Form::Text(_) => true,
         Form::List(items) => items.first().is_some_and(is_textual),
-        Form::Chain(first, rest) => is_textual(first) || rest.iter().any(|(_, part)| matches!(part.form, Form::Text(_))),
+        Form::Chain(first, rest) => {
+            is_textual(first) || rest.iter().any(|(_, part)| matches!(part.form, Form::Text(_)))
+        }
         Form::Path(segments) => segments.iter().any(|segment| {
             matches!(segment.name.text.as_str(), "env" | "if")
                 && segment.arguments.as_ref().and_then(|arguments| arguments.last()).is_some_and(is_textual)

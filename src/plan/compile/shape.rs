@@ -31,7 +31,9 @@ impl<T> Shape<T> {
                 let found = match &value {
                     Value::List(items) if !items.is_empty() && self.wanted.starts_with("a list") => String::new(),
                     Value::Map(_) if self.wanted.starts_with("a map") => String::new(),
-                    Value::Text(text) | Value::Loose(text) if !text.is_empty() && self.wanted.contains('"') => String::new(),
+                    Value::Text(text) | Value::Loose(text) if !text.is_empty() && self.wanted.contains('"') => {
+                        String::new()
+                    }
                     _ => format!(", found {}", value.describe()),
                 };
                 expr.span.error(format!("{subject} must be {}{found}", self.wanted)).into()
@@ -76,15 +78,18 @@ pub const WEIGHTS: Shape<IndexMap<String, f64>> = Shape {
     wanted: "a map of names to weights, one of them above 0, such as `{ \"base\": 9, \"lora\": 1 }`",
     convert: |value| {
         let Value::Map(fields) = value else { return None };
-        let weights = fields.iter().map(|(name, value)| Some((name.clone(), weight(value).filter(|_| !name.is_empty())?)));
+        let weights =
+            fields.iter().map(|(name, value)| Some((name.clone(), weight(value).filter(|_| !name.is_empty())?)));
         let mut weights: IndexMap<_, _> = weights.collect::<Option<_>>()?;
         weights.retain(|_, weight| *weight > 0.0);
         Some(weights).filter(|weights| !weights.is_empty())
     },
 };
 
-pub const SHARE: Shape<f64> =
-    Shape { wanted: "a share from 0% to 100%", convert: |value| share(value).filter(|share| (0.0..=1.0).contains(share)) };
+pub const SHARE: Shape<f64> = Shape {
+    wanted: "a share from 0% to 100%",
+    convert: |value| share(value).filter(|share| (0.0..=1.0).contains(share)),
+};
 
 pub const CONFIDENCE: Shape<f64> = Shape {
     wanted: "above 50% and below 100%, such as `95%`",
@@ -188,7 +193,9 @@ fn distribution(value: &Value, dimension: Dimension, least: f64, most: f64) -> O
     let (length, spread, spread_dimension) = match *kind {
         "uniform" => (Length::Uniform { low: first, high: second }, first..=most, dimension),
         "normal" => (Length::Normal { mean: first, sd: second }, 0.0..=most, dimension),
-        "lognormal" if first > 0.0 => (Length::Lognormal { median: first, sigma: second }, 0.0..=10.0, Dimension::Plain),
+        "lognormal" if first > 0.0 => {
+            (Length::Lognormal { median: first, sigma: second }, 0.0..=10.0, Dimension::Plain)
+        }
         _ => return None,
     };
     let fits = (first_dimension, second_dimension) == (dimension, spread_dimension);

@@ -60,11 +60,14 @@ fn load_entry<'a>(keys: &Keys<'a>, block: &Block) -> Option<&'a Entry> {
     match set[..] {
         [only] => return Some(only),
         [] if block.keyword.text == "search" => {
-            keys.report_missing(block.header.error("a search needs a range of `rate` or `concurrency`, such as `rate = 1..200`"));
+            keys.report_missing(
+                block.header.error("a search needs a range of `rate` or `concurrency`, such as `rate = 1..200`"),
+            );
         }
         [] => keys.report_missing(block.header.error("a stage needs a `rate`, a `concurrency` or a `replay`")),
         [first, second, ..] => {
-            let error = second.key.span.error(format!("`{}` cannot be set beside `{}`", second.key.text, first.key.text));
+            let error =
+                second.key.span.error(format!("`{}` cannot be set beside `{}`", second.key.text, first.key.text));
             keys.scope.report(error.help("load is set in one way; to cap an open loop, use `max_in_flight`"));
         }
     }
@@ -121,7 +124,9 @@ impl LoadReader<'_> {
         let curve = self.curve().filter(|_| has_bounds)?;
         if curve.formula.is_constant() && curve.at(0.0) == f64::INFINITY {
             if self.requests.is_none() {
-                self.keys.report_missing(self.entry.value.span.error("`rate = inf` needs `requests`, all of which are due at once"));
+                self.keys.report_missing(
+                    self.entry.value.span.error("`rate = inf` needs `requests`, all of which are due at once"),
+                );
             }
             return Some((Load::Burst, None));
         }
@@ -174,7 +179,8 @@ impl LoadReader<'_> {
                 self.keys.scope.report(span.error("the ends of a range of `concurrency` must be whole numbers"));
             }
         } else if self.duration.is_some() || self.requests.is_some() {
-            let mut ends = [low, high].into_iter().map(|end| survey_rate(&Curve::constant(end), self.duration, self.requests));
+            let mut ends =
+                [low, high].into_iter().map(|end| survey_rate(&Curve::constant(end), self.duration, self.requests));
             if let Some(fault) = ends.find_map(Result::err) {
                 self.keys.scope.report(self.explain(fault));
             }
@@ -197,11 +203,14 @@ impl LoadReader<'_> {
                     _ if value < 0.0 => span
                         .error(format!("`{key}` is negative {at}, where it is {}", short(value)))
                         .help("`max(0, ...)` holds it at 0"),
-                    _ => span.error(format!("`{key}` is past the limit of a million {at}, where it is {}", short(value))),
+                    _ => {
+                        span.error(format!("`{key}` is past the limit of a million {at}, where it is {}", short(value)))
+                    }
                 }
             }
             CurveFault::NeverReaches { requests } => {
-                let error = span.error(format!("this load never reaches its {} `requests`", self.requests.unwrap_or(0)));
+                let error =
+                    span.error(format!("this load never reaches its {} `requests`", self.requests.unwrap_or(0)));
                 let error = if key == "rate" { error.label(format!("30 days of it give {requests}")) } else { error };
                 error.help("raise it, or give the stage a `duration`")
             }

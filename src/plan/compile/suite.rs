@@ -156,7 +156,9 @@ impl Cases<'_> {
                 (_, false) => self.skipped += 1,
                 (Some(scenario), true) => self.scenarios.push(scenario),
                 // A selected case never goes missing without a word.
-                (None, true) if problems.error_count() == 0 => scope.report(block.header.error("this scenario cannot be read")),
+                (None, true) if problems.error_count() == 0 => {
+                    scope.report(block.header.error("this scenario cannot be read"))
+                }
                 (None, true) => {}
             }
             failed += usize::from(problems.error_count() > errors);
@@ -184,6 +186,7 @@ fn is_tagged_in(scope: &Scope, body: &Body, config: &Config) -> bool {
     let tags = body.entry("tags").map(|tags| shape::NAMES.read(scope, "`tags`", &tags.value));
     let Ok(tags) = tags.unwrap_or(Ok(Vec::new())) else { return true };
     let options = scope.options();
-    let is_skipped = |tag| options.skip_tags.contains(tag) || (config.skip_tags.contains(tag) && !options.tags.contains(tag));
+    let is_skipped =
+        |tag| options.skip_tags.contains(tag) || (config.skip_tags.contains(tag) && !options.tags.contains(tag));
     (options.tags.is_empty() || tags.iter().any(|tag| options.tags.contains(tag))) && !tags.iter().any(is_skipped)
 }

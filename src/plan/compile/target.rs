@@ -36,7 +36,9 @@ const HEADERS: Shape<IndexMap<String, Secret>> = Shape {
     wanted: "a map of header names to strings on one line, such as `{ \"X-Team\": \"search\" }`",
     convert: |value| {
         let Value::Map(fields) = value else { return None };
-        let is_name = |name: &str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b));
+        let is_name = |name: &str| {
+            !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b))
+        };
         let header = |(name, value): (&String, &Value)| {
             let is_scalar = value.text().is_some() || value.term().is_some();
             Some((name.clone(), header_value(&value.to_string()).filter(|_| is_scalar && is_name(name))?))
@@ -89,7 +91,9 @@ pub fn read_target(keys: &Keys, name: &str, header: &Span) -> Option<Resolved> {
     let mut target = Target::new(name, traits.name);
     if is_simulated {
         keys.refuse(SERVER, "does not apply to a simulated target");
-        target.simulator = Some(simulator(keys));
+        let settings = simulator(keys);
+        keys.scope.keep(settings.check().map_err(|message| header.error(message).into()));
+        target.simulator = Some(settings);
     } else {
         keys.refuse(SIMULATOR, &format!("applies only to a simulated target, and `{name}` is a real one"));
         read_server(keys, &mut target, header);
@@ -169,7 +173,8 @@ fn read_requests(keys: &Keys, target: &mut Target) {
 fn tokenizer(keys: &Keys) -> Option<String> {
     let written = keys.get("tokenizer", &shape::TEXT)?;
     let path = keys.path("tokenizer")?;
-    let is_path = path.exists() || written.starts_with('.') || written.ends_with(".json") || Path::new(&written).is_absolute();
+    let is_path =
+        path.exists() || written.starts_with('.') || written.ends_with(".json") || Path::new(&written).is_absolute();
     Some(if is_path { path.display().to_string() } else { written })
 }
 

@@ -187,7 +187,9 @@ impl Term {
             (Time, PerSecond) | (PerSecond, Time) => return Some(self.rescaled('*', right, '/', Count)),
             // `2 * error_rate` is a share, but `90% * peak` is not.
             (Share, Plain) | (Plain, Share) if !is_measured_share(self) && !is_measured_share(right) => Plain,
-            (Plain, other) | (other, Plain) | (Share, other) | (other, Share) | (Count, other) | (other, Count) => other,
+            (Plain, other) | (other, Plain) | (Share, other) | (other, Share) | (Count, other) | (other, Count) => {
+                other
+            }
         };
         Some(self.arithmetic('*', right, dimension))
     }

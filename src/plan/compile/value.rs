@@ -100,10 +100,15 @@ impl fmt::Display for Value {
             Self::Text(text) | Self::Loose(text) | Self::Word(Word { text, .. }) => text.clone(),
             Self::Null => "null".into(),
             Self::List(items) => format!("[{}]", items.iter().join(", ")),
-            Self::Map(fields) => format!("{{{}}}", fields.iter().map(|(name, value)| format!("{name}: {value}")).join(", ")),
+            Self::Map(fields) => {
+                format!("{{{}}}", fields.iter().map(|(name, value)| format!("{name}: {value}")).join(", "))
+            }
             Self::Range(low, high) => format!("{low}..{high}"),
             Self::Distribution(name, arguments) => {
-                format!("{name}({})", arguments.iter().map(|&(value, dimension)| Term::new(value, dimension)).join(", "))
+                format!(
+                    "{name}({})",
+                    arguments.iter().map(|&(value, dimension)| Term::new(value, dimension)).join(", ")
+                )
             }
         };
         formatter.write_str(&text)

@@ -88,8 +88,10 @@ pub fn dataset_kinds<'a>() -> impl Iterator<Item = &'a str> {
 pub fn home_of(key: &str) -> Option<String> {
     let kinds = DATASETS.iter().filter(|(_, groups)| groups.iter().any(|group| group.contains(&key)));
     let kinds: Vec<_> = kinds.map(|(kind, _)| format!("`{kind}`")).collect();
-    let homes = [(SCENARIO, "a scenario"), (STAGE, "a stage"), (&["precision"], "a search"), (&target_keys(), "a target")];
-    let mut homes: Vec<_> = homes.iter().filter(|(keys, _)| keys.contains(&key)).map(|(_, home)| home.to_string()).collect();
+    let homes =
+        [(SCENARIO, "a scenario"), (STAGE, "a stage"), (&["precision"], "a search"), (&target_keys(), "a target")];
+    let mut homes: Vec<_> =
+        homes.iter().filter(|(keys, _)| keys.contains(&key)).map(|(_, home)| home.to_string()).collect();
     homes.extend((!kinds.is_empty()).then(|| format!("a {} dataset", kinds.join(" or "))));
     (!homes.is_empty()).then(|| homes.join(" and of "))
 }
