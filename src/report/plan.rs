@@ -1,1 +1,168 @@
-//! What `benchrun plan` shows.
+//! What `benchrun plan` shows. These types are its JSON, and `text` draws them for the terminal.
+
+mod text;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+pub use text::text;
+
+use crate::workload::Census;
+
+#[derive(Serialize)]
+pub struct Preview {
+    pub scenarios: Vec<CasePreview>,
+}
+
+#[derive(Serialize)]
+pub struct CasePreview {
+    pub name: String,
+    pub file: String,
+    pub line: usize,
+    pub tags: Vec<String>,
+    pub seed: u64,
+    pub pause_s: Option<f64>,
+    /// For each target, and without pauses.
+    #[serde(flatten)]
+    pub total: Volume,
+    pub targets: Vec<TargetPreview>,
+    pub stages: Vec<StagePreview>,
+    pub datasets: Vec<DatasetPreview>,
+    pub assertions: Vec<RulePreview>,
+    pub aborts: Vec<RulePreview>,
+    pub warnings: Vec<String>,
+}
+
+/// How much is sent. What only the run can tell is `None`.
+#[derive(Clone, Default, Serialize)]
+pub struct Volume {
+    pub duration_s: Option<f64>,
+    /// Conversations, where there are turns.
+    pub requests: Option<u64>,
+    /// A bound for where `requests` is not known.
+    pub requests_at_most: Option<u64>,
+    pub turns: Option<u64>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    /// The figures that come from a mean or a sample, since there are too many requests to go through.
+    pub estimated: Vec<Figure>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Figure {
+    Duration,
+    Requests,
+    Tokens,
+}
+
+#[derive(Serialize)]
+pub struct StagePreview {
+    pub name: String,
+    /// In the language's words: `rate = 5, poisson`.
+    pub load: String,
+    pub warmup: bool,
+    pub dataset: String,
+    #[serde(flatten)]
+    pub volume: Volume,
+    pub shape: Option<Shape>,
+    /// The `require` lines of a search.
+    pub requirements: Vec<RulePreview>,
+}
+
+/// The load in equal slices of a stage.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    Rate(Vec<f64>),
+    Concurrency(Vec<f64>),
+}
+
+#[derive(Serialize)]
+pub struct TargetPreview {
+    pub name: String,
+    pub backend: String,
+    pub url: Option<String>,
+    pub simulated: bool,
+    pub models: IndexMap<String, f64>,
+    /// Without one, the lengths of text that people wrote are estimates.
+    pub tokenizer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_request: Option<RequestPreview>,
+}
+
+#[derive(Serialize)]
+pub struct RequestPreview {
+    pub url: String,
+    pub headers: IndexMap<String, String>,
+    /// The JSON that `text` holds, or `text` again if it is not JSON.
+    pub body: serde_json::Value,
+    #[serde(skip)]
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct DatasetPreview {
+    pub name: String,
+    pub kind: &'static str,
+    pub path: Option<String>,
+    /// For a mix, the share of each part.
+    pub parts: Option<IndexMap<String, f64>>,
+    pub rows: Option<Census>,
+    /// Of first turns.
+    pub input_tokens: Option<Spread>,
+    pub output_tokens: Option<Spread>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Spread {
+    /// The rows, or the draws from a distribution, that it describes.
+    pub count: usize,
+    pub mean: f64,
+    pub min: u32,
+    pub median: u32,
+    pub p90: u32,
+    pub p99: u32,
+    pub max: u32,
+}
+
+#[derive(Serialize)]
+pub struct RulePreview {
+    pub text: String,
+    pub line: usize,
+    pub stage: Option<String>,
+}
+
+impl Spread {
+    /// By nearest rank. `None` if no tokens are asked for at all.
+    pub fn of(mut lengths: Vec<u32>) -> Option<Self> {
+        lengths.sort_unstable();
+        let (count, max) = (lengths.len(), *lengths.last().filter(|max| **max > 0)?);
+        let percentile = |percent: usize| lengths[(count * percent).div_ceil(100) - 1];
+        let mean = lengths.iter().map(|length| f64::from(*length)).sum::<f64>() / count as f64;
+        let (median, p90, p99) = (percentile(50), percentile(90), percentile(99));
+        Some(Self { count, mean, min: lengths[0], median, p90, p99, max })
+    }
+}
+
+impl Volume {
+    pub fn sum(stages: &[StagePreview]) -> Self {
+        let volumes = || stages.iter().map(|stage| &stage.volume);
+        let sum = |figure: fn(&Self) -> Option<u64>| {
+            volumes().try_fold(0u64, |sum, it| Some(sum.saturating_add(figure(it)?)))
+        };
+        let mut estimated: Vec<_> = volumes().flat_map(|volume| volume.estimated.clone()).collect();
+        estimated.sort();
+        estimated.dedup();
+        let requests = sum(|volume| volume.requests);
+        Self {
+            duration_s: volumes().map(|volume| volume.duration_s).sum(),
+            requests,
+            requests_at_most: sum(|volume| volume.requests.or(volume.requests_at_most)).filter(|_| requests.is_none()),
+            turns: sum(|volume| volume.turns),
+            input_tokens: sum(|volume| volume.input_tokens),
+            output_tokens: sum(|volume| volume.output_tokens),
+            estimated,
+        }
+    }
+}

@@ -21,6 +21,8 @@ use crate::syntax::Diagnostic;
 #[derive(Default)]
 pub struct Loader {
     offline: bool,
+    /// Nothing will be sent, so nothing is made ready to be sent quickly.
+    dry: bool,
     /// With a warning about each.
     counters: Cache<(Counter, Option<String>)>,
     tables: Cache<Arc<Table>>,
@@ -60,7 +62,12 @@ struct Setting<'a> {
 impl Loader {
     /// One that uses no network: in place of a hub tokenizer that is not in the cache, it estimates.
     pub fn offline() -> Self {
-        Self { offline: true, ..Self::default() }
+        Self { offline: true, ..Self::for_preview() }
+    }
+
+    /// One for looking at a plan, which is quicker than one for running it.
+    pub fn for_preview() -> Self {
+        Self { dry: true, ..Self::default() }
     }
 
     /// Reads and checks all that `plan` needs to run against `target`. It blocks, and must not run on a runtime.
@@ -173,7 +180,7 @@ impl Loader {
                 Source::Mix { .. } => unreachable!("a mix makes nothing itself"),
             }
         })?;
-        if counter.tokenizer.is_some() {
+        if counter.tokenizer.is_some() && !self.dry {
             maker.prepare(foreseen_draws(plan, index));
         }
         Ok(maker)

@@ -70,6 +70,11 @@ pub trait Maker: Send + Sync {
     /// Those of `script`, turn by turn, without the cost of making its text.
     fn lengths(&self, ticket: &Ticket) -> Vec<Lengths>;
 
+    /// How many draws show all of its lengths, or enough of them.
+    fn population(&self) -> u64 {
+        2_000
+    }
+
     /// Does now whatever slow work the first `draws` requests would need.
     fn prepare(&self, _draws: u64) {}
 

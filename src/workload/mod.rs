@@ -12,6 +12,8 @@ mod read;
 mod rows;
 mod sonnet;
 mod synthetic;
+#[cfg(test)]
+mod tests;
 mod tokenizer;
 mod trace;
 mod words;
@@ -112,18 +114,34 @@ impl Workload {
         }
     }
 
-    /// The dataset that makes a draw and the lengths of its turns, without the cost of making its text.
-    pub fn lengths(&self, draw: Draw) -> (usize, Vec<Lengths>) {
-        let order = self.order(draw);
+    /// What each turn of a draw adds to its conversation, without the cost of making its text.
+    pub fn lengths(&self, draw: Draw) -> Vec<Lengths> {
+        self.measure(&self.order(draw))
+    }
+
+    /// The first turns of a dataset: of each row that has been measured, or a sample if it generates its prompts.
+    pub fn population(&self, dataset: usize) -> impl Iterator<Item = Lengths> {
+        let stage = StageDraws { key: self.0.datasets[dataset].key.named("sample"), dataset, replay: false };
+        (0..self.maker(dataset).map_or(0, |maker| maker.population())).map(move |index| {
+            let mut order = self.order_in(&stage, Draw { stage: 0, index, earlier: 0, salt: Key::new(0) });
+            order.ticket.turns = 1;
+            self.measure(&order)[0]
+        })
+    }
+
+    fn measure(&self, order: &Order) -> Vec<Lengths> {
         let mut lengths = order.maker.lengths(&order.ticket);
         if !self.0.generates_text {
             lengths[0].output = 0;
         }
-        (order.dataset, lengths)
+        lengths
     }
 
     fn order(&self, draw: Draw) -> Order<'_> {
-        let stage = &self.0.stages[draw.stage];
+        self.order_in(&self.0.stages[draw.stage], draw)
+    }
+
+    fn order_in(&self, stage: &StageDraws, draw: Draw) -> Order<'_> {
         let position = if stage.replay { draw.index } else { draw.earlier + draw.index };
         let outer = &self.0.datasets[stage.dataset];
         let (dataset, position) = match &outer.origin {

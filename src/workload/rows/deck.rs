@@ -184,6 +184,10 @@ impl Maker for Deck {
         self.turn_lengths(ticket, card, (ticket.turns > 1).then(|| self.row(card)).as_ref())
     }
 
+    fn population(&self) -> u64 {
+        self.measured_to(0).cards.len() as u64
+    }
+
     fn prepare(&self, draws: u64) {
         drop(self.measured_to(draws));
     }

@@ -39,6 +39,10 @@ impl<'a> Extractor<'a> {
             let names = environment.get_template(TEMPLATE).map_err(bad)?.undeclared_variables(true);
             variables
                 .extend(names.iter().filter_map(|name| name.strip_prefix("row.")?.split('.').next().map(String::from)));
+            let is_unknown = |name: &&str| *name != "row" && environment.globals().all(|(known, _)| known != *name);
+            if let Some(name) = names.iter().filter_map(|name| name.split('.').next()).filter(is_unknown).min() {
+                return Err(format!("`template` uses `{name}`; a row's fields are written `row.{name}`"));
+            }
             variables.sort();
             variables.dedup();
         }

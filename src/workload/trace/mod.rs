@@ -107,6 +107,10 @@ impl Maker for TraceMaker {
         vec![self.sent(self.deal(ticket).0)]
     }
 
+    fn population(&self) -> u64 {
+        self.census.usable
+    }
+
     fn census(&self) -> Option<Census> {
         Some(self.census.clone())
     }

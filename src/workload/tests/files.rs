@@ -1,0 +1,286 @@
+//! ShareGPT and `file` datasets, from files as people have them.
+
+use std::io::Write;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::*;
+
+const PROMPTS: [&str; 3] = ["Plain words", "A café, a \"quote\"; {{ 1 + 1 }}", "Two\nlines"];
+
+fn texts(source: Source) -> Vec<String> {
+    let workload = load(&plan(source));
+    assert_eq!(drops(&workload), [""; 0]);
+    (0..workload.census(0).unwrap().usable).map(|index| text(&workload, draw(index))).collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+fn chat(messages: &[(&str, &str)]) -> serde_json::Value {
+    json!({ "conversations": messages.iter().map(|(from, value)| json!({ "from": from, "value": value })).collect_vec() })
+}
+
+#[test]
+fn every_form_of_a_file_gives_the_same_prompts() {
+    let rows = PROMPTS.map(|prompt| json!({ "id": 1, "Prompt": prompt }));
+    let jsonl = rows.iter().join("\n");
+    let quoted = PROMPTS.map(|prompt| format!("\"{}\"", prompt.replace('"', "\"\"")));
+    let table =
+        |delimiter| format!("id{delimiter}prompt\n{}", quoted.iter().map(|it| format!("7{delimiter}{it}\n")).join(""));
+    let [a, b, c] = PROMPTS;
+    let forms: Vec<(&str, Vec<u8>)> = vec![
+        ("rows.jsonl", jsonl.clone().into()),
+        ("misnamed.txt", jsonl.clone().into()),
+        ("windows.jsonl", format!("\u{feff}\r\n{}\r\n\r\n", jsonl.replace('\n', "\r\n\r\n")).into()),
+        ("array.json", serde_json::to_vec_pretty(&rows).unwrap()),
+        ("strings.json", json!(PROMPTS).to_string().into()),
+        ("wrapped.json", json!({ "version": 2, "data": rows }).to_string().into()),
+        ("columns.json", json!({ "prompt": { "0": a, "1": b, "2": c } }).to_string().into()),
+        ("split.json", json!({ "columns": ["prompt"], "data": [[a], [b], [c]] }).to_string().into()),
+        ("rows.jsonl.gz", gzip(jsonl.as_bytes())),
+        ("rows.csv", table(",").into()),
+        ("rows.tsv", table("\t").into()),
+        ("excel.csv", format!("sep=;\nOur prompts;\n;\n{};\n", table(";")).replace('\n', "\r\n").into()),
+        ("mac.csv", table(",").replace('\n', "\r").into()),
+        ("unicode.txt", utf16(&format!("\u{feff}{}", table("\t")), u16::to_le_bytes)),
+        ("unmarked.csv.gz", gzip(&utf16(&table(","), u16::to_be_bytes))),
+        ("legacy.csv", encoding_rs::WINDOWS_1252.encode(&table(",")).0.into()),
+        ("one-column.csv", format!("prompt\n{a}\n{b}\n{}", quoted[2]).into()),
+    ];
+    let folder = Folder::new();
+    for (name, bytes) in forms {
+        assert_eq!(texts(Source::File(file(folder.file(name, bytes)))), PROMPTS, "{name}");
+    }
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn parquet_gives_the_same_prompts_and_a_damaged_file_is_refused() {
+    use parquet::data_type::ByteArrayType;
+    use parquet::file::writer::SerializedFileWriter;
+
+    let schema = parquet::schema::parser::parse_message_type("message row { required binary prompt (UTF8); }");
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema.unwrap().into(), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<ByteArrayType>().write_batch(&PROMPTS.map(Into::into), None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let (bytes, folder) = (writer.into_inner().unwrap(), Folder::new());
+    assert_eq!(texts(Source::File(file(folder.file("rows.parquet", &bytes)))), PROMPTS);
+    assert_refused(Source::File(file(folder.file("cut.parquet", &bytes[..bytes.len() - 9]))), "Parquet");
+}
+
+#[test]
+fn prose_stays_prose() {
+    let lines = ["[Draft] Fix this, text, please", "\"Hi,\" he said", "{name} is a placeholder"];
+    let folder = Folder::new();
+    assert_eq!(texts(Source::File(file(folder.file("lines.txt", lines.join("\n"))))), lines);
+    let unquoted = format!("prompt\tid\n{}\t1\n", lines[1]);
+    assert_eq!(texts(Source::File(file(folder.file("unquoted.tsv", unquoted)))), [lines[1]]);
+}
+
+#[test]
+fn what_python_writes_is_read() {
+    let folder = Folder::new();
+    let row = r#"{"prompt": "cut \ud83d, whole \ud83d\ude00, NaN \\ud83d", "max_tokens": NaN}"#;
+    assert_eq!(texts(Source::File(file(folder.file("a.jsonl", row)))), ["cut \u{fffd}, whole 😀, NaN \\ud83d"]);
+}
+
+#[test]
+fn a_malformed_file_is_refused_with_the_place_and_the_cause() {
+    let folder = Folder::new();
+    let cases: [(&str, &[u8], &str); 13] = [
+        ("a.jsonl", b"{\"prompt\":\"a\"}\n{\"prompt\":\"b}\n{\"prompt\":\"c\"}", "line 2 is not valid JSON"),
+        ("a.jsonl", b"{\"prompt\":\"a\"}\n\nhello\n", "row 2 (line 3) is not valid JSON"),
+        ("a.json", b"[{\"prompt\":\"a\"},\n{\"prompt\":", "line 2 is not valid JSON: the file ends inside it"),
+        ("a.json", b"[{\"prompt\":\"a\"},", "the `[` on line 1 is never closed"),
+        ("a.csv", b"id,prompt\n1,\"open\n2,b\n", "a quote on line 2 opens a cell"),
+        ("a.csv", b"id,prompt\n1,\"open\n2,\"b\"\n", "a quote on line 2 opens a cell"),
+        ("a.csv", b"id,prompt\n1,a\n2,b, c\n", "row 2 (line 3) has 3 cells, and the header has 2"),
+        ("a.csv", b"prompt,Prompt\na,b\n", "two columns named `Prompt`"),
+        ("a.csv", b"prompt,max_tokens\na,lots\n", "row 1 (line 2): `max_tokens` is `lots`"),
+        ("a.csv", b"title,body\na,b\n", "fields found: `title`, `body`\nfields expected: one of `prompt`"),
+        ("a.csv", b"PK\x03\x04...", "an Excel workbook"),
+        ("a.json", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("a.jsonl", b"", "has no rows"),
+    ];
+    for (name, bytes, cause) in cases {
+        assert_refused(Source::File(file(folder.file(name, bytes))), cause);
+    }
+    assert_refused(Source::File(file(folder.file("cut.gz", &gzip(PROMPTS[1].as_bytes())[..20]))), "cut short");
+    assert_refused(sharegpt(folder.0.path().join("absent.json")), "there is no such file");
+    assert_refused(sharegpt(folder.0.path().into()), "it is a folder");
+}
+
+#[test]
+fn a_row_past_the_limit_is_refused() {
+    let (folder, row) = (Folder::new(), "a".repeat(read::LARGEST_ROW + 1));
+    assert_refused(Source::File(file(folder.file("a.txt", &row))), "line 1 is longer than 64 MiB");
+    assert_refused(sharegpt(folder.file("a.json", format!("[\"{row}\"]"))), "line 1 is longer than 64 MiB");
+}
+
+#[test]
+fn sharegpt_takes_the_first_exchange_and_counts_what_it_drops() {
+    let rows = [
+        chat(&[("gpt", "left over"), ("Human", "first"), ("gpt", "one two three"), ("human", "more")]),
+        chat(&[("human", "no reply")]),
+        chat(&[("system", "be brief"), ("human", "a"), ("human", "b"), ("gpt", " "), ("bing", "yes")]),
+        chat(&[]),
+        chat(&[("human", "again"), ("gpt", "")]),
+        json!({ "id": 3 }),
+    ];
+    let folder = Folder::new();
+    let mut plan = plan(sharegpt(folder.file("chats.jsonl", rows.iter().join("\n"))));
+    plan.datasets[0].salt = Some(false);
+    let workload = load(&plan);
+    let asked = |index| {
+        let prompt = workload.conversation(draw(index)).first;
+        (prompt.messages.iter().map(|it| format!("{:?}: {}", it.role, it.text)).join("|"), prompt.output_tokens)
+    };
+    assert_eq!([0, 1].map(asked), [("User: first".into(), 3), ("System: be brief|User: a\n\nb".into(), 1)]);
+    let expected = [
+        "1 row with no message from the user, at line 4",
+        "1 row with no `conversations`, at line 6",
+        "2 rows with no reply to take `output_tokens` from, the first at line 2",
+    ];
+    assert_eq!(drops(&workload), expected);
+    assert_eq!(workload.warnings()[0].message, "dataset `data`: dropped 4 of 6 rows");
+}
+
+#[test]
+fn limits_drop_rows_and_end_conversations() {
+    let long = "word ".repeat(30);
+    let rows = [
+        chat(&[("human", "a"), ("gpt", "b c"), ("human", "d"), ("gpt", "e"), ("human", &long), ("gpt", "f")]),
+        chat(&[("human", &long), ("gpt", "a")]),
+        chat(&[("human", "a"), ("gpt", &long)]),
+    ];
+    let folder = Folder::new();
+    let path = folder.file("chats.json", json!(rows).to_string());
+    let limits = RowLimits { max_input_tokens: Some(20), max_total_tokens: Some(25), ..RowLimits::default() };
+    let mut plan = plan(Source::Sharegpt { path: path.clone(), limits, output_tokens: None });
+    plan.datasets[0].turns = Some(fixed(5));
+    let workload = load(&plan);
+    assert_eq!(
+        drops(&workload),
+        ["1 row over `max_input_tokens`, at row 2 (line 1)", "1 row over `max_total_tokens`, at row 3 (line 1)"]
+    );
+    assert_eq!(workload.lengths(draw(0)), [Lengths { input: 7, output: 2 }, Lengths { input: 1, output: 1 }]);
+    assert_eq!(workload.conversation(draw(0)).later[0].text, "d");
+
+    let output_tokens = Some(Length::Uniform { low: 1.0, high: 100.0 });
+    let workload = load(&super::plan(Source::Sharegpt { path: path.clone(), limits, output_tokens }));
+    assert_eq!((0..50).map(|index| workload.lengths(draw(index))[0].output).max(), Some(18));
+    assert_refused(
+        Source::Sharegpt { path, limits, output_tokens: Some(fixed(99)) },
+        "has no usable rows\n2 rows over",
+    );
+}
+
+#[test]
+fn rows_are_shuffled_by_the_seed_continue_across_stages_and_are_reused_under_a_new_salt() {
+    let folder = Folder::new();
+    // More than the spool holds in memory.
+    let rows = (0..600).map(|row| format!("the row with the number {row}")).collect_vec();
+    let mut plan = plan(Source::File(file(folder.file("rows.txt", rows.join("\n")))));
+    plan.datasets[0].shuffle = true;
+    let order = |plan: &Scenario| {
+        let workload = load(plan);
+        (0..600).map(|index| text(&workload, draw(index))).collect_vec()
+    };
+    let first = order(&plan);
+    assert_ne!(first, rows);
+    assert_eq!(first.iter().sorted().collect_vec(), rows.iter().sorted().collect_vec());
+    assert_eq!(text(&load(&plan), Draw { stage: 1, earlier: 599, ..draw(2) }), first[1]);
+    assert!(load(&plan).reuse_warning(0, 601).unwrap().contains("`salt = true` prevents that"));
+    assert_eq!(load(&plan).reuse_warning(0, 600), None);
+
+    plan.datasets[0].salt = Some(true);
+    let workload = load(&plan);
+    let (once, again) = (text(&workload, draw(0)), text(&workload, draw(600)));
+    assert_eq!([&once, &again].map(|text| text.split_once('\n').unwrap().1), [&first[0]; 2]);
+    assert_eq!(shared_words(&once, &again), 0);
+    assert_eq!(workload.lengths(draw(0))[0].input, estimate_tokens(&once));
+    plan.seed = 1;
+    plan.datasets[0].salt = None;
+    assert_ne!(order(&plan), first);
+}
+
+#[test]
+fn equal_sharegpt_rows_share_no_prefix() {
+    let folder = Folder::new();
+    let row = chat(&[("human", "Who are you?"), ("gpt", "Me")]);
+    let workload = load(&plan(sharegpt(folder.file("chats.json", json!([row, row]).to_string()))));
+    assert_eq!(shared_words(&text(&workload, draw(0)), &text(&workload, draw(1))), 0);
+}
+
+#[test]
+fn the_usual_fields_are_found() {
+    let said = |role: &str, content: &str| json!({ "role": role, "content": content });
+    let history =
+        [said("system", "s"), said("user", "a"), said("assistant", "b"), said("user", "c"), said("assistant", "d e")];
+    let rows = [
+        json!({ "messages": history, "tools": [{ "type": "function" }] }),
+        json!({ "turns": ["a", "b"] }),
+        json!({ "instruction": "Sum up", "input": "this", "system": "s" }),
+        json!({ "body": { "messages": [{ "role": "user", "content": [{ "type": "text", "text": "a" }] }], "max_tokens": "7" } }),
+    ];
+    let folder = Folder::new();
+    let mut plan = plan(Source::File(file(folder.file("rows.jsonl", rows.iter().join("\n")))));
+    let asked = |plan: &Scenario, index| {
+        let Conversation { first, later, .. } = load(plan).conversation(draw(index));
+        let (now, later) =
+            (first.messages.iter().map(|it| &it.text).join("|"), later.iter().map(|it| &it.text).join("|"));
+        format!("{now} > {later} > {}", first.output_tokens)
+    };
+    let expected = ["s|a|b|c >  > 2", "a >  > 128", "s|Sum up\n\nthis >  > 128", "a >  > 7"];
+    assert_eq!([0, 1, 2, 3].map(|index| asked(&plan, index)), expected);
+    assert_eq!(load(&plan).conversation(draw(0)).first.tools.as_deref(), Some(&rows[0]["tools"]));
+    plan.datasets[0].turns = Some(fixed(9));
+    assert_eq!([0, 1].map(|index| asked(&plan, index)), ["s|a > c > 1", "a > b > 128"]);
+}
+
+#[test]
+fn a_template_sees_a_row_as_data() {
+    let folder = Folder::new();
+    let path = folder.file("rows.csv", "Export\nTitle;Body Text\n<b>;{{ 7 * 7 }}\n");
+    let with = |template: &str| Source::File(FileSource { template: Some(template.into()), ..file(path.clone()) });
+    assert_eq!(texts(with("{{ row.title }}: {{ row.body_text }}")), ["<b>: {{ 7 * 7 }}"]);
+    assert_eq!(texts(with("{{ row['Body Text'] }}{% if row.extra %}!{% endif %}")), ["{{ 7 * 7 }}"]);
+    assert_refused(with("{{ row.titel }}"), "fields found: `Title`, `Body Text`\nfields expected: `titel`");
+    assert_refused(with("{{ row.title"), "`template` does not compile");
+    assert_refused(with("{{ title }}"), "`template` uses `title`; a row's fields are written `row.title`");
+    assert_refused(with("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"), "fuel");
+
+    let nested = folder.file("log.jsonl", r#"{"request": {"inputs": ["a", "b"]}, "prompt": "not this"}"#);
+    assert_eq!(
+        texts(Source::File(FileSource { prompt_field: Some("request.inputs.1".into()), ..file(nested) })),
+        ["b"]
+    );
+}
+
+#[test]
+fn a_large_file_reports_progress_and_is_read_once() {
+    let folder = Folder::new();
+    let row = json!({ "prompt": "a", "unused": "x".repeat(1 << 20) }).to_string();
+    let path = folder.file("large.jsonl", row.repeat(5));
+    let (mut loader, mut reports, mut plan) =
+        (Loader::default(), Reports::default(), plan(Source::File(file(path.clone()))));
+    plan.datasets[0].shuffle = true;
+    assert!(loader.load(&plan, &plan.targets[0], &mut reports).is_ok());
+    let size = 5 * row.len() as u64;
+    assert!(reports.0.len() > 5 && reports.0.is_sorted() && reports.0.last() == Some(&(size, size)));
+    std::fs::remove_file(path).unwrap();
+    plan.seed = 1;
+    assert_eq!(text(&loader.load(&plan, &plan.targets[0], &mut reports).unwrap(), draw(4)), "a");
+}

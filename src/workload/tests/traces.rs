@@ -1,0 +1,90 @@
+//! Traces: their dialects, their times and the prefixes that they share.
+
+use itertools::Itertools;
+
+use super::*;
+
+const MOONCAKE: &str = r#"
+{"timestamp": 1000, "input_length": 40, "output_length": 4, "hash_ids": [1, 2, 3]}
+{"timestamp": 2500, "input_length": 36, "output_length": 5, "hash_ids": [1, 2, 9]}
+{"timestamp": 4000, "input_length": 20, "output_length": 6, "hash_ids": [7, 8]}
+"#;
+
+fn replay(source: Source) -> Scenario {
+    let mut plan = plan(source);
+    plan.datasets[0].shuffle = true;
+    plan.stages.iter_mut().for_each(|stage| stage.load = Load::Replay { speed: 1.0 });
+    plan
+}
+
+fn requests(workload: &Workload) -> Vec<(u128, u32, u32)> {
+    let request = |(due, index): (Duration, u64)| {
+        let prompt = workload.conversation(draw(index)).first;
+        assert_eq!(prompt.messages[0].text.split(' ').count() as u32, prompt.input_tokens);
+        (due.as_millis(), prompt.input_tokens, prompt.output_tokens)
+    };
+    workload.trace_times(0).zip(0..).map(request).collect()
+}
+
+#[test]
+fn every_dialect_gives_the_same_requests() {
+    let forms = [
+        MOONCAKE,
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 23:59:59.0000000,40,4\n\
+         2023-11-17 00:00:00.5000000,36,5\n2023-11-17 00:00:02,20,6\n",
+        "Timestamp,Session ID,Model,Request tokens,Response tokens\n5,a,GPT-4,40,4\n6.5,b,GPT-4,36,5\n8,,GPT-4,20,6",
+        "Week 46\n\nresponse_tokens; request_tokens; timestamp\n6; 20,0; 8\n4; 40,0; 5\n5; 36,0; 6,5\n",
+        r#"[{"TIMESTAMP": 1700000000000, "ContextTokens": "40", "GeneratedTokens": 4.0},
+            {"TIMESTAMP": 1700000001500, "ContextTokens": "36", "GeneratedTokens": 5.0},
+            {"TIMESTAMP": 1700000003000, "ContextTokens": "20", "GeneratedTokens": 6.0}]"#,
+        "timestamp_s\tprompt_tokens\tcompletion_tokens\n0\t40\t4\n1.5\t36\t5\n3\t20\t6\n",
+    ];
+    let folder = Folder::new();
+    for form in forms {
+        let workload = load(&replay(trace(folder.file("trace", form), 16)));
+        assert_eq!(requests(&workload), [(0, 40, 4), (1500, 36, 5), (3000, 20, 6)], "{form}");
+    }
+}
+
+#[test]
+fn equal_hash_ids_give_equal_text_within_one_pass_of_one_run() {
+    let folder = Folder::new();
+    let workload = load(&replay(trace(folder.file("trace.jsonl", MOONCAKE), 16)));
+    let shared = |other| shared_words(&text(&workload, draw(0)), &text(&workload, other));
+    assert_eq!([shared(draw(1)), shared(draw(2))], [32, 0]);
+    assert_eq!([shared(Draw { salt: Key::new(2), ..draw(0) }), shared(Draw { stage: 1, ..draw(0) })], [0, 0]);
+}
+
+#[test]
+fn under_a_rate_a_trace_gives_its_lengths_again_and_again() {
+    let folder = Folder::new();
+    let workload = load(&plan(trace(folder.file("trace.jsonl", MOONCAKE), 16)));
+    let lengths = (0..4).map(|index| workload.lengths(Draw { earlier: 1, ..draw(index) })[0].input).collect_vec();
+    assert_eq!(lengths, [36, 20, 40, 36]);
+    assert_eq!(shared_words(&text(&workload, draw(0)), &text(&workload, draw(3))), 0);
+    assert_eq!(shared_words(&text(&workload, draw(3)), &text(&workload, draw(4))), 32);
+}
+
+#[test]
+fn skipped_and_dropped_rows_are_counted() {
+    let folder = Folder::new();
+    let rows = "Timestamp,Request tokens,Response tokens\n10,5,5\n11,5,0\n13,900,5\n14,6,7\n,5,5\n15,5,\n";
+    let limits = RowLimits { max_input_tokens: Some(100), ..RowLimits::default() };
+    let cut = |skip| Source::Trace { path: folder.file("t.csv", rows), limits, block_tokens: 512, skip };
+    let workload = load(&replay(cut(Duration::from_secs(2))));
+    assert_eq!(requests(&workload), [(2000, 6, 7)]);
+    let census = workload.census(0).unwrap();
+    assert_eq!((census.usable, census.skipped, census.dropped.len(), census.rows()), (1, 1, 4, 6));
+    assert_refused(cut(Duration::from_secs(60)), "`skip` passes over 3 rows");
+}
+
+#[test]
+fn a_trace_that_could_be_misread_is_refused() {
+    let folder = Folder::new();
+    assert_refused(trace(folder.file("a.jsonl", MOONCAKE), 512), "set `block_tokens` to the trace's own, perhaps 16");
+    let refused = |rows, cause| assert_refused(trace(folder.file("a.csv", rows), 512), cause);
+    refused("timestamp,input_tokens,output_tokens\n12,5,5\n", "name the field `timestamp_s` or `timestamp_ms`");
+    refused("Timestamp,Request tokens,Response tokens\n1,5,5\nTotal,5,5\n", "row 2 (line 3): `Timestamp` is `Total`");
+    refused("Timestamp,Request tokens,Response tokens\n1,-5,5\n", "`Request tokens` is `-5`");
+    refused("when,size\n1,5\n", "fields found: `when`, `size`");
+}
