@@ -91,8 +91,9 @@ fn rows_are_measured_only_as_they_are_dealt_and_the_deal_does_not_depend_on_it()
         assert_eq!(counted(&forwards, index), expected.first.input_tokens);
         assert!(expected.first.input_tokens <= 20);
     }
+    // Six tokens go to the salt and the special token; these are the rows of one, two and three digits that fit.
     let census = forwards.census(0).unwrap();
-    assert_eq!((census.usable, census.unmeasured, census.rows()), (246, 0, 400));
+    assert_eq!((census.usable, census.unmeasured, census.rows()), (10 + 55 + 180, 0, 400));
 }
 
 #[test]
