@@ -1,16 +1,155 @@
-//! Sends a plan's requests on time and records what comes back.
+//! Sends a plan's requests on time and records what comes back. It passes no judgement: it asks `verdict`
+//! whether to abort and what to probe next, and records the answers.
+//!
+//! Only `driver` and `exchange` run on the timing threads. Bodies are made before them (`feed`), and records are
+//! written after them (`recorder`), each on a thread of its own.
 
+mod client;
+mod clock;
+mod driver;
+mod exchange;
+mod exposition;
+mod feed;
+mod flight;
+mod guard;
+mod lane;
+mod launch;
+mod limits;
+mod pass;
+mod recorder;
+mod redact;
+mod resolver;
+mod scraper;
+mod server;
 mod shard;
+mod timetable;
 
 use std::io;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::{mpsc, watch};
+
+pub use launch::SERVER_LOG;
+pub use limits::claim_open_files;
+pub use recorder::{Sink, Status, Watcher};
+pub use server::check_target;
 pub use shard::Shard;
 
-use crate::measure::{Record, Scrape};
+use crate::measure::{Ending, Recording};
+use crate::plan::{Scenario, Target};
+use crate::workload::Workload;
+use clock::Clock;
+use flight::Context;
+use launch::Launched;
+use pass::Pass;
+use recorder::Outbox;
+use scraper::Scraper;
+use server::Server;
 
-/// Where a run's evidence goes. It is called from a thread of its own, so it may block.
-pub trait Sink: Send {
-    fn record(&mut self, record: &Record) -> io::Result<()>;
-    fn scrape(&mut self, scrape: &Scrape) -> io::Result<()>;
-    fn flush(&mut self) -> io::Result<()>;
+/// Becomes true when the run is to stop.
+pub type Stop = watch::Receiver<bool>;
+
+/// One scenario to run.
+pub struct Job<'a> {
+    /// Each of its targets has a URL.
+    pub plan: Arc<Scenario>,
+    /// One for each target.
+    pub workloads: &'a [Workload],
+    pub salt: u32,
+    pub shard: Shard,
+    pub start_at: Option<DateTime<Utc>>,
+    /// Where a launched server's log goes.
+    pub folder: &'a Path,
+}
+
+pub struct Engine {
+    timing: Runtime,
+    /// For work that must not delay a request: scraping, signals, serving metrics.
+    side: Runtime,
+    /// Kept from scenario to scenario, since a model can take minutes to load.
+    launched: Option<Launched>,
+}
+
+impl Engine {
+    pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
+        let mut timing = if threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        // Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue
+        // behind every stream that has a token ready.
+        timing.worker_threads(threads.get()).max_io_events_per_tick(8).max_blocking_threads(threads.get() + 1);
+        let side = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        Ok(Self { timing: timing.enable_all().build()?, side, launched: None })
+    }
+
+    pub fn side(&self) -> &Handle {
+        self.side.handle()
+    }
+
+    /// Fails only if the sink does. Whatever else goes wrong is in the recording.
+    pub fn run(
+        &mut self,
+        job: &Job,
+        sink: &mut dyn Sink,
+        watcher: &mut dyn Watcher,
+        stop: &Stop,
+    ) -> io::Result<Recording> {
+        let mut recording = Recording { started_at: Utc::now(), salt: job.salt, ..Recording::default() };
+        recorder::recording(sink, watcher, |outbox| {
+            if let Err(ending) = self.run_passes(job, &outbox, stop, &mut recording) {
+                recording.ending = ending;
+            }
+        })?;
+        Ok(recording)
+    }
+
+    fn run_passes(&mut self, job: &Job, outbox: &Outbox, stop: &Stop, recording: &mut Recording) -> Result<(), Ending> {
+        limits::check(&job.plan, job.shard).map_err(Ending::Broken)?;
+        // A second target that is down should show before the first one's load. A launched one must wait its turn.
+        for target in job.plan.targets.iter().skip(1).filter(|target| target.launch.is_none()) {
+            self.connect(target, job.folder, stop)?;
+        }
+        let clock = Clock::new(job.start_at);
+        for (target, workload) in job.plan.targets.iter().zip(job.workloads) {
+            let server = self.connect(target, job.folder, stop)?;
+            let (sender, events) = mpsc::unbounded_channel();
+            let context =
+                Arc::new(Context { server, clock: clock.clone(), tokenizer: workload.tokenizer(), events: sender });
+            let scraper = Scraper::start(self.side(), &job.plan.name, &context).map_err(Ending::Broken)?;
+            let pass = Pass::new(job, context, workload.clone(), scraper, recording.clone());
+            let running = pass.run(events, outbox.clone(), stop.clone());
+            // As a task, the loop runs on the thread that its timer wakes.
+            let finished = self.timing.block_on(self.timing.spawn(running));
+            *recording = finished.map_err(|error| Ending::Broken(format!("the engine failed: {error}")))?;
+            recording.warnings.extend(self.launched.as_mut().and_then(Launched::obituary));
+            if recording.ending != Ending::Complete {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts the target's server if it names one, and waits until it is ready.
+    fn connect(&mut self, target: &Target, folder: &Path, stop: &Stop) -> Result<Server, Ending> {
+        let server = Server::new(target).map_err(Ending::Broken)?;
+        let mut stop = stop.clone();
+        let launched = &mut self.launched;
+        let ready = async {
+            let Some(launch) = &target.launch else { return server.ready(|| None).await };
+            if !launched.as_mut().is_some_and(|running| running.serves(launch)) {
+                *launched = None;
+                server.expect_absent().await?;
+                *launched = Some(Launched::start(launch, target, folder)?);
+            }
+            server.ready(|| launched.as_mut()?.obituary()).await
+        };
+        self.timing.block_on(async {
+            tokio::select! {
+                server = ready => server.map_err(Ending::Broken),
+                Ok(_) = stop.wait_for(|stop| *stop) => Err(Ending::Interrupted),
+            }
+        })
+    }
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use reader::SavedRun;
 pub use stream::Stream;
-pub use writer::RunWriter;
+pub use writer::{RUN_FILES, RunWriter};
 
 use crate::engine::Shard;
 use crate::measure::Recording;

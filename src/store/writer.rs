@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, gaps, naming};
-use crate::engine::Sink;
-use crate::measure::{Record, Recording, Scrape};
+use crate::engine::{SERVER_LOG, Sink};
+use crate::measure::{Evidence, Record, Recording, Scrape};
 use crate::plan::Scenario;
 
 const DEFAULT_PARENT: &str = "benchrun-results";
-const RUN_FILES: [&str; 8] = [INDEX, REQUESTS, GAPS, SCRAPES, RESULTS, "junit.xml", "summary.md", "report.html"];
+pub const RUN_FILES: [&str; 9] =
+    [INDEX, REQUESTS, GAPS, SCRAPES, SERVER_LOG, RESULTS, "junit.xml", "summary.md", "report.html"];
 
 pub struct RunWriter {
     folder: PathBuf,
@@ -46,14 +47,18 @@ impl RunWriter {
     pub fn finish_case(&mut self, plan: Scenario, recording: Recording) -> io::Result<SavedCase> {
         // The index goes last, so that it never promises records that a crash lost.
         self.flush()?;
+        let stream = self.stream();
         let (requests, gaps, scrapes) = (self.requests.take_part(), self.gaps.take_part(), self.scrapes.take_part());
         let gap_bytes = gaps.bytes.end - gaps.bytes.start;
         let entry = Entry { plan, recording, requests: requests.items, scrapes: scrapes.items, gap_bytes };
         self.index.append_json(&entry)?;
         self.flush()?;
-        let stream =
-            Stream { folder: self.folder.clone(), requests: requests.bytes, gaps: gaps.bytes, scrapes: scrapes.bytes };
         Ok(SavedCase { plan: entry.plan, recording: entry.recording, stream })
+    }
+
+    fn stream(&self) -> Stream {
+        let [requests, gaps, scrapes] = [&self.requests, &self.gaps, &self.scrapes].map(|log| log.part.bytes.clone());
+        Stream { folder: self.folder.clone(), requests, gaps, scrapes }
     }
 
     /// Writes a whole file or nothing, so that no reader takes half a report for a verdict.
@@ -81,6 +86,11 @@ impl Sink for RunWriter {
         [&mut self.requests, &mut self.gaps, &mut self.scrapes, &mut self.index]
             .into_iter()
             .try_for_each(|log| log.file.flush().map_err(naming(&log.path)))
+    }
+
+    fn read_back(&mut self) -> io::Result<Box<dyn Evidence + Send>> {
+        self.flush()?;
+        Ok(Box::new(self.stream()))
     }
 }
 

@@ -1,0 +1,101 @@
+//! The thread that saves records and shows progress, so that neither a disk nor a terminal delays a request.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
+
+use crate::measure::{Evidence, Moment, Record, Scrape};
+
+/// When this many messages wait, the engine waits too, which shows as lag and keeps memory bounded.
+const BACKLOG: usize = 256;
+
+/// Where a run's evidence goes.
+pub trait Sink: Send {
+    fn record(&mut self, record: &Record) -> io::Result<()>;
+    fn scrape(&mut self, scrape: &Scrape) -> io::Result<()>;
+    fn flush(&mut self) -> io::Result<()>;
+    /// All that has been saved of the current scenario.
+    fn read_back(&mut self) -> io::Result<Box<dyn Evidence + Send>>;
+}
+
+/// Follows a scenario as it runs.
+pub trait Watcher: Send {
+    fn record(&mut self, record: &Record);
+    /// Called about ten times a second.
+    fn status(&mut self, status: &Status);
+}
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub now: Moment,
+    pub target: Arc<str>,
+    /// An index into the scenario's stages.
+    pub stage: usize,
+    pub stage_start: Moment,
+    /// The load that a search is trying.
+    pub probe: Option<f64>,
+    /// The stage is over and its last replies are awaited.
+    pub draining: bool,
+    /// Requests or conversations sent to this target so far.
+    pub started: u64,
+    pub in_flight: usize,
+}
+
+pub enum Message {
+    Records(Vec<Record>),
+    Scrape(Scrape),
+    Status(Status),
+    ReadBack(SyncSender<Box<dyn Evidence + Send>>),
+    End,
+}
+
+#[derive(Clone)]
+pub struct Outbox(SyncSender<Message>);
+
+impl Outbox {
+    /// False once the sink has failed.
+    pub fn send(&self, message: Message) -> bool {
+        self.0.send(message).is_ok()
+    }
+
+    /// Blocks until all that was sent has been saved. `None` if the sink has failed.
+    pub fn read_back(&self) -> Option<Box<dyn Evidence + Send>> {
+        let (reply, evidence) = sync_channel(1);
+        self.send(Message::ReadBack(reply));
+        evidence.recv().ok()
+    }
+}
+
+/// Runs `work`, and returns when all that it sent has been saved.
+pub fn recording(sink: &mut dyn Sink, watcher: &mut dyn Watcher, work: impl FnOnce(Outbox)) -> io::Result<()> {
+    let (sender, messages) = sync_channel(BACKLOG);
+    thread::scope(|scope| {
+        let recorder = scope.spawn(move || save(messages, sink, watcher));
+        let outbox = Outbox(sender);
+        work(outbox.clone());
+        outbox.send(Message::End);
+        recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn save(messages: Receiver<Message>, sink: &mut dyn Sink, watcher: &mut dyn Watcher) -> io::Result<()> {
+    for message in messages {
+        match message {
+            Message::Records(records) => {
+                for record in &records {
+                    sink.record(record)?;
+                    watcher.record(record);
+                }
+            }
+            Message::Scrape(scrape) => sink.scrape(&scrape)?,
+            Message::Status(status) => {
+                sink.flush()?;
+                watcher.status(&status);
+            }
+            Message::ReadBack(reply) => drop(reply.send(sink.read_back()?)),
+            Message::End => break,
+        }
+    }
+    sink.flush()
+}
