@@ -1,10 +1,10 @@
 //! `--baseline`: the earlier run that `baseline.` refers to.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::saved;
-use crate::store::SavedRun;
+use super::{Error, saved};
+use crate::store::{self, SavedRun};
 use crate::verdict::{self, Baseline, Case, ScenarioResult};
 
 #[derive(clap::Args, Clone, Default)]
@@ -17,12 +17,24 @@ pub struct BaselineArgs {
     allow_missing_baseline: bool,
 }
 
+/// Judges cases against the baseline that the flags name.
 pub struct Judge {
     baseline: io::Result<SavedRun>,
     allow_missing: bool,
 }
 
 impl BaselineArgs {
+    /// Writing a run over its own baseline would lose the baseline before it is read.
+    pub fn check_apart_from(&self, out: Option<&Path>) -> Result<(), Error> {
+        let [baseline, out] = [self.baseline.as_deref(), out].map(|path| path?.canonicalize().ok());
+        match baseline.zip(out) {
+            Some((baseline, out)) if baseline == out || baseline == out.join(store::RESULTS) => {
+                Err(Error::bad_input("`--out` and `--baseline` are the same run; write the new one to another folder"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn open(&self) -> Judge {
         let baseline = match &self.baseline {
             Some(location) => saved::try_open(location),

@@ -1,7 +1,9 @@
-//! `benchrun check`: compiles scenarios and uses no network.
+//! `benchrun check`: finds all that is wrong with scenarios and their datasets, and uses no network.
 
 use super::select::Selection;
-use super::{Console, Error, Exit};
+use super::{Console, Error, Exit, preflight, remote};
+use crate::report::figure::counted;
+use crate::workload::Loader;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -10,8 +12,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    let suite = args.selection.compile(&args.selection.options(), console)?;
-    let count = suite.scenarios.len();
-    console.print(&format!("ok: {count} scenario{}\n", if count == 1 { "" } else { "s" }))?;
+    let mut suite = args.selection.compile(&args.selection.options(), console)?;
+    let checked = counted(suite.scenarios.len() as u64, "scenario");
+    suite.scenarios.retain(|plan| !remote::names_remote_dataset(plan));
+    preflight::load(&suite.scenarios, Loader::offline(), console)?;
+    let skipped =
+        if suite.skipped > 0 { format!("; filters and tags left out {}", suite.skipped) } else { String::new() };
+    console.print(&format!("ok: {checked}{skipped}\n"))?;
     Ok(Exit::Passed)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anstream::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Error;
+use super::{Error, Exit};
 use crate::syntax::Diagnostic;
 use crate::workload::LoadProgress;
 
@@ -48,6 +48,13 @@ impl Console {
         for diagnostic in diagnostics {
             self.note(&format!("{}\n", diagnostic.render()));
         }
+    }
+
+    /// Shows an error that need not end the command, and gives the exit code that it calls for.
+    pub fn settle(&self, outcome: Result<(), Error>) -> Exit {
+        let Err(error) = outcome else { return Exit::Passed };
+        self.diagnose(&error.diagnostics);
+        error.exit
     }
 
     /// A bar for reading datasets. It shows only on a terminal, and goes when it is dropped.

@@ -16,6 +16,15 @@ pub enum Exit {
     Terminated = 143,
 }
 
+impl Exit {
+    /// Where several codes apply, the one that counts.
+    pub fn or(self, other: Self) -> Self {
+        use Exit::*;
+        let by_rank = [BadInput, Interrupted, Terminated, Failed, Broken, Inconclusive];
+        by_rank.into_iter().find(|exit| [self, other].contains(exit)).unwrap_or(Passed)
+    }
+}
+
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Self {
         match verdict {

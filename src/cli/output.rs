@@ -4,8 +4,9 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{Console, Error, Exit};
+use crate::engine::Shard;
 use crate::plan::Scenario;
-use crate::report;
+use crate::report::{self, figure::counted};
 use crate::store::{self, Header, RunWriter};
 use crate::syntax::Diagnostic;
 use crate::verdict::{self, RunResult, ScenarioResult, Verdict};
@@ -63,6 +64,15 @@ impl OutputArgs {
             }
         }
         Ok(result.verdict.into())
+    }
+
+    pub fn show_shard(&self, shard: Shard, result: &RunResult, console: &Console) -> Result<(), Error> {
+        let stages = result.scenarios.iter().flat_map(|scenario| &scenario.stages);
+        let requests = counted(stages.map(|stage| stage.metrics.requests).sum(), "request");
+        match self.format {
+            Format::Json => console.print_data(&results_json(result)),
+            Format::Human => console.print(&format!("shard {shard}: {requests}; `benchrun merge` gives the verdict\n")),
+        }
     }
 }
 

@@ -1,1 +1,67 @@
-//! What a run shows while it goes.
+//! The line that follows a scenario while it runs.
+
+use std::time::Duration;
+
+use super::figure::{count, counted, millis, number, rate, seconds};
+use super::printable;
+use super::style::{BAD, paint};
+use crate::engine::Status;
+use crate::measure::{Distribution, Moment, Record};
+use crate::plan::{RequestMetric, Scenario};
+
+/// Rates and TTFT cover the time since the last line; errors, the whole scenario.
+pub struct Progress<'a> {
+    plan: &'a Scenario,
+    since: Moment,
+    started_before: u64,
+    succeeded: u64,
+    ttft: Distribution,
+    errors: u64,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(plan: &'a Scenario) -> Self {
+        let ttft = Distribution::of(RequestMetric::Ttft);
+        Self { plan, since: Moment::default(), started_before: 0, succeeded: 0, ttft, errors: 0 }
+    }
+
+    pub fn observe(&mut self, record: &Record) {
+        self.ttft.observe(record);
+        *(if record.succeeded() { &mut self.succeeded } else { &mut self.errors }) += 1;
+    }
+
+    /// A line, if `interval` has passed since the last.
+    pub fn line(&mut self, status: &Status, interval: Duration) -> Option<String> {
+        let elapsed = status.now - self.since;
+        if elapsed < interval {
+            return None;
+        }
+        let per_second = |count: u64| rate(count as f64 / elapsed.as_secs_f64());
+        // The count starts again with each target.
+        let started = status.started.checked_sub(self.started_before).unwrap_or(status.started);
+        let mut parts = vec![
+            self.place(status),
+            format!("offered {}", per_second(started)),
+            format!("achieved {}", per_second(self.succeeded)),
+            format!("in flight {}", count(status.in_flight as u64)),
+        ];
+        parts.extend(self.ttft.percentile(50.0).map(|median| format!("ttft {}", millis(median))));
+        let errors = counted(self.errors, "error");
+        parts.push(if self.errors > 0 { paint(BAD, errors) } else { errors });
+        *self = Self { since: status.now, started_before: status.started, errors: self.errors, ..Self::new(self.plan) };
+        Some(parts.join("  "))
+    }
+
+    fn place(&self, status: &Status) -> String {
+        let stage = &self.plan.stages[status.stage];
+        let target = if self.plan.targets.len() > 1 { format!("{}: ", status.target) } else { String::new() };
+        let probe = status.probe.map(|load| format!(" at {}", number(load))).unwrap_or_default();
+        let elapsed = (status.now - status.stage_start).as_secs();
+        let time = match stage.duration {
+            _ if status.draining => "draining".into(),
+            Some(duration) => format!("{}/{}", seconds(elapsed as f64), seconds(duration.as_secs_f64())),
+            None => seconds(elapsed as f64),
+        };
+        printable(&format!("{target}{}{probe} {time}", stage.name))
+    }
+}

@@ -1,0 +1,10 @@
+//! `benchrun kube`
+
+use super::{Console, Error, Exit};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
+    todo!()
+}

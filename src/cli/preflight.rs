@@ -1,0 +1,68 @@
+//! All that is checked between compiling and sending: targets' settings, datasets, and whether a plan can be split.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::{Console, Error};
+use crate::engine::{self, Shard};
+use crate::plan::{Load, Scenario, Stage, Target, survey_concurrency};
+use crate::syntax::Diagnostic;
+use crate::verdict;
+use crate::workload::{Loader, Workload};
+
+/// Gives each scenario's workloads, one for each of its targets, and prints the warnings.
+pub fn load(scenarios: &[Scenario], mut loader: Loader, console: &Console) -> Result<Vec<Vec<Workload>>, Error> {
+    let (mut errors, mut warnings, mut loaded) = (Vec::new(), Vec::new(), Vec::new());
+    let mut last_checked: &[Target] = &[];
+    let mut progress = console.load_progress();
+    for plan in scenarios {
+        if plan.targets != last_checked {
+            errors.extend(plan.targets.iter().filter_map(|target| {
+                let reason = engine::check_target(target).err()?;
+                Some(Diagnostic::error(format!("target `{}`: {reason}", target.name)))
+            }));
+            last_checked = &plan.targets;
+        }
+        let (workloads, failures): (Vec<_>, Vec<_>) =
+            plan.targets.iter().map(|target| loader.load(plan, target, &mut progress)).partition_result();
+        errors.extend(failures.into_iter().flatten());
+        warnings.extend(workloads.iter().flat_map(Workload::warnings).chain(verdict::foresee(plan)));
+        loaded.push(workloads);
+    }
+    drop(progress);
+    console.diagnose(&without_repeats(warnings));
+    if errors.is_empty() { Ok(loaded) } else { Err(without_repeats(errors).into()) }
+}
+
+/// The cases of a matrix, and scenarios that share a dataset, would each say the same.
+fn without_repeats(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let mut seen = HashSet::new();
+    diagnostics.retain(|diagnostic| seen.insert(diagnostic.render()));
+    diagnostics
+}
+
+/// Refuses what cannot be split into `count` shards.
+pub fn check_split(scenarios: &[Scenario], count: u32) -> Result<(), Vec<Diagnostic>> {
+    let mut errors = Vec::new();
+    for plan in scenarios {
+        let refuse = |reason: &str| Diagnostic::error(format!("`{}` cannot be split into shards: {reason}", plan.name));
+        if plan.targets.iter().any(|target| target.launch.is_some()) {
+            errors.push(refuse("each would `launch` a server of its own").at(plan.quote.clone()));
+        }
+        errors.extend(
+            plan.stages.iter().filter_map(|stage| Some(refuse(&obstacle(stage, count)?).at(stage.quote.clone()))),
+        );
+    }
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+fn obstacle(stage: &Stage, count: u32) -> Option<String> {
+    let (key, slots) = match &stage.load {
+        Load::Search(_) => return Some("a `search` chooses each probe from the whole of the last one".into()),
+        Load::Concurrency { curve } => ("concurrency", survey_concurrency(curve, stage.duration).ok()? as u32),
+        _ => ("max_in_flight", stage.max_in_flight?),
+    };
+    let last = Shard { number: count, count };
+    (last.share(slots.into()) == 0).then(|| format!("a `{key}` of {slots} is less than one for each of {count}"))
+}
