@@ -1,0 +1,58 @@
+//! `--launch`: a server that benchrun starts, and always stops.
+
+use std::net::TcpStream;
+use std::process::Stdio;
+
+use crate::mock::{Mock, eventually, free_port, scenario_at};
+use crate::support::Project;
+
+const TWO: &str = "stage s { rate = inf; requests = 2 }";
+
+fn project_at(port: u16, body: &str) -> Project {
+    Project::new().file("a.bench", scenario_at(&format!("http://127.0.0.1:{port}"), "", body))
+}
+
+/// The server is a child of the launched shell, as it is under a wrapper script.
+fn arguments(port: u16) -> String {
+    let program = env!("CARGO_BIN_EXE_benchrun");
+    format!(". --out out --launch \"echo starting; '{program}' sim --port {port} & wait\"")
+}
+
+fn is_listening(port: u16) -> bool {
+    TcpStream::connect(("127.0.0.1", port)).is_ok()
+}
+
+#[test]
+fn a_server_is_started_once_for_all_scenarios_and_stopped_with_its_children() {
+    let port = free_port();
+    let project = project_at(port, TWO);
+    project.write("b.bench", project.read("a.bench").replace("\"load\"", "\"again\""));
+    project.run(&arguments(port)).exits(0);
+    assert_eq!(project.read("out/server.log").matches("starting").count(), 1);
+    assert!(!is_listening(port));
+}
+
+#[test]
+fn the_server_is_stopped_even_if_benchrun_is_killed() {
+    let port = free_port();
+    let project = project_at(port, "stage s { rate = 1; duration = 1m }");
+    let mut child = project.command(&arguments(port)).stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| is_listening(port));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually(|| !is_listening(port));
+}
+
+#[test]
+fn a_server_that_exits_early_gives_its_last_lines() {
+    let finished = project_at(free_port(), TWO).run("a.bench --launch 'echo out of memory >&2; exit 7'");
+    finished.exits(3).says("exit status: 7").says("out of memory");
+}
+
+#[test]
+fn a_server_that_already_holds_the_port_is_not_measured() {
+    let server = Mock::answering_after(0);
+    let project = Project::new().file("a.bench", server.scenario("", TWO));
+    project.run("a.bench --launch 'sleep 30'").exits(3).says("already answers");
+    assert_eq!(server.posts().len(), 0);
+}

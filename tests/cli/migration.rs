@@ -1,0 +1,1 @@
+//! `benchrun bench`, staged jobs and other tools' result files.

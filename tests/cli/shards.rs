@@ -1,0 +1,1 @@
+//! Shards, `benchrun merge` and uploads.
