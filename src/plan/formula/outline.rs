@@ -237,6 +237,9 @@ fn call(name: &str, arguments: &[Traced]) -> Traced {
         ("mod" | "atan2", &[Ok(a), Ok(b)]) if a.as_constant().and(b.as_constant()).is_some() => {
             corners(a, b, if name == "mod" { f64::rem_euclid } else { f64::atan2 })
         }
+        ("mod", &[Ok(a), Ok(b)]) if b.as_constant().is_some_and(f64::is_infinite) => {
+            Ok(if sign(a)? < 0.0 { constant(f64::INFINITY) } else { a })
+        }
         ("mod", &[Ok(a), b]) => {
             let divisor = call("abs", &[b])?;
             remainder(a, divisor, whole(binary(Operation::Div, a, divisor)?, f64::floor)?)

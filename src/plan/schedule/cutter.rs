@@ -13,6 +13,11 @@ use crate::plan::formula::{Break, Outline};
 const ALLOWANCE: u64 = 6_000_000;
 /// Rounding takes a curve that only touches 0, or the limit, a little past it.
 const ROUNDING: f64 = 1e-9;
+/// In seconds. A piece this short is not halved to make its series fit better.
+const SHORT: f64 = 1e-3;
+/// Where two curves touch, as in `min(25, t*(10-t))`, loose bounds see steps ever closer together and never get past.
+/// After this many short pieces in a row that end at such a step, the cutter goes on by `SHORT` without proof.
+const PATIENCE: u32 = 200;
 
 pub struct Cutter {
     curve: Curve,
@@ -23,6 +28,8 @@ pub struct Cutter {
     /// The width to try next.
     reach: f64,
     allowance: u64,
+    /// How many searches for a step in a row have found one close by.
+    searches: u32,
     samples: u64,
     fault: Option<CurveFault>,
 }
@@ -40,6 +47,7 @@ impl Cutter {
             horizon,
             reach: horizon,
             allowance: ALLOWANCE,
+            searches: 0,
             samples: 0,
             fault: None,
         }
@@ -79,8 +87,16 @@ impl Cutter {
         let mut end = (start + self.reach).min(self.end);
         while end > sliver {
             match self.outline(end) {
-                Ok(outline) => return self.fit(outline, end),
+                Ok(outline) => {
+                    self.searches = 0;
+                    return self.fit(outline, end);
+                }
                 Err(Break::Step(Some(after))) if (sliver..end).contains(&(inside + after)) => end = inside + after,
+                Err(Break::Step(None))
+                    if self.searches >= PATIENCE && self.outline(end.min(start + SHORT)).is_err() =>
+                {
+                    return self.fit_series(end.min(start + SHORT), 0.0, MAX_LOAD);
+                }
                 Err(Break::Step(_)) => match self.find_step(sliver, end) {
                     Some((outline, end)) => return self.fit(outline, end),
                     None => break,
@@ -105,6 +121,7 @@ impl Cutter {
                 Err(_) => far = middle,
             }
         }
+        self.searches = if near - self.position < SHORT { self.searches + 1 } else { 0 };
         found
     }
 
@@ -134,7 +151,7 @@ impl Cutter {
         let series = Series::through(&samples);
         // The second term is the noise that comes of rounding the times of the samples.
         let tolerance = 1e-11 * series.area_to(1.0).abs() + (high - low) * 4.0 * blur(end) / width + 1e-12;
-        if series.error() > tolerance && width > 1e-3 {
+        if series.error() > tolerance && width > SHORT {
             self.reach = width / 2.0;
             return Ok(None);
         }
@@ -165,7 +182,9 @@ impl Cutter {
             self.spend(1);
         }
         // A fault reads best at a round time.
-        let round = [1.0, 1e1, 1e2, 1e3].into_iter().map(|scale| (good * scale).ceil() / scale);
+        let round = [1.0, 1e1, 1e2, 1e3]
+            .into_iter()
+            .flat_map(|scale| [(good * scale).ceil() / scale, ((good * scale).floor() + 1.0) / scale]);
         let seconds = round.chain([near]).find(|&t| t < self.horizon && self.value(t).is_err()).unwrap_or(bad);
         self.fault = Some(CurveFault::BadValue { seconds, value: self.curve.at(seconds) });
         self.end = if self.allowance == 0 { self.position } else { good };

@@ -77,7 +77,11 @@ pub fn survey_concurrency(curve: &Curve, duration: Option<Duration>) -> Result<f
     }
     match cutter.fault() {
         // Any rising curve gets there in the end, but only the run can tell whether the stage lasts that long.
-        Some(CurveFault::BadValue { .. }) if duration.is_none() && peak >= MAX_LOAD => Ok(MAX_LOAD),
+        Some(CurveFault::BadValue { value, .. })
+            if duration.is_none() && peak >= 1.0 && value.is_finite() && value > 0.0 =>
+        {
+            Ok(MAX_LOAD)
+        }
         Some(fault) => Err(fault),
         None if duration.is_none() && busy_until < horizon / 2.0 => Err(CurveFault::NeverReaches { requests: 0 }),
         None => Ok(peak),

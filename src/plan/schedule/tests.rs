@@ -44,12 +44,15 @@ fn plans_the_counts_worked_by_hand() {
         ("0.3-0.1*T", 3.0, 1),
         ("3*T^2", 10.0, 1000),
         ("T*T-10*T+25", 6.0, 42),
+        ("min(25,T*(10-T))", 9.0, 162),
+        ("if(gt(T*T,3*T),10,0)", 5.0, 20),
         ("1.5*sqrt(T)", 100.0, 1000),
         ("10+10*sin(T*6.283185307179586/60)", 600.0, 6000),
         ("abs(T-10)", 20.0, 100),
         ("clamp(T,2,4)", 10.0, 34),
         ("round(T)+ceil(T)", 4.0, 18),
         ("mod(T,4)", 40.0, 80),
+        ("mod(T,1/0)", 4.0, 8),
         ("T%4", 40.0, 80),
         ("2^floor(T)", 10.0, 1023),
         ("ln(2)*2^T", 10.0, 1023),
@@ -69,7 +72,7 @@ fn plans_the_counts_worked_by_hand() {
 #[test]
 fn a_request_is_due_when_the_area_first_exceeds_its_index() {
     assert_eq!(even_times("20", 0.2), [0.0, 0.05, 0.1, 0.15]);
-    assert_eq!(even_times("2*T", 2.0), [0.0, 1.0, 1.414213562, 1.732050808]);
+    assert_eq!(even_times("1+2*T", 1.5), [0.0, 0.618033989, 1.0, 1.302775638]);
     assert_eq!(even_times("if(gt(T,1.2345),2,0)", 2.0), [1.2345, 1.7345]);
     assert_eq!(even_times("if(or(lt(T,1),ge(T,5)),2,0)", 6.0), [0.0, 0.5, 5.0, 5.5]);
     assert_eq!(even_times("if(gt(T*T,6.25),1,0)", 4.0), [2.5, 3.5]);
@@ -120,7 +123,8 @@ fn a_bad_value_is_named_with_its_time() {
         ("0/0", 0.0, 0.0),
         ("1/T", 0.0, 0.0),
         ("2e6", 0.0, 0.0),
-        ("10-T", 10.0, 11.0),
+        ("10-T", 11.0, 11.0),
+        ("clamp(1,cosh(T),1)", 1.0, 1.0),
         ("sqrt(50-T)", 50.0, 51.0),
         ("1/(T-5)^2", 4.99, 5.01),
         ("1+1.0001*sin(T)", 4.69, 4.73),
@@ -202,6 +206,7 @@ fn concurrency_is_rounded_down_and_must_not_end_idle() {
     assert_eq!([at("1+T/2", 3), at("0.7*T/0.1", 1), at("-1", 0), at("0/0", 0), at("1/0", 0)], [2, 7, 0, 0, 1_000_000]);
     assert_eq!(survey_concurrency(&curve("1+floor(T/10)"), seconds(30.0)), Ok(3.0));
     assert_eq!(survey_concurrency(&curve("1+T"), None), Ok(1e6));
+    assert_eq!(survey_concurrency(&curve("2^floor(T/10)"), None), Ok(1e6));
     assert_eq!(survey_concurrency(&curve("1"), None), Ok(1.0));
     for idle in ["0.5", "if(lt(T,10),4,0)"] {
         assert_eq!(survey_concurrency(&curve(idle), None), Err(CurveFault::NeverReaches { requests: 0 }));
