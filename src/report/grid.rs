@@ -1,8 +1,9 @@
 //! The tables of metrics that the terminal, Markdown and HTML all show, before any of them lays one out.
 
-use super::figure::{ABSENT, count, millis, number, rate, share};
+use super::figure::{in_unit, or_absent, share};
 use super::wording;
-use crate::measure::{Metrics, ProbeOutcome, Summary};
+use crate::measure::{Metrics, ProbeOutcome};
+use crate::plan::Unit::{self, Ms, Number, PerSecond};
 use crate::verdict::{Group, ScenarioResult, SearchResult};
 
 /// A group of requests under a name.
@@ -17,57 +18,47 @@ pub struct Column {
     /// The metric, where several columns share one.
     pub group: &'static str,
     pub heading: &'static str,
-    cell: fn(&Metrics) -> Option<String>,
+    unit: Unit,
+    read: fn(&Metrics) -> Option<f64>,
 }
 
-const fn column(group: &'static str, heading: &'static str, cell: fn(&Metrics) -> Option<String>) -> Column {
-    Column { group, heading, cell }
+const fn column(group: &'static str, heading: &'static str, unit: Unit, read: fn(&Metrics) -> Option<f64>) -> Column {
+    Column { group, heading, unit, read }
 }
 
-const REQUESTS: Column = column("", "requests", |metrics| Some(count(metrics.requests)));
-const ERRORS: Column = column("", "errors", errors);
-const ACHIEVED: Column = column("", "achieved", |metrics| metrics.throughput.map(rate));
-const TOKENS_OUT: Column = column("tokens/s", "out", |metrics| metrics.output_throughput.map(number));
-const TTFT_P99: Column = column("ttft", "p99", |metrics| time(metrics.ttft_ms, |ttft| ttft.p99));
-const TPOT_P99: Column = column("tpot", "p99", |metrics| time(metrics.tpot_ms, |tpot| tpot.p99));
-const LATENCY_P99: Column = column("latency", "p99", |metrics| time(metrics.latency_ms, |latency| latency.p99));
+const REQUESTS: Column = column("", "requests", Number, |metrics| Some(metrics.requests as f64));
+const ERRORS: Column = column("", "errors", Number, |metrics| Some(metrics.errors as f64));
+const ACHIEVED: Column = column("", "achieved", PerSecond, |metrics| metrics.throughput);
+const TOKENS_OUT: Column = column("tokens/s", "out", Number, |metrics| metrics.output_throughput);
+const TTFT_P99: Column = column("ttft", "p99", Ms, |metrics| Some(metrics.ttft_ms?.p99));
+const TPOT_P99: Column = column("tpot", "p99", Ms, |metrics| Some(metrics.tpot_ms?.p99));
+const LATENCY_P99: Column = column("latency", "p99", Ms, |metrics| Some(metrics.latency_ms?.p99));
 
 pub const LOAD: &[Column] = &[
     REQUESTS,
     ERRORS,
-    column("", "offered", |metrics| metrics.offered_rate.map(rate)),
+    column("", "offered", PerSecond, |metrics| metrics.offered_rate),
     ACHIEVED,
-    column("tokens/s", "in", |metrics| metrics.input_throughput.map(number)),
+    column("tokens/s", "in", Number, |metrics| metrics.input_throughput),
     TOKENS_OUT,
-    column("slot wait", "p99", |metrics| time(metrics.slot_wait_ms.filter(|wait| wait.max > 0.0), |wait| wait.p99)),
-    column("own lag", "p99", |metrics| time(metrics.lag_ms, |lag| lag.p99)),
+    column("slot wait", "p99", Ms, |metrics| Some(metrics.slot_wait_ms.filter(|wait| wait.max > 0.0)?.p99)),
+    column("own lag", "p99", Ms, |metrics| Some(metrics.lag_ms?.p99)),
 ];
 
 pub const LATENCY: &[Column] = &[
-    column("ttft", "p50", |metrics| time(metrics.ttft_ms, |ttft| ttft.median)),
-    column("ttft", "p95", |metrics| time(metrics.ttft_ms, |ttft| ttft.p95)),
+    column("ttft", "p50", Ms, |metrics| Some(metrics.ttft_ms?.median)),
+    column("ttft", "p95", Ms, |metrics| Some(metrics.ttft_ms?.p95)),
     TTFT_P99,
-    column("tpot", "p50", |metrics| time(metrics.tpot_ms, |tpot| tpot.median)),
-    column("tpot", "p95", |metrics| time(metrics.tpot_ms, |tpot| tpot.p95)),
+    column("tpot", "p50", Ms, |metrics| Some(metrics.tpot_ms?.median)),
+    column("tpot", "p95", Ms, |metrics| Some(metrics.tpot_ms?.p95)),
     TPOT_P99,
-    column("latency", "p50", |metrics| time(metrics.latency_ms, |latency| latency.median)),
-    column("latency", "p95", |metrics| time(metrics.latency_ms, |latency| latency.p95)),
+    column("latency", "p50", Ms, |metrics| Some(metrics.latency_ms?.median)),
+    column("latency", "p95", Ms, |metrics| Some(metrics.latency_ms?.p95)),
     LATENCY_P99,
 ];
 
 /// For a list of scenarios or probes.
 pub const BRIEF: &[Column] = &[REQUESTS, ERRORS, ACHIEVED, TOKENS_OUT, TTFT_P99, TPOT_P99, LATENCY_P99];
-
-fn errors(metrics: &Metrics) -> Option<String> {
-    Some(match metrics.error_rate.filter(|_| metrics.errors > 0) {
-        Some(error_rate) => format!("{} ({})", count(metrics.errors), share(error_rate)),
-        None => count(metrics.errors),
-    })
-}
-
-fn time(summary: Option<Summary>, pick: fn(Summary) -> f64) -> Option<String> {
-    summary.map(pick).map(millis)
-}
 
 impl Column {
     /// `ttft p99`
@@ -75,9 +66,17 @@ impl Column {
         format!("{} {}", self.group, self.heading).trim_start().to_owned()
     }
 
-    /// A group with no requests, such as a scenario of one search, has no data in any column.
-    fn value(&self, metrics: &Metrics) -> Option<String> {
-        (self.cell)(metrics).filter(|_| metrics.requests > 0 || self.heading == REQUESTS.heading)
+    /// A group with no requests has no data in any column but their count.
+    pub fn value(&self, metrics: &Metrics) -> Option<f64> {
+        (self.read)(metrics).filter(|_| metrics.requests > 0 || self.heading == REQUESTS.heading)
+    }
+
+    pub fn cell(&self, metrics: &Metrics) -> String {
+        let figure = or_absent(self.value(metrics), |value| in_unit(value, self.unit));
+        match metrics.error_rate.filter(|_| self.heading == ERRORS.heading && metrics.errors > 0) {
+            Some(error_rate) => format!("{figure} ({})", share(error_rate)),
+            None => figure,
+        }
     }
 }
 
@@ -94,7 +93,7 @@ impl<'a> Grid<'a> {
     }
 
     pub fn cells(&self, row: &Row) -> Vec<String> {
-        self.columns.iter().map(|column| column.value(row.metrics).unwrap_or_else(|| ABSENT.to_owned())).collect()
+        self.columns.iter().map(|column| column.cell(row.metrics)).collect()
     }
 }
 

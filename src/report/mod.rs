@@ -11,6 +11,7 @@ mod annotations;
 mod csv;
 mod finding;
 mod grid;
+mod html;
 mod junit;
 mod markdown;
 mod text;
@@ -45,5 +46,9 @@ pub fn github_annotations(result: &RunResult) -> String {
 
 /// The reports that every run's folder holds beside `results.json`, as file names and contents.
 pub fn files(run: Run) -> Vec<(&'static str, String)> {
-    vec![("junit.xml", junit::render(run.result)), ("summary.md", markdown::render(run.result))]
+    vec![
+        ("junit.xml", junit::render(run.result)),
+        ("summary.md", markdown::render(run.result)),
+        ("report.html", html::render(run)),
+    ]
 }

@@ -1,0 +1,212 @@
+//! Lays series out as a chart. Lines are SVG that stretches to any width, and text is HTML placed in percent,
+//! so a chart needs no script and stays legible on a phone.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::axis::{Axis, Tick};
+use crate::plan::Unit;
+use crate::report::figure::in_unit;
+
+/// A limit more than this many times the highest value is named and not drawn, as it would flatten the lines.
+const FARTHEST_LIMIT: f64 = 5.0;
+/// The look of each series of a chart that compares several things.
+pub const COLOURS: [&str; 6] = ["blue", "amber", "teal", "violet", "pink", "grey"];
+
+/// A place along the horizontal axis where each series may have a value.
+pub struct Stop {
+    pub x: f64,
+    /// What the pointer shows there.
+    pub heading: String,
+    /// No line joins it to the stop before.
+    pub starts_anew: bool,
+}
+
+pub struct Series {
+    pub name: String,
+    /// Classes of the style sheet: a colour, and perhaps `dashed`, `faint` or `filled`.
+    pub look: &'static str,
+    /// One for each stop.
+    pub values: Vec<Option<f64>>,
+}
+
+/// The bound that an assertion puts on what a chart shows.
+#[derive(Clone)]
+pub struct Limit {
+    pub label: String,
+    pub value: f64,
+    /// The stretches of the horizontal axis where it applies.
+    pub spans: Vec<(f64, f64)>,
+}
+
+pub struct Sketch<'a> {
+    pub title: &'a str,
+    pub x: &'a Axis,
+    pub stops: &'a [Stop],
+    pub unit: Unit,
+    pub series: Vec<Series>,
+    pub limits: Vec<Limit>,
+    /// A line goes on over stops with no value for this far along the horizontal axis.
+    pub bridge: f64,
+    /// Whether each value is marked.
+    pub dotted: bool,
+}
+
+#[derive(Serialize)]
+pub struct Chart {
+    title: String,
+    logarithmic: bool,
+    y_ticks: Vec<Tick>,
+    lines: Vec<Line>,
+    limits: Vec<LimitLine>,
+}
+
+#[derive(Serialize)]
+struct Line {
+    name: String,
+    look: &'static str,
+    path: String,
+    /// The value at each stop, with a bar between two.
+    readings: String,
+    /// A stop's index, and where its value is.
+    dots: Vec<(usize, f64, f64)>,
+}
+
+#[derive(Serialize)]
+struct LimitLine {
+    label: String,
+    /// `None` if it lies beyond the axis.
+    path: Option<String>,
+}
+
+/// Charts that share their stops and their horizontal axis.
+#[derive(Serialize)]
+pub struct Figure {
+    x_title: &'static str,
+    x_ticks: Vec<Tick>,
+    places: String,
+    headings: String,
+    charts: Vec<Chart>,
+}
+
+impl Figure {
+    /// `None` if no chart has anything to show.
+    pub fn new(x_title: &'static str, x: &Axis, stops: &[Stop], charts: Vec<Chart>) -> Option<Self> {
+        let places = stops.iter().map(|stop| x.percent(stop.x)).join("|");
+        let headings = stops.iter().map(|stop| stop.heading.replace('|', "¦")).join("|");
+        (!charts.is_empty()).then(|| Self { x_title, x_ticks: x.ticks(), places, headings, charts })
+    }
+}
+
+impl Sketch<'_> {
+    /// `None` if no series has a value.
+    pub fn draw(mut self) -> Option<Chart> {
+        self.series.retain(|series| series.values.iter().any(Option::is_some));
+        let mut values = self.series.iter().flat_map(|series| series.values.iter().flatten().copied()).collect_vec();
+        let most = values.iter().copied().reduce(f64::max)?;
+        values
+            .extend(self.limits.iter().map(|limit| limit.value * 1.05).filter(|value| *value <= FARTHEST_LIMIT * most));
+        let y = Axis::covering(&values, self.unit);
+        let limit_line = |limit: &Limit| {
+            let stretch = |&(from, to)| format!("M{}H{}", self.point(from, limit.value, &y), self.across(to));
+            let path = y.holds(limit.value).then(|| limit.spans.iter().map(stretch).collect());
+            LimitLine { label: limit.label.clone(), path }
+        };
+        Some(Chart {
+            title: self.title.to_owned(),
+            logarithmic: y.is_logarithmic(),
+            y_ticks: y.ticks(),
+            lines: self.series.iter().map(|series| self.line(series, &y)).collect(),
+            limits: self.limits.iter().map(limit_line).collect(),
+        })
+    }
+
+    fn line(&self, series: &Series, y: &Axis) -> Line {
+        let reading = |value: &Option<f64>| value.map(|value| in_unit(value, self.unit)).unwrap_or_default();
+        let dot = |(index, (stop, value)): (usize, (&Stop, &Option<f64>))| {
+            Some((index, self.x.percent(stop.x), y.percent(value.filter(|_| self.dotted)?)))
+        };
+        Line {
+            name: series.name.clone(),
+            look: series.look,
+            path: self
+                .strokes(series)
+                .iter()
+                .map(|stroke| self.path(stroke, series.look.contains("filled"), y))
+                .collect(),
+            readings: series.values.iter().map(reading).join("|"),
+            dots: self.stops.iter().zip(&series.values).enumerate().filter_map(dot).collect(),
+        }
+    }
+
+    /// The runs of points that a line joins. A value that is absent is a gap, and never a zero.
+    fn strokes(&self, series: &Series) -> Vec<Vec<(f64, f64)>> {
+        let mut strokes: Vec<Vec<(f64, f64)>> = Vec::new();
+        let (mut broken, mut skipped) = (true, false);
+        for (stop, value) in self.stops.iter().zip(&series.values) {
+            broken |= stop.starts_anew;
+            let Some(value) = *value else {
+                skipped = true;
+                continue;
+            };
+            let reaches = |stroke: &[(f64, f64)]| stroke.last().is_some_and(|(x, _)| stop.x - x <= self.bridge);
+            match strokes.last_mut() {
+                Some(stroke) if !broken && (!skipped || reaches(stroke)) => stroke.push((stop.x, value)),
+                _ => strokes.push(vec![(stop.x, value)]),
+            }
+            (broken, skipped) = (false, false);
+        }
+        strokes
+    }
+
+    /// In a box of 1000 by 1000. Steps are relative, which takes fewer digits; `h0` shows a lone point as a dot.
+    fn path(&self, stroke: &[(f64, f64)], filled: bool, y: &Axis) -> String {
+        let points = stroke.iter().map(|&(x, value)| (self.across(x), down(y, value))).collect_vec();
+        let Some(&(x, y)) = points.first() else { return String::new() };
+        let steps: String =
+            points.windows(2).map(|pair| format!("l{} {}", pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)).collect();
+        if filled { format!("M{x} 1000V{y}{steps}V1000") } else { format!("M{x} {y}h0{steps}") }
+    }
+
+    fn point(&self, x: f64, value: f64, y: &Axis) -> String {
+        format!("{} {}", self.across(x), down(y, value))
+    }
+
+    fn across(&self, x: f64) -> i32 {
+        (self.x.percent(x) * 10.0).round() as i32
+    }
+}
+
+fn down(y: &Axis, value: f64) -> i32 {
+    1000 - (y.percent(value) * 10.0).round() as i32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drawn(values: [Option<f64>; 5], bridge: f64, limit: f64) -> Option<Chart> {
+        let stops = (0..5).map(|x| Stop { x: x.into(), heading: String::new(), starts_anew: false }).collect_vec();
+        let series = vec![Series { name: "p99".to_owned(), look: "blue", values: values.into() }];
+        let limits = vec![Limit { label: String::new(), value: limit, spans: vec![(1.0, 3.0)] }];
+        let x = &Axis::time(4.0);
+        Sketch { title: "", x, stops: &stops, unit: Unit::Ms, series, limits, bridge, dotted: false }.draw()
+    }
+
+    const GAPPED: [Option<f64>; 5] = [Some(10.0), Some(40.0), None, Some(20.0), None];
+
+    #[test]
+    fn no_data_is_a_gap_and_never_a_zero() {
+        let chart = drawn(GAPPED, 0.0, 30.0).unwrap();
+        assert_eq!(chart.lines[0].path, "M0 750h0l250 -750M750 500h0");
+        assert_eq!(chart.lines[0].readings, "10ms|40ms||20ms|");
+        assert_eq!(drawn(GAPPED, 2.0, 30.0).unwrap().lines[0].path, "M0 750h0l250 -750l500 500");
+        assert!(drawn([None; 5], 0.0, 30.0).is_none());
+    }
+
+    #[test]
+    fn a_limit_is_drawn_where_it_applies_unless_it_is_far_off() {
+        assert_eq!(drawn(GAPPED, 0.0, 30.0).unwrap().limits[0].path.as_deref(), Some("M250 250H750"));
+        assert_eq!(drawn(GAPPED, 0.0, 3000.0).unwrap().limits[0].path, None);
+    }
+}

@@ -1,0 +1,125 @@
+//! The charts that are not over time: distributions, and latency against throughput.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::axis::Axis;
+use super::chart::{COLOURS, Figure, Limit, Series, Sketch, Stop};
+use crate::measure::{Metrics, Summary};
+use crate::plan::Unit;
+use crate::report::{figure, grid, wording};
+use crate::verdict::{Quantiles, ScenarioResult, SearchResult};
+
+type Read = fn(&Metrics) -> Option<Summary>;
+
+const METRICS: [(&str, &str, Read); 3] = [
+    ("Time to first token", "ttft", |metrics| metrics.ttft_ms),
+    ("Time per output token", "tpot", |metrics| metrics.tpot_ms),
+    ("Latency", "latency", |metrics| metrics.latency_ms),
+];
+
+/// Named loads that one line joins, in order.
+struct Curve<'a> {
+    name: String,
+    points: Vec<(String, &'a Metrics)>,
+}
+
+pub fn distributions(quantiles: &[Quantiles]) -> Option<Figure> {
+    let percents = quantiles.iter().flat_map(|quantiles| &quantiles.points).map(|(percent, _)| *percent);
+    let percents = percents.filter(|percent| *percent < 100.0).sorted_by(f64::total_cmp).dedup().collect_vec();
+    let x = Axis::percentiles(*percents.last()?);
+    let stop = |&percent: &f64| Stop { x: percent, heading: format!("p{percent}"), starts_anew: false };
+    let stops = percents.iter().map(stop).collect_vec();
+    let owners = quantiles.iter().map(|quantiles| &quantiles.of).unique().zip(COLOURS.iter().cycle()).collect_vec();
+    let charts = METRICS.iter().filter_map(|(title, metric, _)| {
+        let series = owners.iter().filter_map(|(owner, colour)| {
+            let points = &quantiles.iter().find(|found| found.of == **owner && found.metric == *metric)?.points;
+            let value = |percent: &f64| points.iter().find(|(at, _)| at == percent).map(|(_, value)| *value);
+            let look = if *owner == "baseline" { "grey dashed" } else { colour };
+            Some(Series { name: owner.to_string(), look, values: percents.iter().map(value).collect() })
+        });
+        let (series, limits) = (series.collect(), Vec::new());
+        Sketch { title, x: &x, stops: &stops, unit: Unit::Ms, series, limits, bridge: 100.0, dotted: false }.draw()
+    });
+    Figure::new("percentile", &x, &stops, charts.collect())
+}
+
+pub fn of_search(search: &SearchResult, limits: impl Fn(&str) -> Vec<Limit>) -> Option<Figure> {
+    let probes = search.probes.iter().sorted_by(|a, b| a.probe.load.total_cmp(&b.probe.load));
+    let points = probes.map(|result| {
+        let (load, outcome) =
+            (wording::load(&search.knob, result.probe.load), grid::outcome_name(result.probe.outcome));
+        (format!("{load}, {outcome}"), &result.metrics)
+    });
+    against_throughput(&[Curve { name: String::new(), points: points.collect() }], limits)
+}
+
+/// A line for each target, through its stages in the order of their load. Two stages make no curve.
+pub fn of_stages(result: &ScenarioResult) -> Option<Figure> {
+    let mut curves: IndexMap<String, Vec<_>> = IndexMap::new();
+    let offered = |metrics: &Metrics| metrics.offered_rate.unwrap_or(f64::INFINITY);
+    let stages = result.stages.iter().filter(|stage| !stage.warmup && stage.search.is_none());
+    for stage in stages.sorted_by(|a, b| offered(&a.metrics).total_cmp(&offered(&b.metrics))) {
+        curves.entry(stage.target.clone()).or_default().push((wording::stage_name(result, stage), &stage.metrics));
+    }
+    curves.retain(|_, points| points.len() > 2);
+    against_throughput(&curves.into_iter().map(|(name, points)| Curve { name, points }).collect_vec(), |_| Vec::new())
+}
+
+/// The cases of one matrix. The numeric key with the most values runs along each line, and the others tell lines apart.
+pub fn of_matrix(cases: &[&ScenarioResult]) -> Option<Figure> {
+    let values = |key: &String| cases.iter().filter_map(|case| case.case.get(key)).unique().collect_vec();
+    let is_numeric = |key: &String| values(key).iter().all(|value| value.parse::<f64>().is_ok());
+    let swept =
+        cases.first()?.case.keys().max_by_key(|key| (is_numeric(key) && values(key).len() > 1, values(key).len()))?;
+    let mut curves: IndexMap<String, Vec<_>> = IndexMap::new();
+    for case in cases {
+        let assignment = |(key, value)| format!("{key}={value}");
+        let others = case.case.iter().filter(|(key, _)| *key != swept).map(assignment).collect_vec();
+        let label = case.case.iter().map(assignment).join(", ");
+        if case.targets.is_empty() {
+            curves.entry(others.join(", ")).or_default().push((label.clone(), grid::headline_metrics(case)));
+        }
+        for target in &case.targets {
+            let name = others.iter().chain([&target.name]).join(", ");
+            curves.entry(name).or_default().push((format!("{label} on {}", target.name), &target.metrics));
+        }
+    }
+    against_throughput(&curves.into_iter().map(|(name, points)| Curve { name, points }).collect_vec(), |_| Vec::new())
+}
+
+fn against_throughput(curves: &[Curve], limits: impl Fn(&str) -> Vec<Limit>) -> Option<Figure> {
+    let in_tokens =
+        curves.iter().flat_map(|curve| &curve.points).any(|(_, metrics)| metrics.output_throughput.is_some());
+    let throughput = |metrics: &Metrics| if in_tokens { metrics.output_throughput } else { metrics.throughput };
+    let (mut stops, mut placed) = (Vec::new(), Vec::new());
+    for (index, curve) in curves.iter().enumerate() {
+        for (label, metrics) in &curve.points {
+            let Some(x) = throughput(metrics) else { continue };
+            let heading = format!("{label}: {} {}/s", figure::number(x), if in_tokens { "tokens" } else { "requests" });
+            stops.push(Stop { x, heading, starts_anew: false });
+            placed.push((index, *metrics));
+        }
+    }
+    let x = Axis::covering(&stops.iter().map(|stop| stop.x).collect_vec(), Unit::Number);
+    let charts = METRICS.iter().filter(|_| stops.len() > 1).filter_map(|(title, metric, read)| {
+        let series = |name: &str, look, curve: usize, pick: fn(Summary) -> f64| {
+            let value = |&(index, metrics): &(usize, &Metrics)| read(metrics).filter(|_| index == curve).map(pick);
+            Series { name: name.to_owned(), look, values: placed.iter().map(value).collect() }
+        };
+        let (title, series) = match curves {
+            [_] => (
+                title.to_string(),
+                vec![series("p50", "teal", 0, |of| of.median), series("p99", "violet", 0, |of| of.p99)],
+            ),
+            _ => {
+                let coloured = curves.iter().zip(COLOURS.iter().cycle()).enumerate();
+                let lines = coloured.map(|(index, (curve, look))| series(&curve.name, look, index, |of| of.p99));
+                (format!("{title}, p99"), lines.collect())
+            }
+        };
+        let (title, stops, limits) = (&title, &stops, limits(metric));
+        Sketch { title, x: &x, stops, unit: Unit::Ms, series, limits, bridge: f64::MAX, dotted: true }.draw()
+    });
+    Figure::new(if in_tokens { "output tokens a second" } else { "requests a second" }, &x, &stops, charts.collect())
+}

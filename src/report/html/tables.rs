@@ -1,0 +1,163 @@
+//! The report's tables, as the template lays them out.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::measure::Metrics;
+use crate::report::figure::{ABSENT, count, in_unit, millis, or_absent, share};
+use crate::report::grid::{self, Column, Grid};
+use crate::report::{finding, wording};
+use crate::verdict::{AssertionResult, ScenarioResult, SearchResult};
+
+#[derive(Serialize)]
+pub struct Table {
+    title: &'static str,
+    /// Each metric, with the headings of its columns.
+    groups: Vec<(&'static str, Vec<&'static str>)>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Row {
+    label: String,
+    muted: bool,
+    cells: Vec<String>,
+    /// A verdict or a probe's outcome.
+    pub badge: Option<&'static str>,
+    /// The id of the section that the label links to.
+    pub link: Option<String>,
+    pub note: String,
+}
+
+impl Table {
+    pub fn new(title: &'static str, rows: &[grid::Row], columns: impl IntoIterator<Item = &'static Column>) -> Self {
+        let grid = Grid::new(rows, columns);
+        let groups = grid.columns.chunk_by(|a, b| a.group == b.group);
+        let groups = groups.map(|columns| (columns[0].group, columns.iter().map(|column| column.heading).collect()));
+        let row = |row: &grid::Row| Row {
+            label: row.label.clone(),
+            muted: row.muted,
+            cells: grid.cells(row),
+            ..Row::default()
+        };
+        Self { title, groups: groups.collect(), rows: rows.iter().map(row).collect() }
+    }
+
+    pub fn of_probes(search: &SearchResult) -> Self {
+        let mut table = Self::new("probe", &grid::probe_rows(search), grid::BRIEF);
+        for (row, result) in table.rows.iter_mut().zip(&search.probes) {
+            row.badge = Some(grid::outcome_name(result.probe.outcome));
+            row.note = result.probe.reasons.join("; ");
+        }
+        table
+    }
+}
+
+#[derive(Serialize)]
+pub struct Assertion<'a> {
+    verdict: &'static str,
+    text: &'a str,
+    place: String,
+    measured: String,
+    limit: String,
+    count: String,
+    interval: Option<String>,
+    notes: Vec<&'a String>,
+    gauge: Option<Gauge>,
+}
+
+/// The measured value beside its limit, in percent of a bar.
+#[derive(Serialize)]
+struct Gauge {
+    measured: f64,
+    limit: f64,
+}
+
+impl<'a> Assertion<'a> {
+    pub fn new(result: &'a AssertionResult) -> Self {
+        let show = |value| or_absent(value, |value| in_unit(value, result.unit));
+        let needs_words = result.skipped || finding::is_missed(result);
+        let gauge = result.measured.zip(result.limit).and_then(|(measured, limit)| {
+            let whole = measured.max(1.25 * limit);
+            let percent = |value: f64| (100.0 * value / whole).round();
+            (whole > 0.0 && measured.min(limit) >= 0.0)
+                .then(|| Gauge { measured: percent(measured), limit: percent(limit) })
+        });
+        Self {
+            verdict: wording::assertion_verdict(result),
+            text: &result.text,
+            place: wording::short_place(result),
+            measured: show(result.measured),
+            limit: show(result.limit),
+            count: result.count.map_or_else(|| ABSENT.to_owned(), count),
+            interval: wording::interval(result),
+            notes: needs_words.then_some(&result.detail).into_iter().chain(&result.warnings).collect(),
+            gauge,
+        }
+    }
+}
+
+/// Targets, or this run and its baseline, in columns. Each figure comes with its change from the first column.
+#[derive(Serialize)]
+pub struct SideBySide<'a> {
+    names: Vec<&'a str>,
+    rows: Vec<(String, Vec<(String, String)>)>,
+}
+
+impl<'a> SideBySide<'a> {
+    pub fn new(result: &'a ScenarioResult) -> Option<Self> {
+        let mut sides: Vec<(&str, &Metrics)> =
+            result.baseline.iter().map(|baseline| ("baseline", &baseline.metrics)).collect();
+        match &result.targets[..] {
+            [] => sides.push(("this run", &result.metrics)),
+            targets => sides.extend(targets.iter().map(|target| (target.name.as_str(), &target.metrics))),
+        }
+        sides.retain(|(_, metrics)| metrics.requests > 0);
+        let [(_, first), _, ..] = sides[..] else { return None };
+        let row = |column: &Column| {
+            let cell = |(index, (_, metrics)): (usize, &(&str, &Metrics))| {
+                let change =
+                    column.value(first).zip(column.value(metrics)).filter(|(from, _)| index > 0 && *from > 0.0);
+                (column.cell(metrics), change.map(|(from, to)| signed(to / from - 1.0)).unwrap_or_default())
+            };
+            (column.name(), sides.iter().enumerate().map(cell).collect())
+        };
+        let has_data = |column: &&Column| sides.iter().any(|(_, metrics)| column.value(metrics).is_some());
+        let rows = grid::LATENCY.iter().chain(grid::LOAD).filter(has_data).map(row).collect();
+        Some(Self { names: sides.iter().map(|(name, _)| *name).collect(), rows })
+    }
+}
+
+fn signed(change: f64) -> String {
+    let rounded = (change * 1e3).round() / 1e3;
+    format!("{}{}", if rounded > 0.0 { "+" } else { "" }, share(rounded))
+}
+
+/// Every measured metric of the scenario's requests: its name, count, mean, median, p90, p95, p99 and maximum.
+pub fn all_metrics(metrics: &Metrics) -> Vec<Vec<String>> {
+    let durations = [
+        ("ttft", metrics.ttft_ms),
+        ("answer_ttft", metrics.answer_ttft_ms.filter(|answer| Some(*answer) != metrics.ttft_ms)),
+        ("tpot", metrics.tpot_ms),
+        ("itl", metrics.itl_ms),
+        ("max_itl", metrics.max_itl_ms),
+        ("latency", metrics.latency_ms),
+        ("latency_per_token", metrics.latency_per_token_ms),
+        ("latency_per_output_token", metrics.latency_per_output_token_ms),
+        ("lag", metrics.lag_ms),
+        ("slot_wait", metrics.slot_wait_ms),
+    ];
+    let tokens = [
+        ("input_tokens", metrics.input_tokens),
+        ("output_tokens", metrics.output_tokens),
+        ("cached_tokens", metrics.cached_tokens),
+    ];
+    let durations = durations.into_iter().map(|metric| (metric, millis as fn(f64) -> String));
+    let rows = durations.chain(tokens.into_iter().map(|metric| (metric, crate::report::figure::number as _)));
+    let row = |((name, summary), show): ((&str, Option<crate::measure::Summary>), fn(f64) -> String)| {
+        let of = summary?;
+        let figures = [of.mean, of.median, of.p90, of.p95, of.p99, of.max].map(show);
+        Some([name.to_owned(), count(of.count)].into_iter().chain(figures).collect_vec())
+    };
+    rows.filter_map(row).collect()
+}

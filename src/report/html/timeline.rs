@@ -1,0 +1,153 @@
+//! A scenario's charts over time, on one axis with its stages marked. Targets follow each other along it.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::axis::Axis;
+use super::chart::{Chart, Figure, Limit, Series, Sketch, Stop};
+use super::limits;
+use crate::plan::{Load, Scenario, Unit};
+use crate::report::{figure, wording};
+use crate::verdict::{Bin, ScenarioResult, StageResult, Timeline};
+
+/// Servers are scraped each second and a slow stage leaves bins empty, so a line outlasts a gap of this length.
+const BRIDGE_S: f64 = 2.5;
+
+#[derive(Serialize)]
+pub struct OverTime {
+    bands: Vec<Band>,
+    figure: Figure,
+}
+
+/// A stage or a probe, in percent of the axis.
+#[derive(Serialize)]
+struct Band {
+    name: String,
+    from: f64,
+    width: f64,
+}
+
+struct Sample<'a> {
+    /// The middle of the bin.
+    at_s: f64,
+    timeline: &'a Timeline,
+    bin: &'a Bin,
+}
+
+struct Canvas<'a> {
+    result: &'a ScenarioResult,
+    plan: Option<&'a Scenario>,
+    samples: Vec<Sample<'a>>,
+    stops: Vec<Stop>,
+    x: Axis,
+}
+
+pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>) -> Option<OverTime> {
+    let canvas = Canvas::new(result, plan);
+    let ttft = canvas.percentiles("Time to first token", "ttft", |bin| bin.ttft_ms);
+    let tpot = canvas.percentiles("Time per output token", "tpot", |bin| bin.tpot_ms);
+    // Beside those two, latency adds little unless something is asserted of it.
+    let shows_latency = ttft.is_none() || !limits::over_time(result, plan, "latency").is_empty();
+    let latency = canvas.percentiles("Latency", "latency", |bin| bin.latency_ms).filter(|_| shows_latency);
+    let charts =
+        [canvas.rate(), canvas.in_flight(), ttft, tpot, latency, canvas.errors(), canvas.queue(), canvas.cache()];
+    let figure = Figure::new("", &canvas.x, &canvas.stops, charts.into_iter().flatten().collect())?;
+    Some(OverTime { bands: result.stages.iter().flat_map(|stage| canvas.bands(stage)).collect(), figure })
+}
+
+impl<'a> Canvas<'a> {
+    fn new(result: &'a ScenarioResult, plan: Option<&'a Scenario>) -> Self {
+        let (mut samples, mut stops, mut end) = (Vec::new(), Vec::new(), 0f64);
+        for timeline in &result.timelines {
+            for (index, bin) in timeline.bins.iter().enumerate() {
+                let start = timeline.start_s + index as f64 * timeline.bin_s;
+                let at_s = start + timeline.bin_s / 2.0;
+                samples.push(Sample { at_s, timeline, bin });
+                stops.push(Stop { x: at_s, heading: figure::seconds(start), starts_anew: index == 0 });
+                end = end.max(start + timeline.bin_s);
+            }
+        }
+        Self { result, plan, samples, stops, x: Axis::time(end) }
+    }
+
+    fn bands(&self, stage: &StageResult) -> Vec<Band> {
+        let band = |name, start, end| {
+            let from = self.x.percent(start);
+            Band { name, from, width: ((self.x.percent(end) - from) * 100.0).round() / 100.0 }
+        };
+        vec![band(wording::stage_name(self.result, stage), stage.start_s, stage.end_s)]
+    }
+
+    fn rate(&self) -> Option<Chart> {
+        let converses = self.plan.is_some_and(|plan| plan.datasets.iter().any(|dataset| dataset.turns.is_some()));
+        let planned = if converses { "planned conversations" } else { "planned" };
+        let series = vec![
+            self.series("offered", "grey faint", |sample| sample.per_second(sample.bin.due)),
+            self.series("achieved", "blue", |sample| sample.per_second(sample.bin.succeeded)),
+            self.series(planned, "ink dashed", |sample| self.planned(sample, "rate")),
+        ];
+        self.chart("Requests a second", Unit::PerSecond, series, Vec::new())
+    }
+
+    fn in_flight(&self) -> Option<Chart> {
+        let series = vec![
+            self.series("in flight", "blue filled", |sample| Some(sample.bin.in_flight)),
+            self.series("planned", "ink dashed", |sample| self.planned(sample, "concurrency")),
+        ];
+        self.chart("Requests in flight", Unit::Number, series, Vec::new())
+    }
+
+    fn percentiles(&self, title: &str, metric: &str, read: fn(&Bin) -> Option<[f64; 3]>) -> Option<Chart> {
+        let looks = [("p50", "teal"), ("p95", "blue"), ("p99", "violet")].into_iter().enumerate();
+        let series =
+            looks.map(|(index, (name, look))| self.series(name, look, |sample| Some(read(sample.bin)?[index])));
+        self.chart(title, Unit::Ms, series.collect_vec(), limits::over_time(self.result, self.plan, metric))
+    }
+
+    fn errors(&self) -> Option<Chart> {
+        let series = vec![self.series("failed", "red filled", |sample| sample.per_second(sample.bin.failed))];
+        let any_failed = self.samples.iter().any(|sample| sample.bin.failed > 0);
+        self.chart("Errors a second", Unit::PerSecond, series, Vec::new()).filter(|_| any_failed)
+    }
+
+    fn queue(&self) -> Option<Chart> {
+        let series = vec![
+            self.series("queued", "amber filled", |sample| sample.bin.queue),
+            self.series("running", "teal", |sample| sample.bin.running),
+        ];
+        self.chart("Server queue", Unit::Number, series, Vec::new())
+    }
+
+    fn cache(&self) -> Option<Chart> {
+        let series = vec![self.series("used", "violet filled", |sample| sample.bin.kv_cache)];
+        self.chart("Server KV cache", Unit::Share, series, Vec::new())
+    }
+
+    /// What the plan asked for at that time, if the load was then set by `knob`.
+    fn planned(&self, sample: &Sample, knob: &str) -> Option<f64> {
+        let holds_it = |stage: &&StageResult| {
+            stage.target == sample.timeline.target && (stage.start_s..stage.end_s).contains(&sample.at_s)
+        };
+        let stage = self.result.stages.iter().find(holds_it)?;
+        match (&self.plan?.stage(&stage.name)?.load, knob) {
+            (Load::Rate { curve, .. }, "rate") | (Load::Concurrency { curve }, "concurrency") => {
+                Some(curve.at(sample.at_s - stage.start_s))
+            }
+            _ => None,
+        }
+    }
+
+    fn series(&self, name: &str, look: &'static str, read: impl Fn(&Sample) -> Option<f64>) -> Series {
+        Series { name: name.to_owned(), look, values: self.samples.iter().map(read).collect() }
+    }
+
+    fn chart(&self, title: &str, unit: Unit, series: Vec<Series>, limits: Vec<Limit>) -> Option<Chart> {
+        Sketch { title, x: &self.x, stops: &self.stops, unit, series, limits, bridge: BRIDGE_S, dotted: false }.draw()
+    }
+}
+
+impl Sample<'_> {
+    fn per_second(&self, requests: u64) -> Option<f64> {
+        (self.timeline.bin_s > 0.0).then(|| requests as f64 / self.timeline.bin_s)
+    }
+}
