@@ -1,7 +1,8 @@
-//! Views of a result. Each gives text and does no I/O; terminal text has ANSI colours, which the console may strip.
+//! Views of a result. Each gives text and writes nothing; terminal text has ANSI colours, which the console may strip.
 
 pub mod compare;
 pub mod figure;
+pub mod foreign;
 pub mod plan;
 pub mod progress;
 pub mod style;
@@ -14,10 +15,18 @@ mod grid;
 mod html;
 mod junit;
 mod markdown;
+#[cfg(test)]
+mod tests;
 mod text;
 mod wording;
 
+pub use annotations::render as github_annotations;
+pub use csv::render as csv;
+pub use html::render as html;
+pub use junit::render as junit;
+pub use markdown::render as markdown;
 pub use style::printable;
+pub use text::{closing as closing_text, whole as text};
 
 use crate::plan::Scenario;
 use crate::verdict::{RunResult, ScenarioResult};
@@ -34,21 +43,7 @@ pub fn scenario_text(result: &ScenarioResult, _plan: Option<&Scenario>) -> Strin
     text::scenario(result)
 }
 
-/// For the terminal, when a run ends: what failed, then the line with the counts.
-pub fn closing_text(result: &RunResult) -> String {
-    text::closing(result)
-}
-
-/// Workflow commands that make GitHub Actions mark each failing line.
-pub fn github_annotations(result: &RunResult) -> String {
-    annotations::render(result)
-}
-
 /// The reports that every run's folder holds beside `results.json`, as file names and contents.
 pub fn files(run: Run) -> Vec<(&'static str, String)> {
-    vec![
-        ("junit.xml", junit::render(run.result)),
-        ("summary.md", markdown::render(run.result)),
-        ("report.html", html::render(run)),
-    ]
+    vec![("junit.xml", junit(run.result)), ("summary.md", markdown(run.result)), ("report.html", html(run))]
 }
