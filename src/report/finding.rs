@@ -68,9 +68,10 @@ impl<'a> Finding<'a> {
 
     /// As a compile error looks, in colour.
     pub fn render(&self) -> String {
+        let fitted = |text: &str| wrapped(&printable(text), MESSAGE_WIDTH).join("\n");
         let mut diagnostic = match self.verdict {
-            Verdict::Fail | Verdict::Error => Diagnostic::error(printable(&self.headline)),
-            Verdict::Pass | Verdict::Inconclusive => Diagnostic::warning(printable(&self.headline)),
+            Verdict::Fail | Verdict::Error => Diagnostic::error(fitted(&self.headline)),
+            Verdict::Pass | Verdict::Inconclusive => Diagnostic::warning(fitted(&self.headline)),
         };
         diagnostic.quote = self.source.and_then(printable_quote);
         let mut help = self.help.clone();
@@ -79,7 +80,7 @@ impl<'a> Finding<'a> {
             diagnostic.label = label.map(printable);
             help.splice(0..0, rest);
         }
-        diagnostic.help = help.iter().map(|help| wrapped(&printable(help), MESSAGE_WIDTH).join("\n")).collect();
+        diagnostic.help = help.iter().map(|help| fitted(help)).collect();
         diagnostic.render()
     }
 }

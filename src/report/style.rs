@@ -32,8 +32,9 @@ pub fn of_verdict(verdict: Verdict) -> Style {
 
 /// Text from a scenario or a server, on one line, with no control character left to steer a terminal.
 pub fn printable(text: &str) -> String {
-    // CI runners read `##[` as a command, wherever it is in a line.
-    text.chars().map(printable_char).collect::<String>().replace("##[", "## [")
+    // CI runners take for a command `##[` anywhere in a line, and `::` at its start.
+    let text = text.chars().map(printable_char).collect::<String>().replace("##[", "## [");
+    if text.trim_start().starts_with("::") { text.replacen("::", ": :", 1) } else { text }
 }
 
 pub(super) fn printable_char(character: char) -> char {
@@ -55,19 +56,24 @@ pub fn shortened(text: &str, columns: usize) -> String {
     within(text.chars(), columns / 2).chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
-/// Breaks uncoloured text at spaces into lines of at most `columns`. A longer word keeps a line to itself.
+/// Breaks uncoloured text at spaces into lines of at most `columns`. A longer word is broken too.
 pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
+    for word in text.split_whitespace().flat_map(|word| pieces(word, columns)) {
         match lines.last_mut() {
-            // GitHub Actions reads a line that starts with `::` as a command.
-            Some(line) if line.width() + 1 + word.width() <= columns || word.starts_with("::") => {
-                line.extend([" ", word])
-            }
-            _ => lines.push(word.to_owned()),
+            Some(line) if line.width() + 1 + word.width() <= columns => line.extend([" ", &word]),
+            _ => lines.push(printable(&word)),
         }
     }
     lines
+}
+
+fn pieces(mut word: &str, columns: usize) -> impl Iterator<Item = String> {
+    std::iter::from_fn(move || {
+        let piece: String = within(word.chars(), columns.max(2)).collect();
+        word = &word[piece.len()..];
+        (!piece.is_empty()).then_some(piece)
+    })
 }
 
 fn within(characters: impl Iterator<Item = char>, columns: usize) -> impl Iterator<Item = char> {
@@ -95,6 +101,6 @@ mod tests {
 
     #[test]
     fn text_wraps_at_spaces() {
-        assert_eq!(wrapped("one two three unbreakable", 7), ["one two", "three", "unbreakable"]);
+        assert_eq!(wrapped("one two three unbreakable", 7), ["one two", "three", "unbreak", "able"]);
     }
 }
