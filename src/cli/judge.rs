@@ -1,10 +1,102 @@
-//! `benchrun judge`
+//! `benchrun judge`: the assertions of scenario files on the records of a saved run. It sends nothing.
 
-use super::{Console, Error, Exit};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::baseline::BaselineArgs;
+use super::output::{self, OutputArgs};
+use super::select::Selection;
+use super::{Console, Error, Exit, saved};
+use crate::engine::Sink;
+use crate::plan::Scenario;
+use crate::plan::compile::Options;
+use crate::store::{Header, RunWriter, SavedCase, SavedRun};
+use crate::syntax::Diagnostic;
+use crate::verdict;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The saved run to judge: its folder, or its results.json
+    #[arg(long, value_name = "RUN")]
+    results: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    baseline: BaselineArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    todo!()
+    let suite = args.selection.compile(&Options { offline: true, ..args.selection.options() }, console)?;
+    let run = saved::open(&args.results)?;
+    if run.header.shard.is_some() {
+        return Err(Error::bad_input("this run is one shard of a plan; `benchrun merge` the shards, and judge that"));
+    }
+    let (cases, refusals): (Vec<_>, Vec<_>) = suite.scenarios.iter().map(|it| reopen(it, &run)).partition_result();
+    if !refusals.is_empty() {
+        return Err(refusals.concat().into());
+    }
+    let cases: Vec<SavedCase> = cases.into_iter().flatten().collect();
+    let selected: Vec<_> = suite.scenarios.iter().map(|scenario| scenario.name.clone()).collect();
+    let left_out = run.header.selected.iter().filter(|name| !selected.contains(name)).count();
+    let header = Header { selected, skipped: suite.skipped.max(left_out), ..run.header.clone() };
+
+    let judge = args.baseline.open();
+    let mut writer = args.output.out.as_deref().map(|out| create_folder(&args, out, &run, &header)).transpose()?;
+    let mut results = Vec::new();
+    for case in &cases {
+        let result = judge.judge(case.case()).map_err(|error| Error::bad_input(error.to_string()))?;
+        args.output.show_scenario(&result, &case.plan, console)?;
+        writer.iter_mut().try_for_each(|writer| copy(case, writer)).map_err(output::cannot_write)?;
+        results.push(result);
+    }
+    let result = output::run_result(&header, results);
+    if let Some(writer) = &writer {
+        output::save(writer, &result, &cases.into_iter().map(|case| case.plan).collect_vec())?;
+    }
+    args.output.show_run(&result, console)
+}
+
+/// The saved case with the assertions that are now written. `None` if the run ended before it.
+fn reopen(written: &Scenario, run: &SavedRun) -> Result<Option<SavedCase>, Vec<Diagnostic>> {
+    let Some(saved) = run.case(&written.name) else {
+        if run.header.selected.contains(&written.name) {
+            return Ok(None);
+        }
+        let names = run.header.selected.iter().take(8).map(|name| format!("`{name}`")).join(", ");
+        let more = if run.header.selected.len() > 8 { " and more" } else { "" };
+        let refusal = Diagnostic::error(format!("the saved run has no scenario `{}`", written.name));
+        return Err(vec![
+            refusal.at(written.quote.clone()).help(format!("it has {names}{more}; choose with `--filter`")),
+        ]);
+    };
+    let (plan, warning) = verdict::amend(&saved.plan, written)?;
+    let mut case = SavedCase { plan, ..saved.clone() };
+    case.recording.warnings.extend(warning);
+    Ok(Some(case))
+}
+
+fn create_folder(args: &Args, out: &Path, run: &SavedRun, header: &Header) -> Result<RunWriter, Error> {
+    let holds = |read: &Path| {
+        let (out, read) = (out.canonicalize().ok(), read.canonicalize().ok());
+        out.is_some()
+            && (out == read || out.as_deref() == read.as_deref().filter(|it| it.is_file()).and_then(Path::parent))
+    };
+    if holds(&run.folder) || args.baseline.baseline.as_deref().is_some_and(holds) {
+        return Err(Error::bad_input(format!(
+            "`--out` would replace the run at `{}`, which is being read",
+            out.display()
+        )));
+    }
+    args.output.create_folder(header)
+}
+
+/// The new folder is a whole run, which can be reported, compared and judged in its turn.
+fn copy(case: &SavedCase, writer: &mut RunWriter) -> io::Result<()> {
+    case.stream.iter_records()?.try_for_each(|record| writer.record(&record?))?;
+    case.stream.iter_scrapes()?.try_for_each(|scrape| writer.scrape(&scrape?))?;
+    writer.finish_case(case.plan.clone(), case.recording.clone()).map(drop)
 }

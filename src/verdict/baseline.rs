@@ -44,8 +44,10 @@ impl<'a> Earlier<'a> {
         let (mut overview, mut conduct) = (Overview::new(earlier), Conduct::new(earlier));
         let answers =
             Recorded::new(earlier, vec![&mut overview, &mut conduct]).answer(questions, lag).map_err(unreadable);
-        let flaw = flaw(earlier, &conduct).map(|flaw| format!("the baseline {flaw}"));
-        let answers = answers.and_then(|answers| flaw.or(self.mismatch(earlier.plan)).map_or(Ok(answers), Err));
+        let flaw = flaw(earlier, &conduct)
+            .or(other_targets(self.plan, earlier.plan))
+            .map(|flaw| format!("the baseline {flaw}"));
+        let answers = answers.and_then(|answers| flaw.map_or(Ok(answers), Err));
         let figures = overview.finish();
         let result = BaselineResult { started_at: Some(earlier.recording.started_at), metrics: figures.metrics };
         let name = |of: &str| if earlier.plan.targets.len() > 1 { format!("baseline {of}") } else { "baseline".into() };
@@ -53,19 +55,6 @@ impl<'a> Earlier<'a> {
             figures.distributions.into_iter().map(|curve| Quantiles { of: name(&curve.of), ..curve }).collect();
         self.survey.replace(Some(answers.as_ref().map(|_| (result, curves)).map_err(String::clone)));
         answers
-    }
-
-    fn mismatch(&self, earlier: &Scenario) -> Option<String> {
-        let lacks = |name: &String| earlier.targets.iter().all(|target| target.name != *name);
-        let lacking = self.plan.targets.iter().map(|target| &target.name).find(|name| lacks(name));
-        match (earlier.is_simulated(), self.plan.is_simulated(), lacking) {
-            (true, false, _) => Some("the baseline is simulated, and this run is not".into()),
-            (false, true, _) => Some("this run is simulated, and the baseline is not".into()),
-            (_, _, Some(name)) if self.plan.targets.len() + earlier.targets.len() > 2 => {
-                Some(format!("the baseline has no target `{name}`"))
-            }
-            _ => None,
-        }
     }
 }
 
@@ -106,6 +95,18 @@ pub fn flaw(case: Case, conduct: &Conduct) -> Option<String> {
             (Some(doubt), _) => Some(format!("is partial: {doubt}")),
             (_, fault) => fault.map(|fault| format!("did not get its load: {fault}")),
         },
+    }
+}
+
+/// Why the targets of `theirs` cannot stand for ours, in the same form. A lone target may have another name.
+pub fn other_targets(ours: &Scenario, theirs: &Scenario) -> Option<String> {
+    let lacks = |name: &String| theirs.targets.iter().all(|target| target.name != *name);
+    let lacking = ours.targets.iter().map(|target| &target.name).find(|name| lacks(name));
+    match (theirs.is_simulated(), ours.is_simulated(), lacking) {
+        (true, false, _) => Some("is simulated, and cannot be set against a real server".into()),
+        (false, true, _) => Some("is of a real server, and cannot be set against a simulated one".into()),
+        (_, _, Some(name)) if ours.targets.len() + theirs.targets.len() > 2 => Some(format!("has no target `{name}`")),
+        _ => None,
     }
 }
 

@@ -4,7 +4,9 @@
 //! condition from the answers. `conduct` holds the rules that need no writing, and `overview` the figures for reports.
 
 mod abort;
+mod amend;
 mod baseline;
+mod change;
 mod conduct;
 mod decide;
 mod exam;
@@ -23,6 +25,8 @@ mod search;
 mod timeline;
 
 pub use abort::AbortWatch;
+pub use amend::amend;
+pub use change::{Change, Comparison, Mark, Section, compare};
 pub use foresee::foresee;
 pub use probe::ProbeJudge;
 pub use result::*;
