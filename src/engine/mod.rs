@@ -67,7 +67,7 @@ pub struct Job<'a> {
 }
 
 pub struct Engine {
-    timing: Runtime,
+    threads: usize,
     /// For work that must not delay a request: scraping, signals, serving metrics.
     side: Runtime,
     /// Kept from scenario to scenario, since a model can take minutes to load.
@@ -76,12 +76,8 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
-        let mut timing = if threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        // Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue
-        // behind every stream that has a token ready.
-        timing.worker_threads(threads.get()).max_io_events_per_tick(8).max_blocking_threads(threads.get() + 1);
         let side = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self { timing: timing.enable_all().build()?, side, launched: None })
+        Ok(Self { threads: threads.get(), side, launched: None })
     }
 
     pub fn side(&self) -> &Handle {
@@ -109,11 +105,12 @@ impl Engine {
         limits::check(&job.plan, job.shard).map_err(Ending::Broken)?;
         // A second target that is down should show before the first one's load. A launched one must wait its turn.
         for target in job.plan.targets.iter().skip(1).filter(|target| target.launch.is_none()) {
-            self.connect(target, job.folder, stop)?;
+            self.connect(&self.timing_runtime()?, target, job.folder, stop)?;
         }
         let clock = Clock::new(job.start_at);
         for (target, workload) in job.plan.targets.iter().zip(job.workloads) {
-            let server = self.connect(target, job.folder, stop)?;
+            let timing = self.timing_runtime()?;
+            let server = self.connect(&timing, target, job.folder, stop)?;
             let (sender, events) = mpsc::unbounded_channel();
             let context =
                 Arc::new(Context { server, clock: clock.clone(), tokenizer: workload.tokenizer(), events: sender });
@@ -121,7 +118,7 @@ impl Engine {
             let pass = Pass::new(job, context, workload.clone(), scraper, recording.clone());
             let running = pass.run(events, outbox.clone(), stop.clone());
             // As a task, the loop runs on the thread that its timer wakes.
-            let finished = self.timing.block_on(self.timing.spawn(running));
+            let finished = timing.block_on(timing.spawn(running));
             *recording = finished.map_err(|error| Ending::Broken(format!("the engine failed: {error}")))?;
             recording.warnings.extend(self.launched.as_mut().and_then(Launched::obituary));
             if recording.ending != Ending::Complete {
@@ -131,8 +128,17 @@ impl Engine {
         Ok(())
     }
 
+    /// Each pass has its own, so that its connections close when it ends and none is left to the next.
+    fn timing_runtime(&self) -> Result<Runtime, Ending> {
+        let mut builder = if self.threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        // Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue
+        // behind every stream that has a token ready.
+        builder.worker_threads(self.threads).max_io_events_per_tick(8).max_blocking_threads(self.threads + 1);
+        builder.enable_all().build().map_err(pass::client_fault)
+    }
+
     /// Starts the target's server if it names one, and waits until it is ready.
-    fn connect(&mut self, target: &Target, folder: &Path, stop: &Stop) -> Result<Server, Ending> {
+    fn connect(&mut self, timing: &Runtime, target: &Target, folder: &Path, stop: &Stop) -> Result<Server, Ending> {
         let server = Server::new(target).map_err(Ending::Broken)?;
         let mut stop = stop.clone();
         let launched = &mut self.launched;
@@ -145,7 +151,7 @@ impl Engine {
             }
             server.ready(|| launched.as_mut()?.obituary()).await
         };
-        self.timing.block_on(async {
+        timing.block_on(async {
             tokio::select! {
                 server = ready => server.map_err(Ending::Broken),
                 Ok(_) = stop.wait_for(|stop| *stop) => Err(Ending::Interrupted),

@@ -293,6 +293,6 @@ fn span_of(track: &Track) -> Span {
     Span { end: track.lane.end().unwrap_or(track.span.start), ..track.span.clone() }
 }
 
-fn client_fault(error: std::io::Error) -> Ending {
+pub fn client_fault(error: std::io::Error) -> Ending {
     Ending::Broken(format!("the client cannot go on: {error}"))
 }
