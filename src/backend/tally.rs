@@ -73,6 +73,13 @@ impl Tally {
         }
     }
 
+    /// For text that repeats all that came before it. `seen` counts bytes as the server writes them,
+    /// so that what is old need not be unescaped again.
+    pub fn answer_so_far(&mut self, Text(all): Text, seen: &mut usize) {
+        self.answer(Text(&all[all.ceil_char_boundary(*seen)..]));
+        *seen = all.len().max(*seen);
+    }
+
     pub fn reasoning(&mut self, text: Text) {
         if self.count(text, Found::Reasoning) {
             keep(&mut self.reply.other_text, text);

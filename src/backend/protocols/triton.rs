@@ -4,9 +4,7 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend};
-use crate::backend::tally::Tally;
-use crate::measure::Failure;
+use crate::backend::spec::{Ask, Backend, Decoder};
 
 pub const BACKEND: Backend = Backend {
     path: "/v2/models/{model}/generate",
@@ -15,16 +13,25 @@ pub const BACKEND: Backend = Backend {
     default_model: "ensemble",
     marks_its_end: false,
     echoes: true,
-    ..Backend::native("triton", encode, |_| Box::new(decode))
+    ..Backend::native("triton", encode, decoder)
 };
 
-/// The model of the newer LLM API backend, whose inputs have other names.
-const LLM_API_MODEL: &str = "tensorrt_llm";
+/// The newer LLM API backend has other names for its inputs, and each of its events repeats the text so far.
+fn is_llm_api(ask: &Ask) -> bool {
+    const USUAL_MODEL: &str = "tensorrt_llm";
+    ask.model == Some(USUAL_MODEL)
+        || ask.path.split('/').any(|segment| segment == USUAL_MODEL)
+        || ask.target.body.keys().any(|name| name.starts_with("sampling_param_"))
+}
 
 fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).field("text_input", ask.text());
-    if ask.model == Some(LLM_API_MODEL) || ask.path.split('/').any(|segment| segment == LLM_API_MODEL) {
-        return body.field("sampling_param_max_tokens", ask.max_tokens()).field("streaming", ask.stream).finish();
+    if is_llm_api(ask) {
+        return body
+            .field("sampling_param_max_tokens", ask.max_tokens())
+            .field("sampling_param_exclude_input_from_output", true)
+            .field("streaming", ask.stream)
+            .finish();
     }
     body.field("max_tokens", ask.max_tokens())
         .optional("min_length", ask.ignore_eos.then_some(ask.max_tokens()))
@@ -41,9 +48,15 @@ struct Event<'a> {
     text_output: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
-    let Event { text_output } = parse(event)?;
-    tally.answer(text_output.text());
-    // Several beams come as a list.
-    text_output.each(|beam: Raw| tally.answer(beam.text()))
+fn decoder(ask: &Ask) -> Decoder {
+    let mut seen = is_llm_api(ask).then_some(0);
+    Box::new(move |event, tally| {
+        let Event { text_output } = parse(event)?;
+        match &mut seen {
+            Some(seen) => tally.answer_so_far(text_output.text(), seen),
+            None => tally.answer(text_output.text()),
+        }
+        // Several beams come as a list.
+        text_output.each(|beam: Raw| tally.answer(beam.text()))
+    })
 }

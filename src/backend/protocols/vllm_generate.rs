@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::framing::Framing;
-use crate::backend::json::{First, Raw, Text, parse};
+use crate::backend::json::{First, Raw, parse};
 use crate::backend::spec::{Ask, Backend, Decoder};
 
 pub const BACKEND: Backend = Backend {
@@ -31,12 +31,9 @@ struct Event<'a> {
 }
 
 fn decoder(_: &Ask) -> Decoder {
-    // In bytes as the server writes them, so that what is old need not be unescaped again.
     let mut seen = 0;
     Box::new(move |event, tally| {
-        let Text(all) = parse::<Event>(event)?.text.0.unwrap_or_default().text();
-        tally.answer(Text(&all[all.ceil_char_boundary(seen)..]));
-        seen = seen.max(all.len());
+        tally.answer_so_far(parse::<Event>(event)?.text.0.unwrap_or_default().text(), &mut seen);
         Ok(())
     })
 }

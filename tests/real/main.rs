@@ -1,0 +1,36 @@
+//! The built program against real inference servers on loopback. Run `.ci/servers/install` once, then
+//! `cargo test --test real -- --ignored`. No test depends on how fast the model is.
+
+#[path = "../cli/support.rs"]
+#[expect(dead_code, reason = "the other test binary uses the rest")]
+mod support;
+
+mod llama_cpp;
+mod ollama;
+mod server;
+
+use serde_json::Value;
+
+use self::server::Server;
+use self::support::{Finished, Project};
+
+/// The arguments of a run that writes to `out`.
+const RUN: &str = "real.bench --out out --overwrite";
+
+/// Runs one scenario against `server`, with `keys` added to its target.
+fn run(project: &Project, server: &Server, keys: &str, scenario: &str) -> Finished {
+    let url = server.url();
+    project
+        .write("real.bench", format!("scenario \"real\" {{\ntarget {{\nurl = \"{url}\"\n{keys}\n}}\n{scenario}\n}}\n"));
+    project.run(RUN)
+}
+
+/// The sum over the last run's requests of `input` or `output` tokens, each of which the server must have counted.
+#[track_caller]
+fn total(project: &Project, side: &str) -> u64 {
+    let count = |request: &Value| {
+        assert_eq!(request[format!("{side}_counted_by")], "server", "{request}");
+        request[format!("{side}_tokens")].as_u64().unwrap()
+    };
+    project.json_lines("out/requests.jsonl").iter().map(count).sum()
+}

@@ -1,0 +1,119 @@
+//! Starts an installed server on a port that the system picks, and stops it when dropped.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const MODEL: &str = "smollm2";
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Servers that share a few cores only slow each other down.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+pub fn installed(name: &str) -> PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    let path =
+        cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache")).join("benchrun-servers").join(name);
+    assert!(path.exists(), "{} is missing; run `.ci/servers/install` first", path.display());
+    path
+}
+
+pub struct Server {
+    process: Child,
+    port: u16,
+    home: TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Server {
+    pub fn llama_cpp(flags: &str) -> Self {
+        let mut command = Command::new(installed("llama.cpp/bin/llama-server"));
+        command.arg("--model").arg(installed("smollm2.gguf")).args(["--alias", MODEL]);
+        command.args("--host 127.0.0.1 --port 0 --offline --metrics --threads 1 --ctx-size 4096".split(' '));
+        Self::start(command.args(flags.split_whitespace()), "listening on http://127.0.0.1:")
+    }
+
+    pub fn ollama() -> Self {
+        let ollama = || Command::new(installed("ollama/bin/ollama"));
+        let settings = [("OLLAMA_HOST", "127.0.0.1:0"), ("OLLAMA_NO_CLOUD", "1")];
+        let server =
+            Self::start(ollama().arg("serve").envs(settings).env_remove("OLLAMA_MODELS"), "Listening on 127.0.0.1:");
+        let (home, model) = (server.home.path(), installed("smollm2.gguf"));
+        fs::write(home.join("Modelfile"), format!("FROM {}\nPARAMETER num_thread 1\n", model.display())).unwrap();
+        let mut create = ollama();
+        create.args(["create", MODEL]).current_dir(home).env("HOME", home).env("OLLAMA_HOST", server.url());
+        let created = create.output().unwrap();
+        assert!(created.status.success(), "{}", String::from_utf8_lossy(&created.stderr));
+        server
+    }
+
+    /// Waits until the log has `announcement`, which the port follows.
+    fn start(command: &mut Command, announcement: &str) -> Self {
+        let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let home = TempDir::new().unwrap();
+        let log_path = home.path().join("log");
+        let log = File::create(&log_path).unwrap();
+        command.env("HOME", home.path()).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        let mut server = Self { process: command.spawn().unwrap(), port: 0, home, _turn: turn };
+        let began = Instant::now();
+        loop {
+            let log = String::from_utf8_lossy(&fs::read(&log_path).unwrap()).into_owned();
+            if let Some((port, _)) = log.split_once(announcement).and_then(|(_, rest)| rest.split_once([' ', '\n'])) {
+                server.port = port.parse().unwrap();
+                return server;
+            }
+            let is_alive = server.process.try_wait().unwrap().is_none();
+            assert!(is_alive && began.elapsed() < PATIENCE, "the server did not start:\n{log}");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        let metrics = self.exchange("GET /metrics", "");
+        let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no `{name}` in\n{metrics}")).parse().unwrap()
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Value {
+        serde_json::from_str(&self.exchange(&format!("POST {path}"), &body.to_string())).unwrap()
+    }
+
+    /// HTTP/1.0 by hand, so that what benchrun is held against shares no code with it.
+    fn exchange(&self, request: &str, body: &str) -> String {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let headers = format!("host: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+        socket.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).unwrap();
+        assert_eq!(reply.split(' ').nth(1), Some("200"), "{reply}");
+        reply.split_once("\r\n\r\n").unwrap().1.to_owned()
+    }
+}
+
+impl Drop for Server {
+    /// Asked first, since Ollama must stop the process that runs its model.
+    fn drop(&mut self) {
+        let began = Instant::now();
+        if matches!(self.process.try_wait(), Ok(None)) {
+            let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
+        }
+        while matches!(self.process.try_wait(), Ok(None)) && began.elapsed() < Duration::from_secs(10) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
