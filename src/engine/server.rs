@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONNECTION, HeaderMap, HeaderName, HeaderValue, SERVER};
 use reqwest::{Client, Request, Response};
 use url::Url;
 
@@ -64,9 +64,9 @@ impl Server {
     /// Waits up to `ready_timeout`, or until `has_died` gives a reason to stop waiting. It generates nothing.
     pub async fn ready(mut self, mut has_died: impl FnMut() -> Option<String>) -> Result<Self, String> {
         let began = Instant::now();
-        loop {
+        let answer = loop {
             let reason = match self.check().await {
-                Ok(()) => break,
+                Ok(answer) => break answer,
                 Err(reason) => self.redactor.redact(&reason),
             };
             if let Some(obituary) = has_died() {
@@ -80,7 +80,11 @@ impl Server {
                 return Err(format!("the server at {} is not ready: {reason}{waited}", self.url));
             }
             tokio::time::sleep(CHECK_INTERVAL).await;
+        };
+        if self.hangs_up_unannounced(&answer) {
+            self.headers.entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
+        drop(answer);
         let models = self.models().await.map_err(|reason| self.redactor.redact(&reason))?;
         let route = |model: Option<String>| Route {
             endpoint: self.codec.endpoint(model.as_deref()),
@@ -114,11 +118,19 @@ impl Server {
     }
 
     /// Any answer will do but "unavailable", since gateways often hide or guard the health route.
-    async fn check(&self) -> Result<(), String> {
-        match self.get(self.codec.health_url()).await?.status() {
+    async fn check(&self) -> Result<Response, String> {
+        let response = self.get(self.codec.health_url()).await?;
+        match response.status() {
             status if (502..=504).contains(&status.as_u16()) => Err(format!("it answers {status}")),
-            _ => Ok(()),
+            _ => Ok(response),
         }
+    }
+
+    /// llama.cpp promises to keep a connection and closes it after each stream. The next request could go out before
+    /// the close arrives, and would fail through no fault that a user could see.
+    fn hangs_up_unannounced(&self, answer: &Response) -> bool {
+        let is_llama = answer.headers().get(SERVER).is_some_and(|name| name.as_bytes().starts_with(b"llama.cpp"));
+        is_llama && self.target.stream && !self.target.transport.http2
     }
 
     async fn models(&self) -> Result<Vec<Option<String>>, String> {

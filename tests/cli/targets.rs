@@ -7,7 +7,7 @@ use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
-use crate::mock::{Mock, Received, Wire, free_port, scenario_at};
+use crate::mock::{Mock, Received, Wire, free_port, pause, scenario_at};
 use crate::support::{Finished, Project};
 
 const TWO: &str = "stage s { rate = inf; requests = 2 }";
@@ -164,4 +164,17 @@ fn a_counter_is_read_before_and_after_the_load_and_another_host_gets_no_key() {
     let keys = format!("api_key = \"sk-test\"; metrics_url = \"{}/metrics\"", exporter.url);
     let body = format!("{TWO}\nassert server(\"tokens_total\").increase == 6");
     run(Mock::answering_after(0).scenario(&keys, &body)).exits(0);
+}
+
+#[test]
+fn no_request_is_sent_on_a_connection_that_llama_cpp_is_about_to_close() {
+    let server = Mock::routed(None, |request, wire| {
+        if request.head.starts_with("get") {
+            return wire.raw("HTTP/1.1 200 OK\r\nserver: llama.cpp\r\ncontent-length: 0\r\n\r\n");
+        }
+        wire.reply(3)?;
+        pause(200);
+        wire.cut()
+    });
+    run(server.scenario("model = \"m\"", "stage s { concurrency = 1; requests = 5 }")).exits(0);
 }
