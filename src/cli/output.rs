@@ -23,8 +23,8 @@ pub struct OutputArgs {
     /// Write the results to this folder
     #[arg(long, value_name = "DIR", help_heading = "Output")]
     pub out: Option<PathBuf>,
-    /// Replace a run that is already in that folder
-    #[arg(long, requires = "out", help_heading = "Output")]
+    /// Replace a run that is already at --out or --upload
+    #[arg(long, help_heading = "Output")]
     pub overwrite: bool,
     /// What to print on standard output
     #[arg(long, default_value = "human", help_heading = "Output")]

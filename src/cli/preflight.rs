@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Console, Error};
 use crate::engine::{self, Shard};
-use crate::plan::{Load, Scenario, Stage, Target, survey_concurrency};
+use crate::plan::{Load, Measure, Operand, Scenario, Stage, Statistic, Target, Total, survey_concurrency};
 use crate::syntax::Diagnostic;
 use crate::verdict;
 use crate::workload::{Loader, Workload};
@@ -50,11 +50,24 @@ pub fn check_split(scenarios: &[Scenario], count: u32) -> Result<(), Vec<Diagnos
         if plan.targets.iter().any(|target| target.launch.is_some()) {
             errors.push(refuse("each would `launch` a server of its own").at(plan.quote.clone()));
         }
+        let on_totals = plan.aborts.iter().filter(|rule| rule.condition.operands().into_iter().any(grows_with_load));
+        errors.extend(on_totals.map(|rule| {
+            let help = "use a share or a latency, such as `error_rate`";
+            refuse("each would check this count or rate on its own part alone").at(rule.quote.clone()).help(help)
+        }));
         errors.extend(
             plan.stages.iter().filter_map(|stage| Some(refuse(&obstacle(stage, count)?).at(stage.quote.clone()))),
         );
     }
     if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+fn grows_with_load(operand: &Operand) -> bool {
+    match operand.measure {
+        Measure::Total(total) => total != Total::ErrorRate,
+        Measure::Goodput(_) | Measure::Statistic(_, Statistic::Count) => true,
+        _ => false,
+    }
 }
 
 fn obstacle(stage: &Stage, count: u32) -> Option<String> {
