@@ -14,6 +14,10 @@ use super::fault::{self, Fault};
 use super::tokens::Tokens;
 use crate::plan::Simulator;
 
+/// Steps that are already overdue run back to back, this many at most. Their tokens then share one write, and writes
+/// are most of the work, so a simulator that is short of processor time catches up instead of falling ever further behind.
+const CATCH_UP_STEPS: u32 = 64;
+
 pub struct Machine {
     pub settings: Simulator,
     /// At least one.
@@ -87,7 +91,7 @@ impl Machine {
 
     /// Each step begins when the last was due to end, not when the timer woke, so lateness does not add up.
     pub async fn run(self: Arc<Self>) {
-        let mut end = Duration::ZERO;
+        let (mut end, mut overdue_steps) = (Duration::ZERO, 0);
         loop {
             let Some(start) = self.state().batcher.next_start(end) else {
                 self.work_arrived.notified().await;
@@ -96,8 +100,12 @@ impl Machine {
             let work = self.state().batcher.begin_step(start);
             end = fault::end_of_work(start, work, self.freeze.get());
             if self.epoch.elapsed() < end {
+                overdue_steps = 0;
                 sleep_until(self.epoch + end).await;
+            } else if overdue_steps < CATCH_UP_STEPS {
+                overdue_steps += 1;
             } else {
+                overdue_steps = 0;
                 tokio::task::yield_now().await;
             }
             let State { batcher, listeners } = &mut *self.state();
@@ -144,6 +152,15 @@ mod tests {
     async fn the_timer_rounding_up_each_step_does_not_add_up() {
         let settings = Simulator { step_time: Duration::from_micros(2300), ..Simulator::default() };
         assert_eq!(time_for_1000_tokens(settings).await, 2300);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn overdue_steps_reach_the_client_together() {
+        let machine = Arc::new(Machine::new(&Simulator::default(), &[]));
+        let mut ticket = machine.submit(Tokens::default(), 1000).unwrap();
+        tokio::time::advance(Duration::from_millis(100)).await;
+        tokio::spawn(Arc::clone(&machine).run());
+        assert_eq!(ticket.reach(1).await.output_tokens, 20);
     }
 
     #[tokio::test(start_paused = true)]
