@@ -1,7 +1,6 @@
 //! Views of a result. Each gives text and writes nothing; terminal text has ANSI colours, which the console may strip.
 
 pub mod compare;
-pub mod figure;
 pub mod foreign;
 pub mod plan;
 pub mod progress;
@@ -20,6 +19,7 @@ mod tests;
 mod text;
 mod wording;
 
+pub use crate::measure::figure;
 pub use annotations::render as github_annotations;
 pub use csv::render as csv;
 pub use html::render as html;

@@ -75,7 +75,11 @@ impl<'a> Canvas<'a> {
             let from = self.x.percent(start);
             Band { name, from, width: ((self.x.percent(end) - from) * 100.0).round() / 100.0 }
         };
-        vec![band(wording::stage_name(self.result, stage), stage.start_s, stage.end_s)]
+        let Some(search) = &stage.search else {
+            return vec![band(wording::stage_name(self.result, stage), stage.start_s, stage.end_s)];
+        };
+        let probes = search.probes.iter();
+        probes.map(|probe| band(wording::load(&search.knob, probe.probe.load), probe.start_s, probe.end_s)).collect()
     }
 
     fn rate(&self) -> Option<Chart> {
@@ -129,6 +133,10 @@ impl<'a> Canvas<'a> {
             stage.target == sample.timeline.target && (stage.start_s..stage.end_s).contains(&sample.at_s)
         };
         let stage = self.result.stages.iter().find(holds_it)?;
+        if let Some(search) = stage.search.as_ref().filter(|search| search.knob == knob) {
+            let probe = search.probes.iter().find(|probe| (probe.start_s..probe.end_s).contains(&sample.at_s))?;
+            return Some(probe.probe.load);
+        }
         match (&self.plan?.stage(&stage.name)?.load, knob) {
             (Load::Rate { curve, .. }, "rate") | (Load::Concurrency { curve }, "concurrency") => {
                 Some(curve.at(sample.at_s - stage.start_s))

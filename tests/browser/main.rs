@@ -1,0 +1,73 @@
+//! A real run's report in a real browser: `cargo test --test browser -- --ignored`.
+
+mod chromium;
+#[expect(dead_code, reason = "it is shared with the other test program, which uses the rest")]
+#[path = "../cli/support.rs"]
+mod support;
+
+use serde_json::json;
+
+use chromium::Chromium;
+use support::Project;
+
+const SCENARIO: &str = r#"
+scenario "spike <img src=x onerror=alert(1)>" {
+  target { backend = "sim"; fail_share = 0.2 }
+  dataset synthetic { input_tokens = 32; output_tokens = 8 }
+  stage calm { rate = 20; duration = 500ms }
+  stage peak { rate = 80; duration = 1s }
+  assert ttft.p95 < 1us
+}
+"#;
+
+fn failed_run() -> Project {
+    let project = Project::new().file("spike.bench", SCENARIO);
+    project.run("spike.bench --out run").exits(1);
+    project
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_report_opens_cleanly_fits_a_phone_and_shows_values_under_a_pointer_or_a_finger() {
+    let project = failed_run();
+    let mut browser = Chromium::open(&project.path("run/report.html"));
+    assert_eq!(browser.evaluate("document.querySelector('h1 span').innerText"), "FAIL");
+    assert_eq!(browser.evaluate("document.images.length"), 0);
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
+
+    let place = browser.evaluate(
+        "(plot => (plot.scrollIntoView({block: 'center'}), plot.getBoundingClientRect().toJSON()))(document.querySelector('.plot'))",
+    );
+    let across = |share: f64| place["x"].as_f64().unwrap() + share * place["width"].as_f64().unwrap();
+    let y = place["y"].as_f64().unwrap() + 20.0;
+    let tip = "document.querySelector('.tip').innerText";
+    browser.call("Input.dispatchMouseEvent", json!({ "type": "mouseMoved", "x": across(0.05), "y": y }));
+    assert!(browser.evaluate(tip).as_str().unwrap().contains("planned 20/s"));
+    browser.call(
+        "Input.dispatchTouchEvent",
+        json!({ "type": "touchStart", "touchPoints": [{ "x": across(0.5), "y": y }] }),
+    );
+    assert!(browser.evaluate(tip).as_str().unwrap().contains("planned 80/s"));
+
+    assert_eq!(browser.complaints(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_page_that_breaks_or_reaches_for_another_file_draws_complaints() {
+    let project = failed_run();
+    let report = project.read("run/report.html");
+    let faults = [
+        (report.replace("unfold(location.hash)", "unfolded()"), "exception: \"ReferenceError"),
+        (report.replace("<main>", "<main><img src=other.png>"), "console: "),
+        (report.replace("<main>", "<main><img src=other.png>").replace("Content-Security-Policy", "none"), "request: "),
+    ];
+    for (page, expected) in faults {
+        project.write("broken.html", page);
+        let complaints = Chromium::open(&project.path("broken.html")).complaints();
+        assert!(
+            complaints.iter().any(|complaint| complaint.starts_with(expected)),
+            "no `{expected}` in {complaints:?}"
+        );
+    }
+}
