@@ -100,7 +100,7 @@ fn split_label<'a>(detail: &'a str, quote: Option<&Quote>) -> (Option<&'a str>, 
 }
 
 /// The text before the quoted piece, the piece and the text after it, printable but for their newlines.
-pub fn pieces(quote: &Quote) -> Option<[String; 3]> {
+fn pieces(quote: &Quote) -> Option<[String; 3]> {
     let clean = |text: &str| -> String {
         let kept = text.chars().filter(|character| *character != '\r');
         kept.map(|character| if character == '\n' { character } else { printable_char(character) }).collect()

@@ -18,7 +18,7 @@ const LONGEST_MESSAGE: usize = 400;
 pub fn render(result: &RunResult) -> String {
     let scenarios = result.scenarios.iter().sorted_by_key(|scenario| Reverse(scenario.verdict)).collect_vec();
     let mut blocks = vec![format!("## {} benchrun: {}\n", icon(result.verdict), wording::verdict(result.verdict))];
-    blocks.push(format!("{} in {}\n", wording::counts(result), seconds(wording::elapsed_s(result))));
+    blocks.push(format!("{}; finished in {}\n", wording::counts(result), seconds(wording::elapsed_s(result))));
     blocks.extend(wording::caveats(result).iter().map(|caveat| format!("> ⚠️ {caveat}\n")));
     blocks.push(within_budget(scenarios.iter().flat_map(|scenario| reasons(scenario)), "finding"));
     blocks.push(overview(&scenarios));

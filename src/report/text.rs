@@ -4,14 +4,14 @@ use anstyle::Style;
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::figure::{count, counted, in_unit, seconds};
+use super::figure::{count, seconds};
 use super::finding::{findings, is_missed};
 use super::grid::{self, Column, Grid, Row};
 use super::style::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, WIDTH, paint, printable, shortened, wrapped};
 use super::table::{Align, Cell, Table};
 use super::wording;
 use crate::measure::ProbeOutcome;
-use crate::verdict::{AssertionResult, RunResult, ScenarioResult, StageResult, Verdict};
+use crate::verdict::{AssertionResult, ErrorCount, RunResult, ScenarioResult, StageResult, Verdict};
 
 const INDENT: usize = 2;
 /// A row's label is cut to make its table fit, but never below this.
@@ -137,7 +137,7 @@ fn errors(result: &ScenarioResult) -> String {
     let labels = result.error_messages.iter().map(|error| format!("{} × {}", count(error.count), error.kind.name()));
     let labels = labels.collect_vec();
     let width = labels.iter().map(|label| label.width()).max().unwrap_or(0);
-    let line = |(label, error): (&String, &crate::verdict::ErrorCount)| {
+    let line = |(label, error): (&String, &ErrorCount)| {
         labelled(INDENT, BAD, &format!("{label:width$} "), &shortened(&printable(&error.message), 3 * WIDTH))
     };
     labels.iter().zip(&result.error_messages).map(line).collect()
@@ -181,8 +181,9 @@ fn claim(assertion: &AssertionResult) -> String {
 
 /// `412ms over 4,810 requests (398ms to 431ms at 95%)`
 fn evidence(assertion: &AssertionResult) -> String {
-    let Some(measured) = assertion.measured.filter(|_| !assertion.skipped) else { return assertion.detail.clone() };
-    let over = assertion.count.map(|requests| format!("over {}", counted(requests, "request")));
-    let interval = wording::interval(assertion).map(|interval| format!("({interval})"));
-    [Some(in_unit(measured, assertion.unit)), over, interval].into_iter().flatten().join(" ")
+    let found = assertion.detail.strip_prefix("measured ").unwrap_or(&assertion.detail);
+    match wording::interval(assertion) {
+        Some(interval) => format!("{found} ({interval})"),
+        None => found.to_owned(),
+    }
 }

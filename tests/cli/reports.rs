@@ -81,7 +81,7 @@ fn the_page_has_its_charts_and_settings_and_no_key() {
         "Requests a second",
         "Requests in flight",
         "Errors a second",
-        "median limit 1m",
+        "p50 limit 1m",
         "Distributions",
         "sweep <small>latency against throughput",
         "Search users",

@@ -6,7 +6,7 @@ use crate::plan::Unit;
 use crate::report::figure::{self, in_unit};
 
 /// Durations that differ by more than this are drawn on a logarithmic axis, or the small ones would be a flat line.
-const WIDEST_LINEAR_RATIO: f64 = 100.0;
+const WIDEST_LINEAR_RATIO: f64 = 400.0;
 const MOST_TICKS: usize = 12;
 
 pub struct Axis {

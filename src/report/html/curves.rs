@@ -10,6 +10,9 @@ use crate::plan::Unit;
 use crate::report::{figure, grid, wording};
 use crate::verdict::{Quantiles, ScenarioResult, SearchResult};
 
+/// By how much the measured rate of a stage may fall short of the last one's while its load is higher.
+const RATE_NOISE: f64 = 0.2;
+
 type Read = fn(&Metrics) -> Option<Summary>;
 
 const METRICS: [(&str, &str, Read); 3] = [
@@ -24,9 +27,11 @@ struct Curve<'a> {
     points: Vec<(String, &'a Metrics)>,
 }
 
-pub fn distributions(quantiles: &[Quantiles]) -> Option<Figure> {
+/// Up to the highest percentile that so many `requests` can tell from their maximum.
+pub fn distributions(quantiles: &[Quantiles], requests: u64) -> Option<Figure> {
+    let top = (100.0 - 100.0 / requests as f64).max(90.0);
     let percents = quantiles.iter().flat_map(|quantiles| &quantiles.points).map(|(percent, _)| *percent);
-    let percents = percents.filter(|percent| *percent < 100.0).sorted_by(f64::total_cmp).dedup().collect_vec();
+    let percents = percents.filter(|percent| *percent <= top).sorted_by(f64::total_cmp).dedup().collect_vec();
     let x = Axis::percentiles(*percents.last()?);
     let stop = |&percent: &f64| Stop { x: percent, heading: format!("p{percent}"), starts_anew: false };
     let stops = percents.iter().map(stop).collect_vec();
@@ -54,15 +59,20 @@ pub fn of_search(search: &SearchResult, limits: impl Fn(&str) -> Vec<Limit>) -> 
     against_throughput(&[Curve { name: String::new(), points: points.collect() }], limits)
 }
 
-/// A line for each target, through its stages in the order of their load. Two stages make no curve.
+/// A line for each target, if it has several stages that step the load one way. A spike's stages make no curve:
+/// the one after it inherits a backlog.
 pub fn of_stages(result: &ScenarioResult) -> Option<Figure> {
     let mut curves: IndexMap<String, Vec<_>> = IndexMap::new();
-    let offered = |metrics: &Metrics| metrics.offered_rate.unwrap_or(f64::INFINITY);
-    let stages = result.stages.iter().filter(|stage| !stage.warmup && stage.search.is_none());
-    for stage in stages.sorted_by(|a, b| offered(&a.metrics).total_cmp(&offered(&b.metrics))) {
+
+    for stage in result.stages.iter().filter(|stage| !stage.warmup && stage.search.is_none()) {
         curves.entry(stage.target.clone()).or_default().push((wording::stage_name(result, stage), &stage.metrics));
     }
-    curves.retain(|_, points| points.len() > 2);
+    curves.retain(|_, points| {
+        let offered = points.iter().map(|(_, metrics)| metrics.offered_rate.unwrap_or(f64::INFINITY)).collect_vec();
+        let never_drops = |a: &f64, b: &f64| *b >= a * (1.0 - RATE_NOISE);
+        points.len() > 2
+            && (offered.is_sorted_by(never_drops) || offered.iter().rev().is_sorted_by(|a, b| never_drops(a, b)))
+    });
     against_throughput(&curves.into_iter().map(|(name, points)| Curve { name, points }).collect_vec(), |_| Vec::new())
 }
 
@@ -110,7 +120,11 @@ fn against_throughput(curves: &[Curve], limits: impl Fn(&str) -> Vec<Limit>) -> 
         let (title, series) = match curves {
             [_] => (
                 title.to_string(),
-                vec![series("p50", "teal", 0, |of| of.median), series("p99", "violet", 0, |of| of.p99)],
+                vec![
+                    series("p50", "teal", 0, |of| of.median),
+                    series("p95", "blue", 0, |of| of.p95),
+                    series("p99", "violet", 0, |of| of.p99),
+                ],
             ),
             _ => {
                 let coloured = curves.iter().zip(COLOURS.iter().cycle()).enumerate();

@@ -30,7 +30,7 @@ use tables::Table;
 /// Sections are added while the file stays under this size, so that any run's report can be mailed and opened.
 const MOST_BYTES: usize = 1_900_000;
 const MOST_LISTED: usize = 1000;
-const MOST_FINDINGS: usize = 12;
+const MOST_FINDINGS: usize = 8;
 const MOST_SWEPT: usize = 200;
 /// With more scenarios than this, only as many that did not pass start unfolded.
 const MOST_OPEN: usize = 3;
@@ -67,7 +67,7 @@ struct Card<'a> {
     link: Option<String>,
     headline: String,
     place: Option<String>,
-    source: Option<[String; 3]>,
+    source: Option<&'a str>,
     detail: Option<&'a str>,
     help: Vec<&'a str>,
 }
@@ -152,7 +152,7 @@ impl<'a> Card<'a> {
             scenario: &scenario.name,
             link,
             place: finding.source.map(|quote| format!("{}:{}", quote.file, quote.line)),
-            source: finding.source.and_then(finding::pieces),
+            source: finding.source.and_then(|quote| quote.lines.get(quote.start..quote.end)),
             detail: finding.assertion.map(|assertion| assertion.detail.as_str()),
             headline: finding.headline,
             help: finding.help,

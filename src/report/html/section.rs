@@ -67,7 +67,10 @@ impl<'a> Section<'a> {
             searches: result.stages.iter().filter_map(|stage| search(result, stage, plan)).collect(),
             stages: Table::new("stage", &grid::scenario_rows(result), grid::LOAD.iter().chain(grid::LATENCY)),
             side_by_side: SideBySide::new(result),
-            distributions: curves::distributions(&result.distributions),
+            distributions: curves::distributions(
+                &result.distributions,
+                result.metrics.latency_ms.map_or(0, |of| of.count),
+            ),
             stage_curve: curves::of_stages(result),
             all_metrics: tables::all_metrics(&result.metrics),
             settings: plan.map(settings::of).unwrap_or_default(),
@@ -80,11 +83,14 @@ fn tiles(result: &ScenarioResult) -> Vec<(String, String)> {
         let search = stage.search.as_ref()?;
         let at_least = if search.lower_bound { "≥ " } else { "" };
         let capacity = or_absent(stage.capacity, |capacity| wording::load(&search.knob, capacity));
-        Some((format!("capacity, {}", wording::stage_name(result, stage)), format!("{at_least}{capacity}")))
+        Some((format!("capacity of {}", wording::stage_name(result, stage)), format!("{at_least}{capacity}")))
     });
     let metrics = grid::headline_metrics(result);
-    let measured = grid::BRIEF.iter().filter(|column| metrics.requests > 0 && column.value(metrics).is_some());
-    let suffix = if result.metrics.requests == 0 { " at capacity" } else { "" };
+    // Of a single probe, only the speeds are worth a headline.
+    let is_probe = result.metrics.requests == 0;
+    let columns = grid::BRIEF.iter().filter(|column| !is_probe || !column.group.is_empty());
+    let measured = columns.filter(|column| metrics.requests > 0 && column.value(metrics).is_some());
+    let suffix = if is_probe { " at capacity" } else { "" };
     capacities.chain(measured.map(|column| (column.name() + suffix, column.cell(metrics)))).collect()
 }
 

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::measure::Metrics;
-use crate::report::figure::{ABSENT, count, in_unit, millis, or_absent, share};
+use crate::measure::{Metrics, Summary};
+use crate::report::figure::{ABSENT, count, in_unit, millis, number, or_absent, share};
 use crate::report::grid::{self, Column, Grid};
 use crate::report::{finding, wording};
 use crate::verdict::{AssertionResult, ScenarioResult, SearchResult};
@@ -86,7 +86,7 @@ impl<'a> Assertion<'a> {
         Self {
             verdict: wording::assertion_verdict(result),
             text: &result.text,
-            place: wording::short_place(result),
+            place: wording::place(result),
             measured: show(result.measured),
             limit: show(result.limit),
             count: result.count.map_or_else(|| ABSENT.to_owned(), count),
@@ -153,8 +153,8 @@ pub fn all_metrics(metrics: &Metrics) -> Vec<Vec<String>> {
         ("cached_tokens", metrics.cached_tokens),
     ];
     let durations = durations.into_iter().map(|metric| (metric, millis as fn(f64) -> String));
-    let rows = durations.chain(tokens.into_iter().map(|metric| (metric, crate::report::figure::number as _)));
-    let row = |((name, summary), show): ((&str, Option<crate::measure::Summary>), fn(f64) -> String)| {
+    let rows = durations.chain(tokens.into_iter().map(|metric| (metric, number as _)));
+    let row = |((name, summary), show): ((&str, Option<Summary>), fn(f64) -> String)| {
         let of = summary?;
         let figures = [of.mean, of.median, of.p90, of.p95, of.p99, of.max].map(show);
         Some([name.to_owned(), count(of.count)].into_iter().chain(figures).collect_vec())

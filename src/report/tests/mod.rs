@@ -1,6 +1,6 @@
 //! Every format, of one fixed result and of changes to it.
 
-mod fixture;
+pub(super) mod fixture;
 mod foreign_text;
 mod schema;
 
