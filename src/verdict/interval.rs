@@ -14,6 +14,12 @@ pub const BATCHES: usize = 32;
 /// A queue's memory may outlast a batch, so batches are joined in twos and fours as well, and the worst is taken.
 const JOINED: [usize; 3] = [1, 2, 4];
 
+/// A run that missed a queue's rare long spells by luck has both low values and a small spread, which flatters it twice.
+/// So measured dependence is raised to this power, and a mean's upper bound is stretched by this much of its relative
+/// error. Both were set on a queue at 85% utilisation, and neither changes much where requests are independent.
+const DEPENDENCE_POWER: f64 = 1.1;
+const SKEW_ALLOWANCE: f64 = 4.0;
+
 /// A sum and the number of values in it, for each batch of consecutive requests.
 #[derive(Clone, Debug, Default)]
 pub struct Batches([(u128, u64); BATCHES]);
@@ -71,7 +77,7 @@ fn normal(confidence: f64) -> f64 {
 }
 
 fn worst_dependence(marks: &[Batches], confidence: f64) -> f64 {
-    marks.iter().map(|marks| marks.dependence(confidence)).fold(1.0, f64::max)
+    marks.iter().map(|marks| marks.dependence(confidence)).fold(1.0, f64::max).powf(DEPENDENCE_POWER)
 }
 
 /// The chance of at most `hits` in `trials`. Neither need be whole.
@@ -155,16 +161,16 @@ pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growt
     else {
         return (0.0, f64::INFINITY);
     };
-    let error = values.in_units(variance.sqrt()).max(sd / sums.count().sqrt());
-    let reach = normal(confidence) * error / growth.sqrt();
-    // A run that missed the rare long spells has both a low mean and a small spread, so the upper side needs more room.
-    let floor = values.statistic(Statistic::Min).unwrap_or(0.0);
-    let excess = mean - floor;
-    let high = if excess > 0.0 { floor + excess * (1.0 + reach / excess).powf(SKEW_ALLOWANCE) } else { mean };
+    if sd == 0.0 {
+        return (mean, mean);
+    }
+    let independent = sd * sd / sums.count();
+    let dependence = (values.in_units(variance.sqrt()).powi(2) / independent).max(1.0).powf(DEPENDENCE_POWER);
+    let reach = normal(confidence) * (independent * dependence / growth).sqrt();
+    let above_floor = mean - values.statistic(Statistic::Min).unwrap_or(0.0);
+    let high = mean + reach * (1.0 + SKEW_ALLOWANCE * reach / above_floor);
     ((mean - reach).max(0.0), high)
 }
-
-const SKEW_ALLOWANCE: f64 = 1.5;
 
 /// Bounds on a rate, from what each equal slice of time added to it.
 pub fn rate_bounds(rate: f64, slices: &Batches, confidence: f64, growth: f64) -> (f64, f64) {

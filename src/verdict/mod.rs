@@ -22,6 +22,8 @@ mod remarks;
 mod result;
 mod scenario;
 mod search;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 pub use abort::AbortWatch;

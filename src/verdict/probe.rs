@@ -17,6 +17,9 @@ use crate::plan::{Knob, Measure, RequestMetric, Scenario, Search, Stage, Total};
 /// A server that gets 2% more than it can serve adds 20 ms to the wait in each second.
 const LEAST_GROWTH: f64 = 0.02;
 
+/// A smaller rise than this is no trend, however short the probe.
+const JITTER_MS: f64 = 10.0;
+
 /// Fewer requests than this in a quarter of a probe show no trend.
 const FEWEST_IN_QUARTER: u64 = 3;
 
@@ -150,7 +153,7 @@ impl Backlog {
         let wait = if self.ttft.iter().any(|quarter| quarter.count() > 0) { &self.ttft } else { &self.latency };
         // A server with no queue slows all requests alike. The last quarter is then spared by the drain, and the
         // first is usable only if replies are short enough for the server to fill early in it.
-        let fills_early = self.latency[0].percentile(50.0).is_some_and(|reply_ms| reply_ms < quarter_ms / 2.0);
+        let fills_early = self.latency[0].percentile(10.0).is_some_and(|reply_ms| reply_ms < quarter_ms / 2.0);
         rise(&wait[1..], quarter_ms)
             .or_else(|| rise(&self.latency[..3], quarter_ms).filter(|_| fills_early && rise_lasts(&self.latency)))
     }
@@ -170,7 +173,7 @@ fn rise(quarters: &[Distribution], quarter_ms: f64) -> Option<String> {
     };
     let medians = quarters.iter().map(median_and_error).collect::<Option<Vec<_>>>()?;
     let (first, last) = (medians.first()?, medians.last()?);
-    let is_steady = medians.windows(2).all(|pair| pair[1].0 - pair[0].0 > LEAST_GROWTH * quarter_ms);
+    let is_steady = medians.windows(2).all(|pair| pair[1].0 - pair[0].0 > (LEAST_GROWTH * quarter_ms).max(JITTER_MS));
     (is_steady && last.0 - first.0 > 3.0 * first.1.hypot(last.1)).then(|| {
         let metric = quarters[0].metric().name();
         format!("the backlog kept growing: the median `{metric}` rose from {} to {}", millis(first.0), millis(last.0))

@@ -12,7 +12,7 @@ use crate::verdict::question::{Answer, Gap, Noise};
 
 /// A request that would miss at this many times its timings is a near miss. Near misses come in the same spells as
 /// misses and are commoner, so they show the spells in a run that had few misses by luck.
-const NEAR_MISS: f64 = 1.5;
+const NEAR_MISS: f64 = 2.0;
 
 pub struct Whole<'a> {
     measure: &'a Measure,
@@ -63,8 +63,8 @@ impl Listener for Whole<'_> {
         else {
             return false;
         };
-        // As with near misses, a tail twice as wide shows the spells better.
-        let wider = if *percent > 50.0 { (2.0 * percent - 100.0).max(50.0) } else { (2.0 * percent).min(50.0) };
+        // As with near misses, a tail three times as wide shows the spells better.
+        let wider = if *percent > 50.0 { (3.0 * percent - 200.0).max(50.0) } else { (3.0 * percent).min(50.0) };
         let at = |percent: f64| values.steps_at_rank(nearest_rank(percent, values.count())).map_or(0, |at| at.1);
         self.thresholds = [at(*percent), at(wider)];
         values.count() > 0
