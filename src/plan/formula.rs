@@ -92,6 +92,7 @@ impl ContextProvider for Variables<'_> {
             ("min", &[first, ref rest @ ..]) => rest.iter().copied().fold(first, f64::min),
             ("max", &[first, ref rest @ ..]) => rest.iter().copied().fold(first, f64::max),
             ("clamp", &[value, low, high]) if low <= high => value.clamp(low, high),
+            ("clamp", _) => f64::NAN,
             ("mod", &[a, b]) => a.rem_euclid(b),
             ("atan2", &[a, b]) => a.atan2(b),
             ("lt", &[a, b]) => truth(a < b),
@@ -155,6 +156,7 @@ mod tests {
         assert!(value("min(40,(0/0))", &[]).is_nan());
         assert!(value("lt((0/0),1)", &[]).is_nan());
         assert!(value("if((0/0),1,2)", &[]).is_nan());
+        assert_eq!(value("if(0,clamp(1,3,2),5)", &[]), 5.0);
         assert_eq!(value("if(gt(x0,0),(1/x0),5)", &[0.0]), 5.0);
     }
 

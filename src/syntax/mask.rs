@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use super::token::{Kind, Token, tokens};
 
-pub const MASK: &str = "***";
+const MASK: &str = "***";
+/// What follows one of these is a name, not a key.
+const BLOCK_KEYWORDS: [&str; 5] = ["scenario", "stage", "search", "slo", "dataset"];
 
 /// The byte ranges to hide, sorted and apart.
 pub fn secret_ranges(text: &str) -> Vec<Range<usize>> {
@@ -75,7 +77,7 @@ fn names_a_secret(name: &str) -> bool {
 
 fn names_headers(name: &str) -> bool {
     let name = name.trim_matches(['"', '\'']).to_ascii_lowercase();
-    name.ends_with("headers") || (name.len() < 12 && strsim::osa_distance(&name, "headers") <= 2)
+    name.ends_with("headers") || (name.len() < 12 && strsim::osa_distance(&name, "headers") <= 1)
 }
 
 /// What follows a secret's name in a line that was commented out.
@@ -124,14 +126,18 @@ impl<'a> Search<'a> {
         let mut index = 0;
         while let Some(token) = tokens.get(index) {
             index += 1;
-            if !matches!(token.kind, Kind::Word | Kind::String) {
+            let previous = index.checked_sub(2).map_or("\n", |previous| tokens[previous].text);
+            if !matches!(token.kind, Kind::Word | Kind::String) || BLOCK_KEYWORDS.contains(&previous) {
                 continue;
             }
             let rest = &tokens[index..];
             let next = rest.first().map_or("", |next| next.text);
             let is_set = matches!(next, "=" | ":" | "==");
             let lacks_equals = token.kind == Kind::Word && next.starts_with(['"', '\'']);
-            if names_headers(token.text) && next == "]" {
+            if names_headers(token.text)
+                && next == "]"
+                && (previous == "." || token.kind == Kind::Word && previous == "[")
+            {
                 let table = rest.windows(2).position(|pair| pair[0].kind == Kind::Newline && pair[1].text == "[");
                 let length = table.unwrap_or(rest.len());
                 self.hide(&rest[..length], true);

@@ -1,5 +1,6 @@
 //! Says in plain words why a text does not parse.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -26,7 +27,7 @@ pub fn check_nesting(source: &Rc<Source>) -> Parsed<()> {
 }
 
 pub fn explain(source: &Rc<Source>, error: &Error<Rule>) -> Diagnostic {
-    let (InputLocation::Pos(position) | InputLocation::Span((position, _))) = error.location;
+    let position = position(error);
     let all: Vec<_> = tokens(&source.text).filter(|token| token.kind != Kind::Comment).collect();
     let (before, after) = all.split_at(all.partition_point(|token| token.end() <= position));
     let opener = innermost_opener(before);
@@ -59,6 +60,29 @@ pub fn explain(source: &Rc<Source>, error: &Error<Rule>) -> Diagnostic {
         diagnostic.help.push(format!("the `{}` at {place} is still open", opener.text));
     }
     diagnostic
+}
+
+fn position(error: &Error<Rule>) -> usize {
+    let (InputLocation::Pos(position) | InputLocation::Span((position, _))) = error.location;
+    position
+}
+
+/// The line of a mistake, if it is whole statements, so that the rest of the text makes sense without it.
+pub fn separable_line(text: &str, error: &Error<Rule>) -> Option<Range<usize>> {
+    let all: Vec<_> = tokens(text).filter(|token| token.kind != Kind::Comment).collect();
+    let at = all.partition_point(|token| token.end() <= position(error));
+    let is_newline = |token: &Token| token.kind == Kind::Newline;
+    let start = all[..at].iter().rposition(is_newline).map_or(0, |index| index + 1);
+    let end = all[at..].iter().position(is_newline).map_or(all.len(), |index| at + index);
+    let (before, line) = (&all[..start], &all[start..end]);
+    let may_end = |token: &Token| token.kind != Kind::Mark || token.closes() || matches!(token.text, "{" | ";" | "%");
+    let is_whole =
+        line.iter().filter(|token| token.opens()).count() == line.iter().filter(|token| token.closes()).count();
+    let in_block = innermost_opener(before).is_none_or(|opener| {
+        opener.text == "{" && text[..opener.start].trim_end().ends_with(|c: char| !"=:,([".contains(c))
+    });
+    let starts_afresh = before.iter().rfind(|token| !is_newline(token)).is_none_or(may_end);
+    (is_whole && in_block && starts_afresh).then_some(line.first()?.start..line.last()?.end())
 }
 
 fn innermost_opener<'a>(tokens: &[Token<'a>]) -> Option<Token<'a>> {
@@ -106,6 +130,12 @@ fn expectation(rules: &[Rule]) -> String {
 /// Advice for the habits that people bring from other languages.
 fn hint(before: &[Token], found: &Token) -> Option<&'static str> {
     let previous = before.last().map_or("\n", |token| token.text);
+    let line = before.rsplit(|token| matches!(token.text, "\n" | ";" | "{")).next().unwrap_or_default();
+    match line.iter().map(|token| token.text).take(2).collect_vec()[..] {
+        ["import", path] if !path.starts_with(['"', '\'']) => return Some("the path of an import goes in quotes"),
+        ["abort", next] if next != "if" => return Some("write `abort if CONDITION`"),
+        _ => {}
+    }
     let after_number = previous.starts_with(|c: char| c.is_ascii_digit());
     Some(match (previous, found.text) {
         (_, "%") | ("%", _) if found.kind != Kind::Newline => "`%` only follows a number; a remainder is `mod(a, b)`",

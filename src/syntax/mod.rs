@@ -3,14 +3,18 @@
 
 mod diagnostic;
 mod expression;
+mod layout;
 mod mask;
 mod mistake;
 mod parser;
 mod source;
+#[cfg(test)]
+pub mod tests;
 mod token;
 mod tree;
 
 pub use diagnostic::{Diagnostic, Quote, Severity};
+pub use layout::format;
 pub use mask::without_credentials;
 pub use parser::{MAX_DEPTH, parse, parse_expression};
 pub use source::{Source, Span};

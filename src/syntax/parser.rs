@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use pest::Parser;
+use pest::error::Error;
 use pest::iterators::{Pair, Pairs};
 
 use super::expression::expression;
-use super::mistake::{check_nesting, explain};
+use super::mistake::{check_nesting, explain, separable_line};
 use super::{Block, Diagnostic, Entry, Expr, RuleLine, Source, Span, Statement, Verb, Word};
 
 /// The limit on nested brackets, operators, params and imports.
@@ -19,10 +20,25 @@ struct Grammar;
 pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
 
 pub fn parse(source: &Rc<Source>) -> Result<Vec<Statement>, Vec<Diagnostic>> {
-    let pairs = run(Rule::file, source).map_err(|error| vec![*error])?;
+    check_nesting(source).map_err(|error| vec![*error])?;
+    let pairs = Grammar::parse(Rule::file, &source.text).map_err(|error| syntax_errors(source, error))?;
     let mut errors = Vec::new();
     let statements = statements(source, pairs, &mut errors);
     if errors.is_empty() { Ok(statements) } else { Err(errors) }
+}
+
+/// pest stops at the first mistake. To find more, its line is blanked and the text is parsed again.
+fn syntax_errors(source: &Rc<Source>, mut error: Error<Rule>) -> Vec<Diagnostic> {
+    const MOST: usize = 10;
+    let mut text = source.text.clone();
+    let mut errors = vec![explain(source, &error)];
+    while let Some(line) = separable_line(&text, &error).filter(|_| errors.len() < MOST) {
+        text.replace_range(line.clone(), &" ".repeat(line.len()));
+        let Err(next) = Grammar::parse(Rule::file, &text) else { break };
+        errors.push(explain(source, &next));
+        error = next;
+    }
+    errors
 }
 
 /// Parses a text that is one expression, such as the value of a `--set`.
@@ -30,7 +46,7 @@ pub fn parse_expression(source: &Rc<Source>) -> Parsed<Expr> {
     expression(source, child(&mut run(Rule::lone_expression, source)?))
 }
 
-fn run(rule: Rule, source: &Rc<Source>) -> Parsed<Pairs<'_, Rule>> {
+pub(super) fn run(rule: Rule, source: &Rc<Source>) -> Parsed<Pairs<'_, Rule>> {
     check_nesting(source)?;
     Grammar::parse(rule, &source.text).map_err(|error| Box::new(explain(source, &error)))
 }

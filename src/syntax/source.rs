@@ -117,6 +117,20 @@ impl Span {
         line
     }
 
+    /// Whether the two differ only in white space and comments.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        self.code().eq(other.code())
+    }
+
+    fn code(&self) -> impl Iterator<Item = &str> {
+        let all = tokens(&self.source.text[self.start..self.end]);
+        all.filter(|token| !matches!(token.kind, Kind::Comment | Kind::Newline)).map(|token| token.text)
+    }
+
+    pub fn holds_secret(&self) -> bool {
+        self.source.shown(self.start..self.end) != self.source.text[self.start..self.end]
+    }
+
     /// `file:line`
     pub fn place(&self) -> String {
         format!("{}:{}", self.source.name, self.source.line_of(self.start))

@@ -38,7 +38,7 @@ pub struct Named {
 #[derive(Default)]
 pub struct Configs {
     by_folder: HashMap<PathBuf, Rc<Config>>,
-    by_file: HashMap<PathBuf, Rc<Config>>,
+    by_file: IndexMap<PathBuf, Rc<Config>>,
 }
 
 impl Configs {
@@ -55,6 +55,10 @@ impl Configs {
         let config = nearest(folder).map(|path| self.read(session, &path)).unwrap_or_default();
         self.by_folder.insert(folder.to_owned(), Rc::clone(&config));
         config
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Config> {
+        self.by_file.values().map(Rc::as_ref)
     }
 
     fn read(&mut self, session: &Session, path: &Path) -> Rc<Config> {

@@ -164,9 +164,7 @@ impl Module {
             // A file's param wins over those of the files that it imports.
             let mut standing = params.iter().filter(|param| !params.iter().any(|p| p.imports.contains(&param.file)));
             let Some(first) = standing.next() else { continue };
-            if let Some(other) =
-                standing.find(|other| other.item.value.span.one_line() != first.item.value.span.one_line())
-            {
+            if let Some(other) = standing.find(|other| !other.item.value.span.reads_as(&first.item.value.span)) {
                 let message = format!("two imports give the param `{name}` different values");
                 let error = repeated(&message, &other.name.span, &first.name.span);
                 problems.report(error.help(format!("declare it in `{}` to choose", self.source.name)));
@@ -203,10 +201,11 @@ fn merge(own: &mut Table<Block>, imported: &Table<Block>, kind: &str, problems: 
     for (name, declared) in imported {
         let kept = own.entry(name.clone()).or_insert_with(|| Rc::clone(declared));
         if !Rc::ptr_eq(kept, declared) {
+            let (first, second) = if kept.file < declared.file { (&*kept, declared) } else { (declared, &*kept) };
             problems.report(repeated(
                 &format!("the {kind} `{name}` is declared twice"),
-                &kept.name.span,
-                &declared.name.span,
+                &second.name.span,
+                &first.name.span,
             ));
         }
     }

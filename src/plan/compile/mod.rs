@@ -23,6 +23,8 @@ mod stage;
 mod suite;
 mod target;
 mod term;
+#[cfg(test)]
+mod tests;
 mod value;
 mod vocabulary;
 

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::config::{Config, Named};
 use super::keys::{Keys, only_entries};
 use super::problems::{Cause, Checked, Fault, suggest};
@@ -10,7 +12,7 @@ use super::shape;
 use super::target::{URL, read_target};
 use super::vocabulary::{CUSTOM, SERVER, SIMULATOR, target_keys};
 use crate::plan::{Address, BackendTraits, Target};
-use crate::syntax::{Block, Diagnostic, Entry, Expr, Form, Source, Span, Word};
+use crate::syntax::{Block, Diagnostic, Entry, Expr, Form, Source, Span, Statement, Word};
 
 pub const DEFAULT_BACKEND: &str = "openai-chat";
 const UNNAMED: &str = "default";
@@ -79,7 +81,7 @@ impl<'a> Request<'a> {
 
     fn inline_entry(&self, key: &str) -> Option<&'a Entry> {
         self.inline?.body.iter().find_map(|statement| match statement {
-            crate::syntax::Statement::Entry(entry) if entry.key.text == key => Some(entry),
+            Statement::Entry(entry) if entry.key.text == key => Some(entry),
             _ => None,
         })
     }
@@ -106,7 +108,7 @@ impl<'a> Request<'a> {
         let span = &targets.value.span;
         let names = shape::NAMES.read(scope, "`targets`", &targets.value)?;
         let options = scope.options();
-        let refusal = if names.is_empty() || !itertools::Itertools::all_unique(&mut names.iter()) {
+        let refusal = if names.is_empty() || !names.iter().all_unique() {
             "`targets` must name at least one target, and each only once"
         } else if self.target.is_some() {
             "a scenario has `target` or `targets`, not both"

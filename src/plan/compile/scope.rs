@@ -15,8 +15,8 @@ use super::value::Value;
 use crate::plan::{CurveFault, RequestMetric, Survey, Total};
 use crate::syntax::{Entry, Expr, Form, Source, Span, Word, parse_expression};
 
-/// The steps that one file may take over all its cases: a second or two of work.
-const FILE_STEPS: usize = 20_000_000;
+/// The steps that one file may take: enough for the largest matrix of a long scenario, and a few seconds of work.
+const FILE_STEPS: usize = 50_000_000;
 
 /// A rate's formula, its stage's duration and its requests.
 pub type SurveyKey = (String, Option<Duration>, Option<u64>);
@@ -111,7 +111,7 @@ impl<'a> Scope<'a> {
         }
         let mut given = self.target_params.iter().filter_map(|params| params.iter().find(|p| p.key.text == *name));
         let Some(first) = given.next() else { return Ok(None) };
-        if let Some(other) = given.find(|other| other.value.span.one_line() != first.value.span.one_line()) {
+        if let Some(other) = given.find(|other| !other.value.span.reads_as(&first.value.span)) {
             let error = other.value.span.error(format!("the targets of one scenario disagree on the param `{name}`"));
             return Err(error.help(format!("they get the same requests, so choose with `--set {name}=...`")).into());
         }
@@ -198,11 +198,10 @@ pub fn metric_names<'a>() -> impl Iterator<Item = &'a str> {
 fn reread(text: &str, origin: &str, declared: &Entry) -> Checked<Expr> {
     let parsed = parse_expression(&Source::new(origin, "".as_ref(), text.trim()));
     let span = declared.value.span.clone();
+    let replaces_list = matches!(declared.value.form, Form::List(_)) && text.starts_with('[');
     match parsed {
         Ok(Expr { form: Form::Text(text), .. }) => Ok(Expr { form: Form::Text(text), span }),
-        _ if is_textual(&declared.value) && !text.starts_with('[') => {
-            Ok(Expr { form: Form::Argument(text.into()), span })
-        }
+        _ if is_textual(&declared.value) && !replaces_list => Ok(Expr { form: Form::Argument(text.into()), span }),
         parsed => parsed.map_err(|error| (*error).into()),
     }
 }

@@ -25,18 +25,26 @@ impl<T> Shape<T> {
     /// `subject` is what the value is for, as a message would name it.
     pub fn read(&self, scope: &Scope, subject: &str, expr: &Expr) -> Checked<T> {
         let value = scope.constant(expr)?;
-        (self.convert)(&value).ok_or_else(|| match value.stray_word() {
-            Some(word) => scope.unknown_name(word, false),
-            None => {
-                let found = match &value {
-                    Value::List(items) if !items.is_empty() && self.wanted.starts_with("a list") => String::new(),
-                    Value::Map(_) if self.wanted.starts_with("a map") => String::new(),
-                    Value::Text(text) | Value::Loose(text) if !text.is_empty() && self.wanted.contains('"') => {
-                        String::new()
-                    }
-                    _ => format!(", found {}", value.describe()),
-                };
-                expr.span.error(format!("{subject} must be {}{found}", self.wanted)).into()
+        (self.convert)(&value).ok_or_else(|| {
+            match value.stray_word().filter(|_| !self.wanted.contains("list of names")) {
+                Some(word) => {
+                    let mut fault = scope.unknown_name(word, false);
+                    fault.diagnostic.help.insert(0, format!("{subject} must be {}", self.wanted));
+                    fault
+                }
+                None => {
+                    // Of a string, a list or a map only the type could be told, which may well be the right one.
+                    let is_telling = !expr.span.holds_secret()
+                        && match &value {
+                            Value::List(_) => !self.wanted.starts_with("a list"),
+                            Value::Map(_) => !self.wanted.starts_with("a map"),
+                            Value::Text(text) => text.is_empty() || !self.wanted.contains('"'),
+                            Value::Loose(text) => text.is_empty(),
+                            _ => true,
+                        };
+                    let found = if is_telling { format!(", found {}", value.describe()) } else { String::new() };
+                    expr.span.error(format!("{subject} must be {}{found}", self.wanted)).into()
+                }
             }
         })
     }

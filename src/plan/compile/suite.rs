@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -14,13 +15,13 @@ use super::evaluate::{Evaluator, Mode};
 use super::keys::repeated;
 use super::library::{Library, Module};
 use super::matrix::{Matrix, label};
-use super::problems::suggest;
+use super::problems::{nearest, suggest};
 use super::resolve::Request;
 use super::rule::{Rules, slo_lines};
 use super::scope::{Purpose, Scope, Session};
 use super::{Input, Options, Suite, discover, shape};
 use crate::plan::Scenario;
-use crate::syntax::{Block, Diagnostic, Source, Span, Statement};
+use crate::syntax::{Block, Diagnostic, Expr, Source, Span, Statement};
 
 /// Once this many cases of a matrix have failed, the rest are unlikely to say anything new.
 const MAX_FAILED_CASES: usize = 20;
@@ -40,6 +41,7 @@ pub fn compile_suite(inputs: &[Input], options: &Options) -> Result<Suite, Vec<D
         module.scenarios.iter().for_each(|block| cases.add_scenario(module, &config, block));
     }
     let params = param_names(&library.modules);
+    configs.all().for_each(|config| check_target_params(&session, config, &params));
     library.modules.iter().for_each(|module| check_declarations(&session, module, &params));
     for (name, _) in options.params.iter().filter(|(name, _)| all_loaded && !params.contains(name)) {
         let error = Diagnostic::error(format!("`--set {name}` names a param that no file declares"));
@@ -86,6 +88,20 @@ fn param_names(modules: &[Rc<Module>]) -> HashSet<String> {
     names
 }
 
+/// A target's params may be meant for files outside this run, so only a likely slip is worth a word.
+fn check_target_params(session: &Session, config: &Config, declared: &HashSet<String>) {
+    let known = declared.iter().map(String::as_str).sorted().collect_vec();
+    let given = config.targets.values().flat_map(|target| target.params.iter());
+    for key in given.map(|entry| &entry.key).filter(|key| !declared.contains(&key.text)) {
+        if let Some(near) =
+            nearest(&key.text, known.iter().copied()).filter(|near| near.len().abs_diff(key.text.len()) <= 1)
+        {
+            let warning = Diagnostic::warning(format!("no file of this run declares the param `{}`", key.text));
+            session.problems.report(warning.at(key.span.quote()).help(format!("did you mean `{near}`?")));
+        }
+    }
+}
+
 /// Finds the mistakes in params, datasets and slos that no scenario uses yet.
 fn check_declarations(session: &Session, module: &Module, params: &HashSet<String>) {
     session.begin_file();
@@ -93,9 +109,9 @@ fn check_declarations(session: &Session, module: &Module, params: &HashSet<Strin
     let scope = Scope::new(session, &module.names, Purpose::Declaration(params));
     let is_due = |file: usize| file == module.number && !session.should_stop();
     for param in module.names.params.values().filter(|param| is_due(param.file)) {
-        let name = crate::syntax::Expr::name(param.name.clone());
+        let name = Expr::name(param.name.clone());
         // A param may be meant for a load curve, or for anywhere else.
-        let as_curve = || Evaluator::new(&scope, Mode::Curve(Some(std::time::Duration::from_secs(1)))).value(&name);
+        let as_curve = || Evaluator::new(&scope, Mode::Curve(Some(Duration::from_secs(1)))).value(&name);
         scope.keep(scope.constant(&name).or_else(|_| as_curve()));
     }
     let mut datasets = Datasets::new(&scope, &[]);

@@ -1,0 +1,59 @@
+//! Input that is built to be long, deep or to multiply gets an answer or a refusal.
+
+use super::*;
+
+fn chain(first: &str, link: impl Fn(usize) -> String, length: usize) -> String {
+    [first.to_owned()].into_iter().chain((1..=length).map(link)).collect::<Vec<_>>().join("\n")
+}
+
+fn with_rate(declarations: &str, rate: &str) -> Result<Suite, String> {
+    file(&format!("{declarations}\nscenario a {{ stage one {{ rate = {rate}; duration = 1s }} }}"))
+}
+
+#[test]
+fn a_long_run_of_operators_is_not_deep() {
+    assert_eq!(first_rate(&only(with_rate("", &["1"; 20_000].join("+"))), 0.0), 20_000.0);
+    assert!(with_rate("", &["t"; 5_000].join("+")).unwrap_err().contains("too large"));
+}
+
+#[test]
+fn params_that_double_each_other_are_worked_out_once() {
+    let doubling =
+        |first, form: &str| chain(first, |n| format!("param p{n} = {}", form.replace('_', &format!("p{}", n - 1))), 40);
+    assert_eq!(first_rate(&only(with_rate(&doubling("param p0 = 1", "_ + _"), "p40 / 2^40")), 0.0), 1.0);
+    assert!(with_rate(&doubling("param p0 = t", "_ + _"), "p40").unwrap_err().contains("too long"));
+    assert!(with_rate(&doubling("param p0 = \"ab\"", "_ + _"), "1").unwrap_err().contains("too large"));
+    assert!(with_rate(&doubling("param p0 = 1", "[_, _]"), "1").unwrap_err().contains("too large"));
+}
+
+#[test]
+fn slos_that_double_each_other_add_each_rule_once() {
+    let slos =
+        chain("slo s0 { assert errors == 0 }", |n| format!("slo s{n} {{ assert s{0}; assert s{0} }}", n - 1), 60);
+    assert_eq!(only(file(&format!("{slos}\nscenario a {{ {STAGE}; assert s60 }}"))).assertions.len(), 1);
+}
+
+#[test]
+fn deep_params_are_refused() {
+    let params =
+        |open: &str, close: &str| chain("param p0 = 1", |n| format!("param p{n} = {open}p{}{close}", n - 1), 70);
+    assert!(with_rate(&params("", ""), "p70").unwrap_err().contains("limit of 64"));
+    assert!(with_rate(&params(&"abs(1+".repeat(30), &")".repeat(30)), "p70").unwrap_err().contains("too deeply"));
+}
+
+#[test]
+fn imports_stop_at_the_limit_and_diamonds_cost_nothing() {
+    let imports = |depth: usize| {
+        let link = |n| (format!("{n}.bench"), format!("import \"{0}.bench\"; import \"./{0}.bench\"", n + 1));
+        let texts: Vec<_> = (0..depth).map(link).chain([(format!("{depth}.bench"), String::new())]).collect();
+        folder(&texts.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect::<Vec<_>>(), &options())
+    };
+    assert!(imports(64).is_ok());
+    assert!(imports(65).unwrap_err().contains("limit of 64"));
+}
+
+#[test]
+fn a_flood_of_mistakes_is_cut_short() {
+    let errors = file(&chain("", |n| format!("key{n} = 1"), 500)).unwrap_err();
+    assert_eq!((errors.lines().count(), errors.lines().last()), (101, Some("stopped after 100 errors")));
+}
