@@ -68,6 +68,10 @@ impl Maker for SyntheticMaker {
     fn lengths(&self, ticket: &Ticket) -> Vec<Lengths> {
         let sent = |text| self.words.in_prompt(self.drawn_tokens(ticket, text)) + self.words.overhead;
         let input = |turn| match turn {
+            // A server reads, and counts, the query once with each document.
+            0 if self.task == Task::Rerank => {
+                (1..self.texts).map(|text| sent(0) + sent(text)).fold(0, u32::saturating_add)
+            }
             0 => (0..self.texts).map(sent).fold(0, u32::saturating_add),
             // The prefix is already in the conversation.
             _ => self.drawn_tokens(ticket, self.texts + turn).saturating_sub(self.keys.prefix_tokens).max(1),

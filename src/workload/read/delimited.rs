@@ -20,7 +20,16 @@ pub struct Layout {
     delimiter: Option<char>,
     /// How many lines stand above the header.
     titles: usize,
-    /// How many of the header's names are expected ones.
+    /// Whether the header could not be a line of prose that happens to hold an expected name.
+    pub is_surely_a_table: bool,
+}
+
+/// A line that may be the header, split at one of the delimiters.
+struct Candidate {
+    line: usize,
+    delimiter: char,
+    cells: Vec<String>,
+    /// How many of its cells are expected names.
     known: usize,
 }
 
@@ -28,30 +37,32 @@ impl Layout {
     /// The header is the first line with the most expected names; with none, the first that is as wide as most.
     pub fn guess(head: &str, expected: &[&str]) -> Self {
         let head = head.replace("\r\n", "\n");
-        let lines = || head.split(['\n', '\r']).take(HEAD_LINES).enumerate();
-        let best_for = |delimiter: char| {
-            let rows = lines().map(|(at, line)| (at, cells_of(line, delimiter))).filter(|row| !is_blank(&row.1));
-            let rows = rows.collect_vec();
-            let usual_width = rows.iter().map(|row| row.1.len()).counts().into_iter().max_by_key(|it| (it.1, it.0))?.0;
-            let scored = rows.iter().map(|(at, cells)| {
-                let known = cells.iter().filter(|cell| expected.iter().any(|name| fields::same(cell, name))).count();
-                let is_full = cells.len() == usual_width && cells.iter().skip(1).all(|cell| !cell.trim().is_empty());
-                (known, known > 0 || is_full, Reverse(*at), cells.len())
-            });
-            scored.max().map(|(known, _, at, width)| (known, width, at, delimiter))
+        let candidates = DELIMITERS.into_iter().rev().filter_map(|delimiter| best_header(&head, delimiter, expected));
+        let best =
+            candidates.max_by_key(|it| (it.known, Reverse(if it.known > 0 { it.line } else { 0 }), it.cells.len()));
+        let Some(Candidate { line, delimiter, cells, known }) = best else {
+            return Self { delimiter: None, titles: 0, is_surely_a_table: false };
         };
-        match DELIMITERS.into_iter().rev().filter_map(best_for).max_by_key(|&(known, width, ..)| (known, width)) {
-            Some((known, width, Reverse(titles), delimiter)) => {
-                Self { delimiter: (width > 1).then_some(delimiter), titles, known }
-            }
-            None => Self { delimiter: None, titles: 0, known: 0 },
-        }
+        // Prose has a space after its commas.
+        let is_terse = cells.len() > 1 && cells.iter().all(|cell| !cell.starts_with(' '));
+        let is_surely_a_table = known > 0 && (is_terse || (line == 0 && (known > 1 || cells.len() == 1)));
+        Self { delimiter: (cells.len() > 1).then_some(delimiter), titles: line, is_surely_a_table }
     }
+}
 
-    /// Prose can have an expected name between two commas, but hardly between tabs, or twice on its first line.
-    pub fn is_surely_a_table(&self) -> bool {
-        (self.known > 0 && self.delimiter == Some('\t')) || (self.known > 1 && self.titles == 0)
-    }
+fn best_header(head: &str, delimiter: char, expected: &[&str]) -> Option<Candidate> {
+    let candidate = |(line, text)| {
+        let cells = cells_of(text, delimiter);
+        let known = cells.iter().filter(|cell| expected.iter().any(|name| fields::same(cell, name))).count();
+        Candidate { line, delimiter, cells, known }
+    };
+    let lines = head.split(['\n', '\r']).take(HEAD_LINES).enumerate().map(candidate);
+    let lines = lines.filter(|it| !is_blank(&it.cells)).collect_vec();
+    let (usual_width, _) = lines.iter().map(|it| it.cells.len()).counts().into_iter().max_by_key(|it| (it.1, it.0))?;
+    // The index column that pandas writes has no name.
+    let is_full =
+        |cells: &[String]| cells.len() == usual_width && cells[1..].iter().all(|cell| !cell.trim().is_empty());
+    lines.into_iter().max_by_key(|it| (it.known, it.known > 0 || is_full(&it.cells), Reverse(it.line)))
 }
 
 pub fn read(stream: &mut Stream, layout: Layout, sink: &mut Sink) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Refusal;
+use super::{Refusal, python};
 
 /// Whether two names differ only in case, spaces and punctuation: `Request tokens` and `request_tokens`.
 pub fn same(a: &str, b: &str) -> bool {
@@ -37,11 +37,13 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-/// A list, or the JSON of one, which is how a list survives in a CSV cell.
+/// A list, or the JSON or Python for one, which is how a list survives in a CSV cell.
 pub fn list(value: &Value) -> Option<Cow<'_, [Value]>> {
     match value {
         Value::Array(items) => Some(Cow::Borrowed(items)),
-        Value::String(text) => serde_json::from_str(text).ok(),
+        Value::String(text) => {
+            serde_json::from_str(text).ok().or_else(|| serde_json::from_str(&python::json(text)?).ok())
+        }
         _ => None,
     }
 }

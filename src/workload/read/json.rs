@@ -46,16 +46,28 @@ fn read_array(stream: &mut Stream, sink: &mut Sink) -> Result<(), String> {
     Ok(())
 }
 
-/// Passes over what may stand between rows: white space, commas, and the byte-order marks of joined files.
+/// Passes over what may stand between rows: white space, commas, remarks, and the byte-order marks of joined files.
 fn next_byte(stream: &mut Stream) -> Result<Option<u8>, String> {
     loop {
         let available = stream.fill()?;
         let found = available.iter().position(|byte| !b" \t\r\n,\xef\xbb\xbf".contains(byte));
         let (passed, byte) = (found.unwrap_or(available.len()), found.map(|at| available[at]));
         stream.consume(passed);
-        if byte.is_some() || passed == 0 {
-            return Ok(byte);
+        match byte {
+            Some(b'#' | b'/' | b'`') => skip_remark(stream)?,
+            None if passed > 0 => {}
+            _ => return Ok(byte),
         }
+    }
+}
+
+/// A comment, or the fence of a Markdown block that the rows were copied from.
+fn skip_remark(stream: &mut Stream) -> Result<(), String> {
+    let mut line = String::new();
+    let number = stream.next_line(&mut line)?.unwrap_or_default();
+    match ["#", "//", "```"].iter().any(|mark| line.starts_with(mark)) {
+        true => Ok(()),
+        false => Err(format!("line {number} is not valid JSON; it begins `{}`", fields::excerpt(&line))),
     }
 }
 
@@ -78,7 +90,7 @@ fn next_value(stream: &mut Stream, sink: &Sink) -> Result<(u64, Value), String> 
         }
     }
     let text = stream.text(bytes, line);
-    let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_pythonisms(&text)));
+    let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&mended(&text)));
     value.map(|value| (line, value)).map_err(|error| {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
@@ -130,23 +142,25 @@ impl Scanner {
     }
 }
 
-/// Python writes `NaN` for a missing value, and half of a surrogate pair for an emoji that was cut. JSON has neither.
-fn without_pythonisms(text: &str) -> String {
+/// Python writes `NaN` for a missing value and half of a surrogate pair for an emoji that was cut, and people leave a
+/// last comma. JSON has none of them.
+fn mended(text: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest, mut in_string) = (String::with_capacity(text.len()), text, false);
+    let (mut json, mut rest, mut in_string) = (String::with_capacity(text.len()), text, false);
     while let Some(next) = rest.chars().next() {
         let (length, replacement) = match (next, unit(rest)) {
             (_, Some(0xd800..=0xdbff)) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, None),
             (_, Some(0xd800..=0xdfff)) => (6, Some("\u{fffd}")),
             ('\\', _) => (1 + rest[1..].chars().next().map_or(0, char::len_utf8), None),
             ('N', _) if !in_string && rest.starts_with("NaN") => (3, Some("null")),
+            (',', _) if !in_string && rest[1..].trim_start().starts_with(['}', ']']) => (1, Some("")),
             _ => (next.len_utf8(), None),
         };
         in_string ^= next == '"';
-        mended.push_str(replacement.unwrap_or(&rest[..length]));
+        json.push_str(replacement.unwrap_or(&rest[..length]));
         rest = &rest[length..];
     }
-    mended
+    json
 }
 
 /// The rows of a file that is one object, unless that object is itself a row.

@@ -8,6 +8,7 @@ pub mod fields;
 mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod python;
 mod stream;
 
 use std::path::Path;
@@ -182,7 +183,7 @@ fn format(path: &Path, stream: &Stream, expectation: &Expectation) -> Format {
         return Format::Json;
     }
     let layout = delimited::Layout::guess(&head, &expectation.fields);
-    let is_table = ["csv", "tsv"].contains(&extension) || !expectation.plain_text || layout.is_surely_a_table();
+    let is_table = ["csv", "tsv"].contains(&extension) || !expectation.plain_text || layout.is_surely_a_table;
     if is_table { Format::Delimited(layout) } else { Format::Text }
 }
 
@@ -190,7 +191,7 @@ fn read_lines(stream: &mut Stream, sink: &mut Sink) -> Result<(), String> {
     let mut line = String::new();
     while let Some(number) = stream.next_line(&mut line)? {
         if !line.trim().is_empty() {
-            sink.row(Some(number), &json!({ "text": line }))?;
+            sink.row(Some(number), &json!({ "text": line.trim_end() }))?;
         }
     }
     Ok(())

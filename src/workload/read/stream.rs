@@ -64,8 +64,8 @@ impl<'a> Stream<'a> {
             progress,
         };
         stream.fill()?;
-        if !stream.is_parquet() && stream.buffer.iter().take(1024).any(|byte| *byte == 0) {
-            return Err("it is not text, gzip or Parquet".into());
+        if !stream.is_parquet() && stream.buffer.iter().take(1024).filter(|byte| **byte == 0).count() > 1 {
+            return Err("it holds NUL bytes, and is not text, gzip or Parquet".into());
         }
         Ok(stream)
     }

@@ -1,5 +1,7 @@
 //! Finding the prompt in a row: in the usual fields, in the one that the user named, or through a template.
 
+use std::io;
+
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, context};
 use serde_json::Value;
@@ -31,7 +33,8 @@ impl<'a> Extractor<'a> {
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_debug(true);
-        environment.set_fuel(Some(1_000_000));
+        // Steps and long strings both use fuel, and the longest row must fit.
+        environment.set_fuel(Some(LARGEST_ROW as u64));
         let mut variables = Vec::new();
         if let Style::Template(source) = &reading.style {
             let bad = |error| format!("`template` does not compile: {}", cause(&error));
@@ -140,15 +143,35 @@ impl<'a> Extractor<'a> {
                 lacks_a_field |= !object.contains_key(name);
             }
         }
+        let mut text = Bounded(Vec::new());
         let template = self.environment.get_template(TEMPLATE);
-        match template.and_then(|template| template.render(context! { row => Serde(row) })) {
-            Ok(text) if text.len() > LARGEST_ROW => Err(Refusal::Malformed("`template` gives over 64 MiB".into())),
-            Ok(text) => Ok(text),
+        match template.and_then(|it| it.render_captured_to(context! { row => Serde(row) }, &mut text).map(drop)) {
+            Ok(()) => Ok(String::from_utf8_lossy(&text.0).into_owned()),
+            Err(error) if error.kind() == minijinja::ErrorKind::WriteFailure => {
+                Err(Refusal::Malformed("`template` makes more than 64 MiB of it".into()))
+            }
             Err(error) if lacks_a_field && error.kind() == minijinja::ErrorKind::UndefinedError => {
                 Err(Refusal::Drop("without a field that `template` uses"))
             }
             Err(error) => Err(Refusal::Malformed(format!("`template` fails on it: {}", cause(&error)))),
         }
+    }
+}
+
+/// A template's output, which a loop could otherwise grow without end.
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > LARGEST_ROW {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            self.0.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

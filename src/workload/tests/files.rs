@@ -41,6 +41,8 @@ fn every_form_of_a_file_gives_the_same_prompts() {
         ("rows.jsonl", jsonl.clone().into()),
         ("misnamed.txt", jsonl.clone().into()),
         ("windows.jsonl", format!("\u{feff}\r\n{}\r\n\r\n", jsonl.replace('\n', "\r\n\r\n")).into()),
+        ("pasted.jsonl", format!("```jsonl\n// Our prompts\n{}\n```", jsonl.replace("\"}", "\",}")).into()),
+        ("table.txt", format!("Our prompts\n{}", table(",")).into()),
         ("array.json", serde_json::to_vec_pretty(&rows).unwrap()),
         ("strings.json", json!(PROMPTS).to_string().into()),
         ("wrapped.json", json!({ "version": 2, "data": rows }).to_string().into()),
@@ -85,6 +87,8 @@ fn prose_stays_prose() {
     let lines = ["[Draft] Fix this, text, please", "\"Hi,\" he said", "{name} is a placeholder"];
     let folder = Folder::new();
     assert_eq!(texts(Source::File(file(folder.file("lines.txt", lines.join("\n"))))), lines);
+    let semicolons = format!("id;prompt\n1;{}\n", lines[0]);
+    assert_eq!(texts(Source::File(file(folder.file("semicolons.csv", semicolons)))), [lines[0]]);
     let unquoted = format!("prompt\tid\n{}\t1\n", lines[1]);
     assert_eq!(texts(Source::File(file(folder.file("unquoted.tsv", unquoted)))), [lines[1]]);
 }
@@ -258,9 +262,9 @@ fn a_template_sees_a_row_as_data() {
     assert_eq!(texts(with("{{ row.title }}: {{ row.body_text }}")), ["<b>: {{ 7 * 7 }}"]);
     assert_eq!(texts(with("{{ row['Body Text'] }}{% if row.extra %}!{% endif %}")), ["{{ 7 * 7 }}"]);
     assert_refused(with("{{ row.titel }}"), "fields found: `Title`, `Body Text`\nfields expected: `titel`");
+    assert_refused(with("{% set a = 'a' * 100000 %}{% for b in range(999) %}{{ a }}{% endfor %}"), "more than 64 MiB");
     assert_refused(with("{{ row.title"), "`template` does not compile");
     assert_refused(with("{{ title }}"), "`template` uses `title`; a row's fields are written `row.title`");
-    assert_refused(with("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"), "fuel");
 
     let nested = folder.file("log.jsonl", r#"{"request": {"inputs": ["a", "b"]}, "prompt": "not this"}"#);
     assert_eq!(

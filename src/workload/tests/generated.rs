@@ -94,7 +94,7 @@ fn the_backend_decides_what_batch_and_images_mean() {
         (prompt.messages.len(), prompt.input_tokens, prompt.output_tokens, prompt.wanted_images)
     };
     assert_eq!(prompt("openai-embeddings", 4, 0), (4, 40, 0, None));
-    assert_eq!(prompt("rerank", 4, 0), (5, 50, 0, None));
+    assert_eq!(prompt("rerank", 4, 0), (5, 80, 0, None));
     assert_eq!(prompt("openai-images", 1, 0), (1, 10, 0, Some((1, (40, 24)))));
     assert_eq!(prompt("openai-images", 1, 3), (1, 10, 0, Some((3, (40, 24)))));
 }

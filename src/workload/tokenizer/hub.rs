@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use itertools::Itertools;
 use reqwest::StatusCode;
 
 use super::Tokenizer;
@@ -58,9 +59,12 @@ impl Hub {
         self.cache.join(format!("models--{}", name.replace('/', "--")))
     }
 
+    /// The snapshot that `main` names, or else any that has the file.
     fn cached(&self, name: &str) -> Option<PathBuf> {
-        let commit = std::fs::read_to_string(self.repository(name).join("refs/main")).ok()?;
-        Some(self.repository(name).join("snapshots").join(commit.trim()).join(FILE)).filter(|path| path.is_file())
+        let snapshots = self.repository(name).join("snapshots");
+        let main = std::fs::read_to_string(self.repository(name).join("refs/main")).map(|it| snapshots.join(it.trim()));
+        let others = std::fs::read_dir(&snapshots).ok()?.flatten().map(|entry| entry.path()).sorted();
+        main.into_iter().chain(others).map(|snapshot| snapshot.join(FILE)).find(|path| path.is_file())
     }
 
     /// Downloads into the cache, or says in a warning why the next run will have to download again.
@@ -92,7 +96,7 @@ impl Hub {
             StatusCode::NOT_FOUND => return Err(format!("it is no file here, and the hub has no `{FILE}` for it")),
             status => return Err(format!("the hub answered {status}")),
         }
-        // A redirect to a file store loses the header. Any name serves this program, which follows `refs/main`.
+        // A redirect to a file store loses the header. Any name serves for finding the file again.
         let commit = response.headers().get("x-repo-commit").and_then(|value| value.to_str().ok());
         let commit = commit.filter(|commit| commit.len() == 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let commit = commit.unwrap_or("main").to_owned();
