@@ -8,13 +8,11 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::select::Selection;
-use super::{Console, Error, Exit};
+use super::{Console, Error, Exit, preflight, remote};
 use crate::plan::{Rule, Scenario, Source, Target};
 use crate::report::plan::{
     self as report, CasePreview, DatasetPreview, Preview, RulePreview, Spread, TargetPreview, Volume,
 };
-use crate::syntax::Diagnostic;
-use crate::verdict;
 use crate::workload::{Loader, Workload};
 use stages::Effort;
 
@@ -32,7 +30,9 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let suite = args.selection.compile(&args.selection.options(), console)?;
-    let workloads = load(&suite.scenarios, console)?;
+    let mut local = suite.scenarios.clone();
+    let _downloads = remote::fetch_datasets(&mut local)?;
+    let workloads = preflight::load(&local, Loader::for_preview(), console)?;
     let mut gatherer = Gatherer {
         effort: Effort::shared_by(suite.scenarios.iter().map(|plan| plan.stages.len()).sum()),
         first_request: args.first_request,
@@ -47,23 +47,6 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         console.print(&report::text(&preview))?;
     }
     Ok(Exit::Passed)
-}
-
-/// A workload for each target of each case. What many cases have to say of one dataset is said once.
-fn load(plans: &[Scenario], console: &Console) -> Result<Vec<Vec<Workload>>, Error> {
-    let (mut loader, mut progress) = (Loader::for_preview(), console.load_progress());
-    let (mut errors, mut warnings, mut workloads) = (Vec::new(), Vec::new(), Vec::new());
-    for plan in plans {
-        let (loaded, failed): (Vec<_>, Vec<_>) =
-            plan.targets.iter().map(|target| loader.load(plan, target, &mut progress)).partition_result();
-        errors.extend(failed.into_iter().flatten());
-        warnings.extend(loaded.iter().flat_map(Workload::warnings).chain(verdict::foresee(plan)));
-        workloads.push(loaded);
-    }
-    drop(progress);
-    let distinct = |diagnostics: Vec<Diagnostic>| diagnostics.into_iter().unique_by(Diagnostic::render).collect_vec();
-    console.diagnose(&distinct(warnings));
-    if errors.is_empty() { Ok(workloads) } else { Err(distinct(errors).into()) }
 }
 
 struct Gatherer {
