@@ -3,6 +3,7 @@
 mod baseline;
 mod console;
 mod exit;
+mod generated;
 mod live;
 mod output;
 mod preflight;

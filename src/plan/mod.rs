@@ -2,6 +2,8 @@
 //! Nothing here touches the network, and nothing after it sees a syntax tree.
 
 pub mod compile;
+pub mod job;
+pub mod loose_json;
 
 mod assertion;
 mod dataset;

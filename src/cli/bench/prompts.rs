@@ -1,0 +1,188 @@
+//! vLLM's dataset flags, as a `dataset` block.
+
+use clap::ValueEnum;
+
+use super::{number, positive_count};
+use crate::cli::Error;
+use crate::cli::generated::{Block, quoted};
+use crate::syntax::Diagnostic;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Prompts")]
+pub struct Lengths {
+    /// Tokens in a prompt, over the dataset's own flag [latency's default: 32]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    pub input_len: Option<u32>,
+    /// Tokens in a reply, over the dataset's own flag [latency's default: 128]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    pub output_len: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    #[value(alias = "random-rerank")]
+    Random,
+    Sharegpt,
+    Sonnet,
+    Custom,
+    #[value(name = "prefix_repetition")]
+    PrefixRepetition,
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Prompts")]
+pub struct PromptFlags {
+    /// How many requests to send [default: 1000]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    pub num_prompts: Option<u32>,
+    /// [default: sharegpt with --dataset-path, else random]
+    #[arg(long, value_name = "NAME")]
+    dataset_name: Option<Kind>,
+    /// The file of a sharegpt, sonnet or custom dataset
+    #[arg(long, alias = "dataset", value_name = "FILE")]
+    dataset_path: Option<String>,
+    /// Send a file's rows in their order
+    #[arg(long)]
+    disable_shuffle: bool,
+    /// [default: 1024]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    random_input_len: Option<u32>,
+    /// [default: 128]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    random_output_len: Option<u32>,
+    /// Draw lengths from len × (1 - R) to len × (1 + R) [default: 0]
+    #[arg(long, value_name = "R", value_parser = number("a ratio from 0 (fixed lengths) to below 1", |it| (0.0..1.0).contains(&it)))]
+    random_range_ratio: Option<f64>,
+    /// Tokens that all prompts share, on top of their length [default: 0]
+    #[arg(long, alias = "prefix-len", value_name = "N")]
+    random_prefix_len: Option<u32>,
+    /// Texts in an embedding or rerank request [default: 1]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    random_batch_size: Option<u32>,
+    /// [default: the length of the recorded reply]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    sharegpt_output_len: Option<u32>,
+    /// [default: 550]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    sonnet_input_len: Option<u32>,
+    /// [default: 150]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    sonnet_output_len: Option<u32>,
+    /// [default: 200]
+    #[arg(long, value_name = "N")]
+    sonnet_prefix_len: Option<u32>,
+    /// [default: 256]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    custom_output_len: Option<u32>,
+    /// [default: 256]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    prefix_repetition_prefix_len: Option<u32>,
+    /// [default: 256]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    prefix_repetition_suffix_len: Option<u32>,
+    /// [default: 10]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    prefix_repetition_num_prefixes: Option<u32>,
+    /// [default: 128]
+    #[arg(long, value_name = "N", value_parser = positive_count())]
+    prefix_repetition_output_len: Option<u32>,
+}
+
+impl Kind {
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    fn has_file(self) -> bool {
+        matches!(self, Self::Sharegpt | Self::Sonnet | Self::Custom)
+    }
+}
+
+impl PromptFlags {
+    pub fn count(&self) -> u32 {
+        self.num_prompts.unwrap_or(1000)
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.kind() == Kind::Random
+    }
+
+    fn kind(&self) -> Kind {
+        self.dataset_name.unwrap_or(if self.dataset_path.is_some() { Kind::Sharegpt } else { Kind::Random })
+    }
+
+    pub fn dataset(&self, lengths: &Lengths) -> Result<Block, Error> {
+        let (kind, name) = (self.kind(), self.kind().name());
+        if kind.has_file() != self.dataset_path.is_some() {
+            let verb = if kind.has_file() { "needs a" } else { "takes no" };
+            return Err(Error::bad_input(format!("`--dataset-name {name}` {verb} `--dataset-path`")));
+        }
+        let input = |own: Option<u32>, default| lengths.input_len.or(own).unwrap_or(default);
+        let output = |own: Option<u32>, default| lengths.output_len.or(own).unwrap_or(default);
+        let of_file = |kind: &str| {
+            Block::new(format!("dataset {kind}"))
+                .optional("path", self.dataset_path.as_deref().map(quoted))
+                .optional("shuffle", self.disable_shuffle.then_some(false))
+        };
+        Ok(match kind {
+            Kind::Random => {
+                let (ratio, prefix) = (self.random_range_ratio.unwrap_or(0.0), self.random_prefix_len.unwrap_or(0));
+                Block::new("dataset synthetic")
+                    .key("input_tokens", spread(input(self.random_input_len, 1024), ratio, prefix))
+                    .key("output_tokens", spread(output(self.random_output_len, 128), ratio, 0))
+                    .optional("prefix_tokens", Some(prefix).filter(|tokens| *tokens > 0))
+                    .optional("batch", self.random_batch_size.filter(|texts| *texts > 1))
+            }
+            Kind::Sharegpt => of_file("sharegpt")
+                .key("max_input_tokens", 1024)
+                .key("max_total_tokens", 2048)
+                .optional("output_tokens", lengths.output_len.or(self.sharegpt_output_len)),
+            Kind::Sonnet => of_file("sonnet")
+                .key("input_tokens", input(self.sonnet_input_len, 550))
+                .key("output_tokens", output(self.sonnet_output_len, 150))
+                .key("prefix_tokens", self.sonnet_prefix_len.unwrap_or(200)),
+            Kind::Custom => of_file("file").key("output_tokens", output(self.custom_output_len, 256)),
+            Kind::PrefixRepetition => {
+                let prefix = self.prefix_repetition_prefix_len.unwrap_or(256);
+                Block::new("dataset synthetic")
+                    .key("input_tokens", prefix + self.prefix_repetition_suffix_len.unwrap_or(256))
+                    .key("output_tokens", output(self.prefix_repetition_output_len, 128))
+                    .key("prefix_tokens", prefix)
+                    .key("prefixes", self.prefix_repetition_num_prefixes.unwrap_or(10))
+            }
+        })
+    }
+
+    /// A warning for each flag of a dataset that is not in use. vLLM lets these by, so they are no error.
+    pub fn idle_flags(&self, lengths: &Lengths) -> Vec<Diagnostic> {
+        use Kind::*;
+        let flags: [(&str, bool, &[Kind]); _] = [
+            ("input-len", lengths.input_len.is_some(), &[Random, Sonnet]),
+            ("random-input-len", self.random_input_len.is_some(), &[Random]),
+            ("random-output-len", self.random_output_len.is_some(), &[Random]),
+            ("random-range-ratio", self.random_range_ratio.is_some(), &[Random]),
+            ("random-prefix-len", self.random_prefix_len.is_some(), &[Random]),
+            ("random-batch-size", self.random_batch_size.is_some(), &[Random]),
+            ("sharegpt-output-len", self.sharegpt_output_len.is_some(), &[Sharegpt]),
+            ("sonnet-input-len", self.sonnet_input_len.is_some(), &[Sonnet]),
+            ("sonnet-output-len", self.sonnet_output_len.is_some(), &[Sonnet]),
+            ("sonnet-prefix-len", self.sonnet_prefix_len.is_some(), &[Sonnet]),
+            ("custom-output-len", self.custom_output_len.is_some(), &[Custom]),
+            ("prefix-repetition-prefix-len", self.prefix_repetition_prefix_len.is_some(), &[PrefixRepetition]),
+            ("prefix-repetition-suffix-len", self.prefix_repetition_suffix_len.is_some(), &[PrefixRepetition]),
+            ("prefix-repetition-num-prefixes", self.prefix_repetition_num_prefixes.is_some(), &[PrefixRepetition]),
+            ("prefix-repetition-output-len", self.prefix_repetition_output_len.is_some(), &[PrefixRepetition]),
+        ];
+        let idle = flags.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&self.kind()));
+        let dataset = self.kind().name();
+        idle.map(|(flag, ..)| Diagnostic::warning(format!("`--{flag}` has no effect on the `{dataset}` dataset")))
+            .collect()
+    }
+}
+
+/// 100 tokens at a ratio of 0.25, after a prefix of 10, are `uniform(85, 135)`.
+fn spread(tokens: u32, ratio: f64, prefix: u32) -> String {
+    let (tokens, prefix) = (f64::from(tokens), f64::from(prefix));
+    let (low, high) = ((tokens * (1.0 - ratio)).floor().max(1.0) + prefix, (tokens * (1.0 + ratio)).ceil() + prefix);
+    if low == high { low.to_string() } else { format!("uniform({low}, {high})") }
+}

@@ -1,0 +1,233 @@
+//! The flags that say which server to measure and what each request holds, as a `target` block.
+
+use itertools::Itertools;
+use serde_json::{Map, Value};
+
+use super::number;
+use crate::cli::Error;
+use crate::cli::generated::{Block, map, quoted, seconds};
+use crate::cli::select::name_and_value;
+use crate::syntax::without_credentials;
+
+const API_KEY: &str = "OPENAI_API_KEY";
+const URL: &str = "BENCHRUN_URL";
+const ENDPOINT: &str = "BENCHRUN_ENDPOINT";
+
+/// vLLM's names for backends that have another here.
+const RENAMED: &[(&str, &str)] =
+    &[("vllm", "openai"), ("vllm-chat", "openai-chat"), ("vllm-rerank", "rerank"), ("tensorrt-llm", "triton")];
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerFlags {
+    /// The protocol: openai, openai-chat or any other of benchrun's; sim needs no server
+    #[arg(long, alias = "endpoint-type", default_value = "openai")]
+    pub backend: String,
+    /// The server's URL, in place of --host and --port
+    #[arg(long, alias = "url", value_name = "URL")]
+    base_url: Option<String>,
+    /// [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<String>,
+    /// [default: 8000]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The path to post to [default: the backend's own]
+    #[arg(long, value_name = "PATH")]
+    endpoint: Option<String>,
+    /// [default: the one that the server lists]
+    #[arg(long)]
+    pub model: Option<String>,
+    /// The name to send, where it is not --model
+    #[arg(long, value_name = "NAME")]
+    served_model_name: Option<String>,
+    /// Send each request to one of these adapters, at random
+    #[arg(long, value_name = "NAME", num_args = 1..)]
+    lora_modules: Vec<String>,
+    /// A hub name, folder or tokenizer.json, for exact prompt lengths
+    #[arg(long, value_name = "NAME")]
+    tokenizer: Option<String>,
+    /// Send these headers. The key comes from OPENAI_API_KEY
+    #[arg(long, value_name = "KEY=VALUE", num_args = 1..)]
+    header: Vec<String>,
+    /// Accept any TLS certificate
+    #[arg(long)]
+    insecure: bool,
+    /// Wait this long for the server to come up
+    #[arg(long, value_name = "SECONDS")]
+    ready_check_timeout_sec: Option<u32>,
+    /// Start the server with this shell command, wait for it, and stop it at the end
+    #[arg(long, value_name = "COMMAND")]
+    pub launch: Option<String>,
+    #[command(flatten)]
+    sampling: Sampling,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sampling")]
+struct Sampling {
+    /// Ask for replies of the full length; random prompts always do
+    #[arg(long)]
+    ignore_eos: bool,
+    #[arg(long, value_name = "X", value_parser = finite())]
+    temperature: Option<f64>,
+    #[arg(long, value_name = "X", value_parser = finite())]
+    top_p: Option<f64>,
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    top_k: Option<i32>,
+    #[arg(long, value_name = "X", value_parser = finite())]
+    min_p: Option<f64>,
+    #[arg(long, value_name = "X", value_parser = finite(), allow_negative_numbers = true)]
+    frequency_penalty: Option<f64>,
+    #[arg(long, value_name = "X", value_parser = finite(), allow_negative_numbers = true)]
+    presence_penalty: Option<f64>,
+    #[arg(long, value_name = "X", value_parser = finite())]
+    repetition_penalty: Option<f64>,
+    #[arg(long, value_name = "N")]
+    logprobs: Option<u32>,
+    /// A JSON object to merge into each request
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    extra_body: Option<Map<String, Value>>,
+}
+
+/// How header values and the credentials of a URL get into the text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Secrets {
+    /// As they are, for the compiler alone.
+    Written,
+    /// As variables, for text that is printed.
+    Named,
+}
+
+impl ServerFlags {
+    pub fn check(&self) -> Result<(), Error> {
+        let is_chat = self.endpoint.as_ref().is_some_and(|path| path.ends_with("chat/completions"));
+        let has_address = self.base_url.is_some() || self.host.is_some() || self.port.is_some();
+        let problem = match self.protocol() {
+            // The flag is not quoted, since it may be all secret.
+            _ if self.header.iter().any(|header| name_and_value(header).is_err()) => "`--header` takes KEY=VALUE",
+            "sim" if has_address => {
+                "`--backend sim` is its own server, so it takes no `--base-url`, `--host` or `--port`"
+            }
+            "openai" if is_chat => "this `--endpoint` is for chat, so it needs `--backend openai-chat`",
+            _ if !self.speaks_openai() && !self.sampling.fields().is_empty() => {
+                "sampling flags are only for the `openai` backends; give this one its own fields with `--extra-body`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::bad_input(problem))
+    }
+
+    pub fn target(&self, runs_to_length: bool, secrets: Secrets) -> Block {
+        let text = |value: &str, variable: Option<String>| match variable.filter(|_| secrets == Secrets::Named) {
+            Some(variable) => format!("env({})", quoted(&variable)),
+            None => quoted(value),
+        };
+        let is_real = self.protocol() != "sim";
+        let has_key = is_real && self.speaks_openai() && std::env::var(API_KEY).is_ok_and(|it| !it.trim().is_empty());
+        let model = self.served_model_name.as_ref().or(self.model.as_ref()).filter(|_| self.lora_modules.is_empty());
+        let mut body = self.sampling.fields();
+        body.extend(self.sampling.extra_body.clone().unwrap_or_default());
+        // Left unsaid, it is on wherever the server allows it.
+        let ignore_eos = Some(self.sampling.ignore_eos).filter(|asked| *asked || !runs_to_length);
+        Block::new("target")
+            .key("backend", quoted(self.protocol()))
+            .optional("url", is_real.then(|| text(&self.url(), self.url_variable())))
+            .optional("path", self.endpoint.as_ref().map(|path| text(path, self.endpoint_variable())))
+            .optional("model", model.map(|name| quoted(name)))
+            .optional("models", map(self.lora_modules.iter().counts().into_iter().sorted()))
+            .optional("tokenizer", self.tokenizer.as_deref().map(quoted))
+            .optional("api_key", has_key.then(|| format!("env({})", quoted(API_KEY))))
+            .optional(
+                "headers",
+                map(self.headers().map(|(name, value, variable)| (name, text(&value, Some(variable))))),
+            )
+            .optional("body", map(body.iter().map(|(name, value)| (name, literal(value)))))
+            .optional("ignore_eos", ignore_eos)
+            .optional("insecure", self.insecure.then_some(true))
+            .optional("ready_timeout", self.ready_check_timeout_sec.filter(|it| *it > 0).map(|it| seconds(it.into())))
+            .key("timeout", "6h")
+            .key("stall_timeout", "10m")
+    }
+
+    /// Comments on what the text needs in order to run as the flags would.
+    pub fn preface(&self) -> String {
+        let needs = [
+            self.url_variable().map(|variable| format!("Set {variable} to the server's URL.")),
+            self.endpoint_variable().map(|variable| format!("Set {variable} to the endpoint.")),
+            self.launch.as_ref().map(|_| "Run it with --launch, as a scenario file cannot start a server.".into()),
+        ];
+        let headers = self.headers().map(|(_, _, variable)| format!("Set {variable} to that header's value."));
+        needs.into_iter().flatten().chain(headers).map(|need| format!("# {need}\n")).collect()
+    }
+
+    fn protocol(&self) -> &str {
+        RENAMED.iter().find(|(theirs, _)| *theirs == self.backend).map_or(&self.backend, |(_, ours)| ours)
+    }
+
+    pub fn generates_text(&self) -> bool {
+        !["openai-embeddings", "openai-images", "rerank"].contains(&self.protocol())
+    }
+
+    fn speaks_openai(&self) -> bool {
+        self.protocol().starts_with("openai") || ["rerank", "sim"].contains(&self.protocol())
+    }
+
+    fn url(&self) -> String {
+        let (host, port) = (self.host.as_deref().unwrap_or("127.0.0.1"), self.port.unwrap_or(8000));
+        match &self.base_url {
+            Some(url) => url.clone(),
+            None if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("http://[{host}]:{port}"),
+            None => format!("http://{host}:{port}"),
+        }
+    }
+
+    fn url_variable(&self) -> Option<String> {
+        (without_credentials(&self.url()) != self.url()).then(|| URL.into())
+    }
+
+    fn endpoint_variable(&self) -> Option<String> {
+        self.endpoint.as_ref().filter(|path| path.contains('?')).map(|_| ENDPOINT.into())
+    }
+
+    /// Each one's name, its last value, and the variable that stands for that.
+    fn headers(&self) -> impl Iterator<Item = (String, String, String)> {
+        let pairs: indexmap::IndexMap<_, _> = self.header.iter().flat_map(|header| name_and_value(header)).collect();
+        pairs.into_iter().map(|(name, value)| {
+            let word = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            (name, value, format!("BENCHRUN_HEADER_{word}"))
+        })
+    }
+}
+
+impl Sampling {
+    fn fields(&self) -> Map<String, Value> {
+        let fields = [
+            ("temperature", Value::from(self.temperature)),
+            ("top_p", self.top_p.into()),
+            ("top_k", self.top_k.into()),
+            ("min_p", self.min_p.into()),
+            ("frequency_penalty", self.frequency_penalty.into()),
+            ("presence_penalty", self.presence_penalty.into()),
+            ("repetition_penalty", self.repetition_penalty.into()),
+            ("logprobs", self.logprobs.into()),
+        ];
+        fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)).collect()
+    }
+}
+
+fn literal(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(literal).join(", ")),
+        Value::Object(fields) => map(fields.iter().map(|(name, value)| (name, literal(value)))).unwrap_or("{}".into()),
+        _ => value.to_string(),
+    }
+}
+
+fn finite() -> impl Fn(&str) -> Result<f64, String> + Clone {
+    number("a number", f64::is_finite)
+}
+
+fn json_object(text: &str) -> Result<Map<String, Value>, String> {
+    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
+}
