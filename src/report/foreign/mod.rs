@@ -12,6 +12,8 @@ use std::io;
 
 use itertools::Itertools;
 
+pub use sample::Sample;
+
 use super::wording;
 use crate::measure::{Ending, Moment, Record, Span};
 use crate::plan::{Curve, Load, Stage, Target};
