@@ -135,7 +135,8 @@ impl Drop for Simulator {
 #[test]
 fn a_custom_backend_speaks_sax() {
     let project = Project::new();
-    let mut simulator = Simulator(project.command("sim --port 0").stdout(Stdio::piped()).spawn().unwrap());
+    let mut simulator =
+        Simulator(project.command("sim --port 0").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let mut announcement = String::new();
     BufReader::new(simulator.0.stdout.as_mut().unwrap()).read_line(&mut announcement).unwrap();
     let url = announcement.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap();

@@ -79,7 +79,7 @@ fn token_totals_equal_the_servers_counters_in_every_text_protocol() {
 #[test]
 #[ignore = "needs .ci/servers/install"]
 fn embedding_tokens_equal_the_servers_own_count() {
-    let server = Server::llama_cpp("--embeddings --pooling mean");
+    let server = Server::shallow_llama_cpp("--embeddings --pooling mean");
     let texts = ["The quick brown fox.", "Zwölf Boxkämpfer jagen 12 \"Viktors\"."];
     let project = Project::new().file("texts.txt", texts.join("\n"));
     let backend = "backend = \"openai-embeddings\"";
@@ -92,7 +92,7 @@ fn embedding_tokens_equal_the_servers_own_count() {
 
 /// The length that each of `requests` synthetic prompts was meant to have, and the server's count of it.
 fn prompt_lengths(keys: &str, length: &str, requests: usize) -> Vec<(f64, f64)> {
-    let (server, project) = (Server::llama_cpp("--parallel 4"), Project::new());
+    let (server, project) = (Server::shallow_llama_cpp("--parallel 4"), Project::new());
     // The bias makes the one token of each reply a word.
     let keys = format!("backend = \"openai\"\nbody = {{ \"logit_bias\": [[\" the\", 100]] }}\n{keys}");
     let scenario = format!(
@@ -113,15 +113,17 @@ fn prompt_lengths(keys: &str, length: &str, requests: usize) -> Vec<(f64, f64)> 
 #[ignore = "needs .ci/servers/install"]
 fn with_the_tokenizer_prompts_have_exactly_the_length_asked() {
     let tokenizer = format!("tokenizer = {:?}", installed("tokenizer.json"));
-    let exact = prompt_lengths(&tokenizer, "20", 200).iter().filter(|lengths| **lengths == (20.0, 20.0)).count();
+    let lengths = prompt_lengths(&tokenizer, "uniform(8, 120)", 200);
+    let exact = lengths.iter().filter(|(asked, counted)| asked == counted).count();
+    assert!(lengths.iter().all(|(asked, _)| (8.0..=120.0).contains(asked)));
     assert!(exact >= 198, "{exact} of 200");
 }
 
 #[test]
 #[ignore = "needs .ci/servers/install"]
 fn with_no_tokenizer_prompts_are_within_five_percent() {
-    for (_, counted) in prompt_lengths("", "100", 12) {
-        assert!((95.0..=105.0).contains(&counted), "{counted} tokens");
+    for (_, counted) in prompt_lengths("", "64", 200) {
+        assert!((counted / 64.0 - 1.0).abs() <= 0.05, "{counted} tokens");
     }
 }
 

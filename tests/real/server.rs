@@ -35,8 +35,17 @@ pub struct Server {
 
 impl Server {
     pub fn llama_cpp(flags: &str) -> Self {
+        Self::llama_cpp_with("smollm2.gguf", flags)
+    }
+
+    /// With one layer of the model, for tests of prompts alone.
+    pub fn shallow_llama_cpp(flags: &str) -> Self {
+        Self::llama_cpp_with("smollm2-shallow.gguf", flags)
+    }
+
+    fn llama_cpp_with(model: &str, flags: &str) -> Self {
         let mut command = Command::new(installed("llama.cpp/bin/llama-server"));
-        command.arg("--model").arg(installed("smollm2.gguf")).args(["--alias", MODEL]);
+        command.arg("--model").arg(installed(model)).args(["--alias", MODEL]);
         command.args("--host 127.0.0.1 --port 0 --offline --metrics --threads 1 --ctx-size 4096".split(' '));
         Self::start(command.args(flags.split_whitespace()), "listening on http://127.0.0.1:")
     }
