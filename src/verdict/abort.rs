@@ -9,7 +9,7 @@ use super::Verdict;
 use super::finding::{Rigour, find_one};
 use super::logic::{self, Join, outer_operands};
 use super::question::{Estimate, Gap, Reading, Scope};
-use super::reading::{Meter, ServerTrack};
+use super::reading::{Meter, ServerTrack, meets};
 use crate::measure::{Abort, Elapsed, Moment, Record, Scrape, Waiting};
 use crate::plan::{Condition, Measure, Operand, RequestMetric, Rule, Scenario, Statistic, Total, Unit};
 
@@ -32,7 +32,7 @@ pub struct AbortWatch {
 struct Recent {
     scope: Scope,
     needs_gaps: bool,
-    /// When the first of its requests was due.
+    /// From when it has every outcome.
     since: Option<Moment>,
     records: VecDeque<Record>,
 }
@@ -69,7 +69,7 @@ impl AbortWatch {
                 if !recent.needs_gaps {
                     kept.gaps = Vec::new();
                 }
-                recent.since = recent.since.into_iter().chain([record.due]).min();
+                recent.since = recent.since.or(Some(record.done));
                 recent.records.push_back(kept);
                 if recent.records.len() > MOST_OUTCOMES {
                     recent.since = recent.records.pop_front().map(|oldest| oldest.done);
@@ -128,33 +128,65 @@ impl AbortWatch {
                 && scope.target == self.target
                 && stage.is_some_and(|it| scope.has_stage(&self.plan, &it.name))
         };
-        let waiting = waiting.iter().filter(is_ours);
-        let oldest = waiting.clone().map(|request| request.due).chain(recent.since).min().unwrap_or(now);
-        let counts_waiting = matches!(measure, Measure::Statistic(RequestMetric::Ttft | RequestMetric::AnswerTtft | RequestMetric::Latency, statistic) if *statistic != Statistic::Count);
-        let aged: Vec<Record> =
-            waiting.filter(|_| counts_waiting && aborts_if_high).map(|it| at_its_age(it, now)).collect();
-
-        let is_rate = matches!(measure, Measure::Goodput(_))
-            || matches!(measure, Measure::Total(total) if total.unit() == Unit::PerSecond);
-        let (start, enough) = match is_rate {
-            // A server that has stopped has no outcomes to reach back for, and its rate is zero.
-            true => (
-                from.max(recent.since.unwrap_or(from)),
-                oldest <= from && now - from >= LOOK_BACK || recent.records.len() >= MOST_OUTCOMES,
-            ),
-            false => (Moment::default(), recent.records.len() + aged.len() >= FEWEST_OUTCOMES),
-        };
-        let mut meter = Meter::new(measure).filter(|_| enough).ok_or_else(unknown)?;
-        let mut outcomes = recent.records.iter().filter(|record| record.done >= start).chain(&aged).peekable();
-        if outcomes.peek().is_none() && *measure != Measure::Total(Total::OfferedRate) {
-            return Ok(Estimate::exact(0.0, None));
+        let aged = waiting.iter().filter(is_ours).map(|request| at_its_age(request, now));
+        let mut meter = Meter::new(measure).ok_or_else(unknown)?;
+        if is_rate(measure) {
+            return recent.rate(measure, meter, aged, (from, now)).ok_or_else(unknown)?;
         }
-        outcomes.for_each(|record| _ = meter.observe(record, now));
-        let seconds = (now - start).as_secs_f64();
-        meter.read(Elapsed { due_s: seconds, busy_s: seconds })
+        let aged: Vec<Record> = aged.filter(|record| age_tells(measure, record, aborts_if_high)).collect();
+        if recent.records.len() + aged.len() < FEWEST_OUTCOMES {
+            return Err(unknown());
+        }
+        recent.records.iter().chain(&aged).for_each(|record| _ = meter.observe(record, now));
+        meter.read(Elapsed::default())
     }
 }
 
+impl Recent {
+    /// `None` until replies have come for the whole look-back. A server that then stops has a rate of zero.
+    fn rate(
+        &self,
+        measure: &Measure,
+        mut meter: Meter,
+        waiting: impl Iterator<Item = Record>,
+        (from, now): (Moment, Moment),
+    ) -> Option<Reading> {
+        let since = self.since.filter(|_| self.records.len() >= FEWEST_OUTCOMES)?;
+        let start = (since <= from || self.records.len() >= MOST_OUTCOMES).then(|| since.max(from))?;
+        let seconds = (now - start).as_secs_f64();
+        if *measure == Measure::Total(Total::OfferedRate) {
+            let due = self.records.iter().map(|record| record.due).chain(waiting.map(|record| record.due));
+            return Some(Ok(Estimate::exact(due.filter(|&due| due >= start).count() as f64 / seconds, None)));
+        }
+        let ended = self.records.iter().filter(|record| record.done >= start);
+        ended.clone().for_each(|record| _ = meter.observe(record, now));
+        Some(match ended.clone().any(Record::succeeded) {
+            true => meter.read(Elapsed { due_s: seconds, busy_s: seconds }),
+            false => Ok(Estimate::exact(0.0, None)),
+        })
+    }
+}
+
+fn is_rate(measure: &Measure) -> bool {
+    match measure {
+        Measure::Total(total) => total.unit() == Unit::PerSecond,
+        _ => matches!(measure, Measure::Goodput(_)),
+    }
+}
+
+/// Whether a request that is still waiting already says something of a figure.
+fn age_tells(measure: &Measure, aged: &Record, aborts_if_high: bool) -> bool {
+    match measure {
+        Measure::Statistic(_, Statistic::Count) => false,
+        Measure::Statistic(RequestMetric::Ttft | RequestMetric::AnswerTtft | RequestMetric::Latency, _) => {
+            aborts_if_high
+        }
+        Measure::Attainment(condition) => meets(aged, condition, 0.0) && !meets(aged, condition, 1.0),
+        _ => false,
+    }
+}
+
+/// As if it ended now, with one token, so that only its age can miss a limit.
 fn at_its_age(request: &Waiting, now: Moment) -> Record {
     let first_token = Some(request.first_token.unwrap_or(now));
     Record {
@@ -163,6 +195,7 @@ fn at_its_age(request: &Waiting, now: Moment) -> Record {
         first_answer: first_token,
         last_token: Some(now),
         done: now,
+        output_tokens: Some(1),
         ..Record::default()
     }
 }

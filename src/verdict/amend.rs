@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::baseline::workload_difference;
+use super::logic::unspelt;
 use crate::plan::{Load, Rule, Scenario, Stage};
 use crate::syntax::Diagnostic;
 
@@ -26,7 +27,7 @@ pub fn amend(saved: &Scenario, written: &Scenario) -> Result<(Scenario, Option<S
 }
 
 fn same(a: &Rule, b: &Rule) -> bool {
-    (&a.condition, a.every, &a.stage) == (&b.condition, b.every, &b.stage)
+    (unspelt(&a.condition), a.every, &a.stage) == (unspelt(&b.condition), b.every, &b.stage)
 }
 
 fn unknown_name(saved: &Scenario, rule: &Rule) -> Option<Diagnostic> {

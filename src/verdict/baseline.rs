@@ -3,14 +3,16 @@
 use std::cell::RefCell;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::conduct::Conduct;
+use super::logic::unspelt;
 use super::overview::Overview;
 use super::question::{Answer, Gap, Lag, Question, Source};
 use super::reading::Recorded;
 use super::{Baseline, BaselineResult, Case, Quantiles, is_measured};
 use crate::measure::Ending;
-use crate::plan::{Curve, Dataset, Load, Scenario, Source as Rows, Stage};
+use crate::plan::{Condition, Curve, Dataset, Load, Scenario, Source as Rows, Stage};
 
 /// The baseline of one scenario.
 pub struct Earlier<'a> {
@@ -134,13 +136,12 @@ pub fn workload_difference(ours: &Scenario, theirs: &Scenario, stage: Option<&st
 }
 
 /// Without the spelling and the place of what was written.
-fn bare_load(load: &Load) -> (Load, Vec<String>) {
+fn bare_load(load: &Load) -> (Load, Vec<(Option<Duration>, Condition)>) {
     let (mut load, mut requirements) = (load.clone(), Vec::new());
     match &mut load {
         Load::Rate { curve: Curve { text, .. }, .. } | Load::Concurrency { curve: Curve { text, .. } } => text.clear(),
         Load::Search(search) => {
-            requirements =
-                search.requirements.drain(..).map(|rule| format!("{:?}", (rule.every, rule.condition))).collect();
+            requirements = search.requirements.drain(..).map(|rule| (rule.every, unspelt(&rule.condition))).collect();
             // The range and precision change how the capacity is found, and not what it is.
             (search.low, search.high, search.precision) = (0.0, 0.0, 0.0);
         }

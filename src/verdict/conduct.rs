@@ -26,6 +26,9 @@ pub struct Conduct<'a> {
     strays: u64,
 }
 
+/// A kind, model, dataset and turn.
+type FailureKey = (ErrorKind, Option<Arc<str>>, Arc<str>, u32);
+
 #[derive(Default)]
 struct Delivery {
     requests: u64,
@@ -34,7 +37,7 @@ struct Delivery {
     late: u64,
     worst_lag: Duration,
     /// By all that a bound on errors can select: how many, and one of them.
-    failures: BTreeMap<(ErrorKind, Option<Arc<str>>, Arc<str>, u32), (u64, Record)>,
+    failures: BTreeMap<FailureKey, (u64, Record)>,
 }
 
 impl Listener for Conduct<'_> {

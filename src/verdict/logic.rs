@@ -1,6 +1,6 @@
 //! Walks a condition with its negations pushed into the comparisons, so that `not` can never turn no data into a pass.
 
-use crate::plan::{Comparison, Condition, Operand, Relation};
+use crate::plan::{Comparison, Condition, Measure, Operand, Relation};
 
 /// A comparison as it must come out for its condition to hold.
 #[derive(Clone, Copy)]
@@ -45,6 +45,28 @@ pub fn holds<'a>(condition: &'a Condition, leaf: impl FnMut(Test<'a>) -> bool) -
 /// The operands of a condition's own comparisons, without those inside a measure.
 pub fn outer_operands(condition: &Condition) -> impl Iterator<Item = &Operand> {
     condition.comparisons().into_iter().flat_map(Comparison::operands)
+}
+
+/// A condition without the text of its operands, so that two which differ only in spacing are equal.
+pub fn unspelt(condition: &Condition) -> Condition {
+    match condition {
+        Condition::All(parts) => Condition::All(parts.iter().map(unspelt).collect()),
+        Condition::Any(parts) => Condition::Any(parts.iter().map(unspelt).collect()),
+        Condition::Not(inner) => Condition::Not(Box::new(unspelt(inner))),
+        Condition::Compare(comparison) => {
+            let mut bare = comparison.clone();
+            for operand in bare.left.operands.iter_mut().chain(&mut bare.right.operands) {
+                operand.text.clear();
+                if let Measure::Attainment(inner)
+                | Measure::Goodput(inner)
+                | Measure::Recovery { condition: inner, .. } = &mut operand.measure
+                {
+                    *inner = unspelt(inner);
+                }
+            }
+            Condition::Compare(bare)
+        }
+    }
 }
 
 impl<'a> Test<'a> {

@@ -8,6 +8,7 @@ use super::ErrorCount;
 use super::reading::{Listener, Spans};
 use crate::measure::figure::{count, counted, share};
 use crate::measure::{CountedBy, ErrorKind, Record};
+use crate::plan::{Scenario, Source};
 
 const SHOWN_MESSAGES: usize = 3;
 
@@ -83,7 +84,11 @@ fn wording(message: &str) -> String {
 }
 
 impl Remarks {
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self, plan: &Scenario) -> Vec<String> {
+        // No tokenizer would help with the simulator's count of words, with images' tokens or with making images.
+        let has_images = plan.datasets.iter().any(|it| matches!(&it.source, Source::Synthetic(it) if it.images > 0));
+        let counts_text = !has_images && !plan.is_simulated();
+        let makes_images = plan.targets.iter().all(|target| target.backend == "openai-images");
         let mut warnings = Vec::new();
         if self.short > 0 {
             warnings.push(format!(
@@ -94,11 +99,11 @@ impl Remarks {
             ));
         }
         let Lengths { requests, asked, found } = self.input;
-        if found * 5 < asked * 4 || found * 4 > asked * 5 + 4 * TEMPLATE_TOKENS * requests {
+        if counts_text && (found * 5 < asked * 4 || found * 4 > asked * 5 + 4 * TEMPLATE_TOKENS * requests) {
             let means = self.input.means();
             warnings.push(format!("the server counted prompts of {means}; name a `tokenizer` for exact lengths"));
         }
-        if self.estimated > 0 {
+        if self.estimated > 0 && !makes_images {
             let part = share(self.estimated as f64 / self.successes as f64);
             warnings.push(format!(
                 "token counts are estimates for {part} of the replies, as the server gave none; name a `tokenizer`"

@@ -40,7 +40,7 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     let verdicts = problems.iter().map(|it| it.verdict).chain(assertions.iter().map(|it| it.verdict));
 
     let mut figures = overview.finish();
-    let mut warnings = [recording.warnings.clone(), conduct.warnings(), remarks.warnings()].concat();
+    let mut warnings = [recording.warnings.clone(), conduct.warnings(), remarks.warnings(plan)].concat();
     warnings.extend(figures.stages.iter().filter_map(|stage| search::warning(stage, plan.stage(&stage.name))));
     let baseline = match earlier.survey() {
         Some(Ok((shown, curves))) => {

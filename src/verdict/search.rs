@@ -151,7 +151,8 @@ pub(super) fn problems(case: Case) -> Vec<Problem> {
 pub(super) fn warning(stage: &StageResult, plan: Option<&Stage>) -> Option<String> {
     let search = stage.search.as_ref().filter(|search| search.knob == "rate")?;
     let best = search.probes.iter().find(|probe| Some(probe.probe.load) == stage.capacity)?;
-    let (reply_s, probe_s) = (best.metrics.latency_ms?.median / 1e3, plan?.duration?.as_secs_f64());
+    let queued_ms = best.metrics.ttft_ms.map_or(0.0, |ttft| ttft.median - ttft.min);
+    let (reply_s, probe_s) = ((best.metrics.latency_ms?.median - queued_ms) / 1e3, plan?.duration?.as_secs_f64());
     (probe_s < 4.0 * reply_s).then(|| {
         let (name, reply, enough) = (&stage.name, seconds(reply_s), seconds((10.0 * reply_s).ceil()));
         format!("search `{name}` may overstate the capacity: replies take {reply}, so give each probe {enough} or more")

@@ -65,8 +65,8 @@ fn a_slower_server_fails_against_its_baseline_and_compares_as_worse() {
     project.run("a.bench --out night2 --baseline night1").exits(1);
     let changes = project.run("compare night1 night2 night1 --format json").exits(0).json();
     let rows = changes["scenarios"][0]["sections"][0]["metrics"].as_array().unwrap();
-    let tpot = rows.iter().find(|row| row["metric"] == "tpot.median").unwrap();
-    assert_eq!([&tpot["changes"][0]["mark"], &tpot["changes"][1]["mark"]], ["worse", "within_noise"]);
+    let latency = rows.iter().find(|row| row["metric"] == "latency.median").unwrap();
+    assert_eq!([&latency["changes"][0]["mark"], &latency["changes"][1]["mark"]], ["worse", "within_noise"]);
     project.run("compare night2 night1").exits(0).says("tpot.median").says("better");
 }
 

@@ -12,7 +12,7 @@ mod windows;
 use std::cell::RefCell;
 use std::io;
 
-pub use meter::{Meter, too_few};
+pub use meter::{Meter, meets, too_few};
 pub use server::ServerTrack;
 pub use spans::Spans;
 

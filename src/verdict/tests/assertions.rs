@@ -130,11 +130,12 @@ fn a_timeline_holds_every_request_in_at_most_300_bins() {
 
 #[test]
 fn doubtful_lengths_and_thin_percentiles_draw_warnings() {
-    let result = Run::main("assert ttft.p99.9 < 1s", |record| {
+    let mut run = Run::main("assert ttft.p99.9 < 1s", |record| {
         (record.asked_output_tokens, record.asked_input_tokens) = (Some(18), Some(500));
         (record.input_counted_by, record.output_counted_by) = (Some(CountedBy::Server), Some(CountedBy::Estimate));
-    })
-    .judged();
+    });
+    run.plan.targets[0].simulator = None;
+    let result = run.judged();
     assert_eq!((result.verdict, result.warnings.len()), (Pass, 3));
     assert_says(&result.warnings[0], "100 of 100 replies were more than 10% short");
     assert_says(&result.warnings[1], "100 tokens on average, for 500 asked");

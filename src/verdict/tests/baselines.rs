@@ -101,6 +101,7 @@ fn what_a_saved_run_cannot_answer_is_refused() {
     );
     assert_says(&refusal(MAIN, &format!("{MAIN}\n abort if errors > 0")), "`abort if`");
     assert_says(&refusal(&search("ttft.max < 1s"), &search("ttft.max < 2s")), "other `require` lines");
+    assert!(amend(&plan(&search("attainment(ttft<1s) > 99%")), &plan(&search("attainment(ttft < 1s) > 99%"))).is_ok());
     let (amended, warning) =
         amend(&plan(MAIN), &plan("stage main { rate = 1; duration = 1s; assert errors == 0 }")).unwrap();
     assert_eq!((amended.stages, amended.assertions.len()), (plan(MAIN).stages, 1));

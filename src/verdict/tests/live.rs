@@ -32,7 +32,11 @@ fn minute(rule: &str, rate: f64, change: impl FnMut(&mut Record)) -> Option<u32>
 }
 
 fn from(second: f64, change: impl Fn(&mut Record)) -> impl Fn(&mut Record) {
-    move |record| (record.due.ms() >= second * 1e3).then(|| change(record)).unwrap_or_default()
+    move |record| {
+        if record.due.ms() >= second * 1e3 {
+            change(record);
+        }
+    }
 }
 
 #[test]
@@ -50,7 +54,12 @@ fn a_request_still_waiting_counts_at_its_age() {
     assert_eq!(minute("ttft.p50 > 2s", 10.0, hang), Some(5));
     assert_eq!(minute("ttft.p50 < 2s", 10.0, hang), None);
     assert_eq!(minute("throughput < 1", 10.0, from(20.0, hang)), Some(30));
-    assert_eq!(minute("throughput < 9", 10.0, healthy), None);
+    assert_eq!(minute("attainment(ttft < 2s and tpot < 1s) < 50%", 10.0, hang), Some(4));
+}
+
+#[test]
+fn a_rate_is_not_checked_while_the_server_fills() {
+    assert_eq!(minute("throughput < 9", 10.0, |record| answer_after(record, 15e3)), None);
 }
 
 #[test]
@@ -134,7 +143,11 @@ fn long_replies_filling_a_healthy_server_are_no_backlog() {
 #[test]
 fn errors_make_a_probe_bad_unless_a_requirement_allows_them() {
     let flaky = |_| {
-        |record: &mut Record| (record.index % 50 == 1).then(|| fail(record, ErrorKind::Http429)).unwrap_or_default()
+        |record: &mut Record| {
+            if record.index % 50 == 1 {
+                fail(record, ErrorKind::Http429);
+            }
+        }
     };
     let result = searched("require ttft.p50 < 1s", 2.0, flaky);
     assert_eq!((result.verdict, result.stages[0].capacity), (Fail, None));
