@@ -3,13 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Error, saved};
-use crate::store::{self, SavedRun};
-use crate::verdict::{self, Baseline, Case, ScenarioResult};
+use super::Error;
+use super::results::Results;
+use crate::plan::Scenario;
+use crate::store;
+use crate::verdict::{self, Baseline, Case, Digest, ScenarioResult};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct BaselineArgs {
-    /// The saved run that `baseline.` refers to
+    /// The saved run or other tool's result file that `baseline.` refers to
     #[arg(long, value_name = "RUN", help_heading = "Verdict")]
     pub baseline: Option<PathBuf>,
     /// Skip assertions on a baseline that does not exist yet
@@ -19,7 +21,7 @@ pub struct BaselineArgs {
 
 /// Judges cases against the baseline that the flags name.
 pub struct Judge {
-    baseline: io::Result<SavedRun>,
+    baseline: io::Result<Results>,
     allow_missing: bool,
 }
 
@@ -37,7 +39,7 @@ impl BaselineArgs {
 
     pub fn open(&self) -> Judge {
         let baseline = match &self.baseline {
-            Some(location) => saved::try_open(location),
+            Some(location) => Results::try_open(location),
             None => Err(io::Error::new(io::ErrorKind::NotFound, "no `--baseline` was given")),
         };
         Judge { baseline, allow_missing: self.allow_missing_baseline }
@@ -46,13 +48,21 @@ impl BaselineArgs {
 
 impl Judge {
     pub fn judge(&self, case: Case) -> io::Result<ScenarioResult> {
-        let name = &case.plan.name;
+        self.against(&case.plan.name, |baseline| verdict::judge(case, baseline))
+    }
+
+    pub fn judge_digest(&self, plan: &Scenario, digest: &Digest) -> io::Result<ScenarioResult> {
+        self.against(&plan.name, |baseline| verdict::judge_digest(plan, digest, baseline))
+    }
+
+    fn against<T>(&self, name: &String, judge: impl FnOnce(Baseline) -> T) -> T {
         let (reason, absent) = match &self.baseline {
-            Ok(run) if run.header.shard.is_some() => {
+            Ok(Results::Foreign(digest)) => return judge(Baseline::Digest(digest)),
+            Ok(Results::Run(run)) if run.header.shard.is_some() => {
                 ("the baseline is one shard of a run; merge it first".into(), false)
             }
-            Ok(run) => match run.case(name) {
-                Some(earlier) => return verdict::judge(case, Baseline::Run(earlier.case())),
+            Ok(Results::Run(run)) => match run.case(name) {
+                Some(earlier) => return judge(Baseline::Run(earlier.case())),
                 None if run.header.selected.contains(name) => {
                     (format!("the baseline was cut short before `{name}`"), false)
                 }
@@ -61,6 +71,6 @@ impl Judge {
             // A damaged baseline is not a missing one: letting it through would switch the gate off.
             Err(error) => (error.to_string(), error.kind() == io::ErrorKind::NotFound),
         };
-        verdict::judge(case, Baseline::Missing { reason: &reason, allowed: absent && self.allow_missing })
+        judge(Baseline::Missing { reason: &reason, allowed: absent && self.allow_missing })
     }
 }

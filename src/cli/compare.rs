@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::output::Format;
-use super::{Console, Error, Exit, saved};
+use super::results::Results;
+use super::{Console, Error, Exit};
 use crate::report;
-use crate::store::{SavedCase, SavedRun};
-use crate::verdict::{self, Comparison};
+use crate::store::SavedRun;
+use crate::verdict::{self, Comparison, Side};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Saved runs; each is compared with the first
+    /// Saved runs or other tools' result files; each is compared with the first
     #[arg(value_name = "RUN", required = true, num_args = 2..)]
     runs: Vec<PathBuf>,
     /// What to print on standard output
@@ -21,27 +22,41 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    let runs: Vec<SavedRun> = args.runs.iter().map(|location| saved::open(location)).try_collect()?;
+    let all: Vec<Results> = args.runs.iter().map(|location| Results::open(location)).try_collect()?;
     let names: Vec<String> = args.runs.iter().map(|location| location.display().to_string()).collect();
-    for (run, name) in runs.iter().zip(&names) {
+    let named = all.iter().zip(&names);
+    let runs: Vec<(&SavedRun, &String)> =
+        named.filter_map(|(it, name)| if let Results::Run(run) = it { Some((run, name)) } else { None }).collect();
+    for (run, name) in &runs {
+        if runs.len() < all.len() && run.cases.len() > 1 {
+            return Err(Error::bad_input(format!(
+                "`{name}` has several scenarios, and another tool's file is of just one"
+            )));
+        }
         if run.header.shard.is_some() {
             return Err(Error::bad_input(format!(
                 "`{name}` is one shard of a plan; `benchrun merge` the shards first"
             )));
         }
-        if !run.cases.iter().any(|case| runs[0].case(&case.plan.name).is_some()) {
+        if !run.cases.iter().any(|case| runs[0].0.case(&case.plan.name).is_some()) {
             return Err(Error::bad_input(match run.cases.is_empty() {
                 true => format!("`{name}` was cut short before any scenario ended"),
-                false => format!("`{name}` has no scenario in common with `{}`", names[0]),
+                false => format!("`{name}` has no scenario in common with `{}`", runs[0].1),
             }));
         }
     }
     let of_scenario = |name: &String| {
-        let cases: Vec<_> = runs.iter().map(|run| run.case(name).map(SavedCase::case)).collect();
+        let side = |results| match results {
+            &Results::Run(ref run) => run.case(name).map(|saved| Side::Run(saved.case())),
+            Results::Foreign(digest) => Some(Side::Digest(digest)),
+        };
+        let cases: Vec<_> = all.iter().map(side).collect();
         verdict::compare(name, &names, &cases).map_err(|error| Error::bad_input(error.to_string()))
     };
-    let all = runs.iter().flat_map(|run| &run.cases).map(|case| &case.plan.name).unique();
-    let comparison = Comparison { scenarios: all.map(of_scenario).try_collect()?, runs: names };
+    let mut scenarios =
+        runs.iter().flat_map(|(run, _)| &run.cases).map(|case| case.plan.name.clone()).unique().collect_vec();
+    scenarios.extend(runs.is_empty().then(|| "result files".into()));
+    let comparison = Comparison { scenarios: scenarios.iter().map(of_scenario).try_collect()?, runs: names };
     match args.format {
         Format::Human => console.print(&report::compare::render(&comparison))?,
         Format::Json => {

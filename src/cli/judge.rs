@@ -7,18 +7,19 @@ use itertools::Itertools;
 
 use super::baseline::BaselineArgs;
 use super::output::{self, OutputArgs};
+use super::results::Results;
 use super::select::Selection;
-use super::{Console, Error, Exit, saved};
+use super::{Console, Error, Exit};
 use crate::engine::Sink;
 use crate::plan::Scenario;
-use crate::plan::compile::Options;
+use crate::plan::compile::{Options, Suite};
 use crate::store::{Header, RunWriter, SavedCase, SavedRun};
 use crate::syntax::Diagnostic;
-use crate::verdict;
+use crate::verdict::{self, Digest};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The saved run to judge: its folder, or its results.json
+    /// The saved run to judge: its folder, its results.json, or another tool's result file
     #[arg(long, value_name = "RUN")]
     results: PathBuf,
     #[command(flatten)]
@@ -31,7 +32,10 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let suite = args.selection.compile(&Options { offline: true, ..args.selection.options() }, console)?;
-    let run = saved::open(&args.results)?;
+    let run = match Results::open(&args.results)? {
+        Results::Run(run) => run,
+        Results::Foreign(digest) => return judge_foreign(&args, &suite, &digest, console),
+    };
     if run.header.shard.is_some() {
         return Err(Error::bad_input("this run is one shard of a plan; `benchrun merge` the shards, and judge that"));
     }
@@ -45,7 +49,8 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let header = Header { selected, skipped: suite.skipped.max(left_out), ..run.header.clone() };
 
     let judge = args.baseline.open();
-    let mut writer = args.output.out.as_deref().map(|out| create_folder(&args, out, &run, &header)).transpose()?;
+    let mut writer =
+        args.output.out.as_deref().map(|out| create_folder(&args, out, &run.folder, &header)).transpose()?;
     let mut results = Vec::new();
     for case in &cases {
         let result = judge.judge(case.case()).map_err(|error| Error::bad_input(error.to_string()))?;
@@ -57,6 +62,25 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     if let Some(writer) = &writer {
         output::save(writer, &result, &cases.into_iter().map(|case| case.plan).collect_vec())?;
     }
+    args.output.show_run(&result, console)
+}
+
+fn judge_foreign(args: &Args, suite: &Suite, digest: &Digest, console: &Console) -> Result<Exit, Error> {
+    let [plan] = &suite.scenarios[..] else {
+        let (file, count) = (args.results.display(), suite.scenarios.len());
+        let refusal = Diagnostic::error(format!("`{file}` is the result of one load, and there are {count} scenarios"));
+        return Err(vec![refusal.help("choose one with `--filter`")].into());
+    };
+    let mut header = Header::new(&suite.scenarios, suite.skipped);
+    header.started_at = digest.started_at.unwrap_or(header.started_at);
+    header.labels.insert("measured by".into(), digest.tool.into());
+    let writer = args.output.out.as_deref().map(|out| create_folder(args, out, &args.results, &header)).transpose()?;
+    let judged =
+        args.baseline.open().judge_digest(plan, digest).map_err(|error| Error::bad_input(error.to_string()))?;
+    args.output.show_scenario(&judged, plan, console)?;
+    let result = output::run_result(&header, vec![judged]);
+    // The plan is left out, since it is not what was sent.
+    writer.iter().try_for_each(|writer| output::save(writer, &result, &[]))?;
     args.output.show_run(&result, console)
 }
 
@@ -79,13 +103,13 @@ fn reopen(written: &Scenario, run: &SavedRun) -> Result<Option<SavedCase>, Vec<D
     Ok(Some(case))
 }
 
-fn create_folder(args: &Args, out: &Path, run: &SavedRun, header: &Header) -> Result<RunWriter, Error> {
+fn create_folder(args: &Args, out: &Path, run: &Path, header: &Header) -> Result<RunWriter, Error> {
     let holds = |read: &Path| {
         let (out, read) = (out.canonicalize().ok(), read.canonicalize().ok());
         out.is_some()
             && (out == read || out.as_deref() == read.as_deref().filter(|it| it.is_file()).and_then(Path::parent))
     };
-    if holds(&run.folder) || args.baseline.baseline.as_deref().is_some_and(holds) {
+    if holds(run) || args.baseline.baseline.as_deref().is_some_and(holds) {
         return Err(Error::bad_input(format!(
             "`--out` would replace the run at `{}`, which is being read",
             out.display()

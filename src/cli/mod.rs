@@ -9,6 +9,7 @@ mod output;
 mod preflight;
 mod prometheus;
 mod remote;
+mod results;
 mod runner;
 mod saved;
 mod select;

@@ -20,9 +20,9 @@ pub fn read(path: &Path, most_mib: u64) -> io::Result<String> {
     }
 }
 
-/// `text` with `null` for each `NaN` and `"inf"` for each `Infinity` that stands outside a string.
+/// `text` with `"nan"` for each `NaN` and `"inf"` for each `Infinity` that stands outside a string.
 pub fn standardised(text: &str) -> String {
-    const WORDS: [(&str, &str); 3] = [("NaN", "null"), ("Infinity", "\"inf\""), ("-Infinity", "\"-inf\"")];
+    const WORDS: [(&str, &str); 3] = [("NaN", "\"nan\""), ("Infinity", "\"inf\""), ("-Infinity", "\"-inf\"")];
     let (mut standard, mut rest) = (String::with_capacity(text.len()), text);
     let (mut in_string, mut escaped) = (false, false);
     while let Some(next) = rest.chars().next() {
@@ -46,6 +46,6 @@ mod tests {
     #[test]
     fn pythons_words_change_only_outside_strings() {
         let text = r#"{"a\"NaN": NaN, "é\\": [Infinity, -Infinity], "Infinity": 1}"#;
-        assert_eq!(standardised(text), r#"{"a\"NaN": null, "é\\": ["inf", "-inf"], "Infinity": 1}"#);
+        assert_eq!(standardised(text), r#"{"a\"NaN": "nan", "é\\": ["inf", "-inf"], "Infinity": 1}"#);
     }
 }

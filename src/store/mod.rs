@@ -1,5 +1,7 @@
 //! The folder of a run: written as the run goes, and read back for judging.
 
+pub mod foreign;
+
 mod gaps;
 mod reader;
 mod stream;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::conduct::Conduct;
+use super::digest::{Digest, Summarised};
 use super::logic::unspelt;
 use super::overview::Overview;
 use super::question::{Answer, Gap, Lag, Question, Source};
@@ -17,6 +18,8 @@ use crate::plan::{Condition, Curve, Dataset, Load, Scenario, Source as Rows, Sta
 /// The baseline of one scenario.
 pub struct Earlier<'a> {
     plan: &'a Scenario,
+    /// Another tool's result, where that is what is being judged.
+    judged: Option<&'a Digest>,
     baseline: Baseline<'a>,
     /// Known once its records have been read.
     survey: RefCell<Option<Survey>>,
@@ -27,12 +30,35 @@ pub type Survey = Result<(BaselineResult, Vec<Quantiles>), String>;
 
 impl<'a> Earlier<'a> {
     pub fn new(plan: &'a Scenario, baseline: Baseline<'a>) -> Self {
-        Self { plan, baseline, survey: RefCell::new(None) }
+        Self { plan, judged: None, baseline, survey: RefCell::new(None) }
+    }
+
+    pub fn standing_in(plan: &'a Scenario, judged: &'a Digest, baseline: Baseline<'a>) -> Self {
+        Self { judged: Some(judged), ..Self::new(plan, baseline) }
+    }
+
+    /// Why it cannot be used, where either side is another tool's result.
+    fn foreign_flaw(&self) -> Option<String> {
+        match (self.baseline, self.judged) {
+            (Baseline::Digest(earlier), Some(judged)) => earlier.unlike(judged).map(|it| format!("the baseline {it}")),
+            (Baseline::Digest(earlier), None) => earlier.unlike_plan(self.plan).map(|it| format!("the baseline {it}")),
+            (Baseline::Run(earlier), Some(judged)) => {
+                judged.unlike_plan(earlier.plan).map(|it| format!("beside the baseline, this file {it}"))
+            }
+            _ => None,
+        }
     }
 
     /// `None` if there is no baseline.
     pub fn survey(self) -> Option<Survey> {
-        let Baseline::Run(earlier) = self.baseline else { return None };
+        let earlier = match (self.baseline, self.foreign_flaw()) {
+            (_, Some(flaw)) => return Some(Err(flaw)),
+            (Baseline::Run(earlier), _) => earlier,
+            (Baseline::Digest(it), _) => {
+                return Some(Ok((BaselineResult { started_at: it.started_at, metrics: it.metrics() }, Vec::new())));
+            }
+            (Baseline::Missing { .. }, _) => return None,
+        };
         let difference = workload_difference(self.plan, earlier.plan, None);
         Some(self.survey.into_inner()?.and_then(|shown| difference.map_or(Ok(shown), |it| Err(another_workload(&it)))))
     }
@@ -63,8 +89,12 @@ impl<'a> Earlier<'a> {
 impl Source for Earlier<'_> {
     fn answer(&self, questions: &[Question], lag: Lag) -> io::Result<Vec<Answer>> {
         let all = |gap: Gap| Ok(questions.iter().map(|_| Answer::Whole(Err(gap.clone()))).collect());
+        if let Some(flaw) = self.foreign_flaw() {
+            return all(Gap::Unusable(flaw));
+        }
         let earlier = match self.baseline {
             Baseline::Run(earlier) => earlier,
+            Baseline::Digest(digest) => return Summarised { digest, plan: Some(self.plan) }.answer(questions, lag),
             Baseline::Missing { reason, allowed: true } => return all(Gap::Excused(reason.to_owned())),
             Baseline::Missing { reason, allowed: false } => return all(Gap::Unusable(reason.to_owned())),
         };

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::baseline::{flaw, other_targets, workload_difference};
 use super::conduct::Conduct;
 use super::decide::Variables;
+use super::digest::{Digest, Summarised};
 use super::finding::statistic_name;
 use super::question::{Answer, Estimate, Lag, Question, Scope, Source};
 use super::reading::Recorded;
@@ -71,17 +72,46 @@ pub enum Mark {
     Unknown,
 }
 
-/// `cases` has an entry for each of `runs`. There is nothing to compare with unless the first has the scenario.
-pub fn compare(name: &str, runs: &[String], cases: &[Option<Case>]) -> io::Result<ScenarioChanges> {
-    let simulated = cases.iter().flatten().any(|case| case.plan.is_simulated());
+/// What a column is made from.
+#[derive(Clone, Copy)]
+pub enum Side<'a> {
+    Run(Case<'a>),
+    Digest(&'a Digest),
+}
+
+impl<'a> From<Case<'a>> for Side<'a> {
+    fn from(case: Case<'a>) -> Self {
+        Self::Run(case)
+    }
+}
+
+/// `sides` has an entry for each of `runs`. There is nothing to compare with unless the first has the scenario.
+pub fn compare<'a>(
+    name: &str,
+    runs: &[String],
+    sides: &[Option<impl Into<Side<'a>> + Copy>],
+) -> io::Result<ScenarioChanges> {
+    let sides: Vec<Option<Side>> = sides.iter().map(|side| side.map(Into::into)).collect();
+    let simulated = sides.iter().flatten().any(|side| match side {
+        Side::Run(case) => case.plan.is_simulated(),
+        Side::Digest(digest) => digest.simulated,
+    });
     let mut changes = ScenarioChanges { name: name.to_owned(), simulated, problems: Vec::new(), sections: Vec::new() };
-    let Some(first) = cases.iter().flatten().next().map(|case| case.plan) else { return Ok(changes) };
+    let first = sides.iter().flatten().find_map(|side| if let Side::Run(case) = side { Some(case.plan) } else { None });
     let measures = measures();
-    let questions = questions(first, &measures);
+    let of_whole = |measure| Question { scope: Scope::default(), measure, window: None };
+    let questions = first.map_or_else(|| measures.iter().map(of_whole).collect(), |plan| questions(plan, &measures));
     let (mut columns, mut sound) = (Vec::new(), Vec::new());
-    for (run, case) in runs.iter().zip(cases) {
-        let (column, problem) = match case {
-            Some(case) => read(*case, first, &questions)?,
+    for (run, side) in runs.iter().zip(&sides) {
+        let (column, problem) = match *side {
+            Some(Side::Run(case)) => read(case, first.unwrap_or(case.plan), &questions)?,
+            Some(Side::Digest(digest)) => {
+                let problem = match sides[0] {
+                    Some(Side::Digest(other)) if first.is_none() => digest.unlike(other),
+                    _ => first.and_then(|plan| digest.unlike_plan(plan)),
+                };
+                (estimates(Summarised { digest, plan: None }.answer(&questions, Lag::Counted)?), problem)
+            }
             None => (vec![None; questions.len()], Some("does not have this scenario".into())),
         };
         columns.push(column);
@@ -97,7 +127,7 @@ pub fn compare(name: &str, runs: &[String], cases: &[Option<Case>]) -> io::Resul
         let values: Vec<_> = columns.iter().map(|column| Some(column[index].as_ref()?.value)).collect();
         if values.iter().any(Option::is_some) {
             let changes_from_first = columns.iter().zip(&sound).skip(1).map(change).collect();
-            let target = (first.targets.len() > 1).then(|| question.scope.target.clone());
+            let target = first.is_some_and(|plan| plan.targets.len() > 1).then(|| question.scope.target.clone());
             changes.section(target, &question.scope.stage).metrics.push(Row {
                 metric,
                 unit,
@@ -144,14 +174,16 @@ fn questions<'a>(plan: &Scenario, measures: &'a [Measure]) -> Vec<Question<'a>> 
 fn read(case: Case, first: &Scenario, questions: &[Question]) -> io::Result<(Vec<Option<Estimate>>, Option<String>)> {
     let mut conduct = Conduct::new(case);
     let answers = Recorded::new(case, vec![&mut conduct]).answer(questions, Lag::Counted)?;
-    let estimates =
-        answers.into_iter().map(|answer| if let Answer::Whole(reading) = answer { reading.ok() } else { None });
     let searches = first.stages.iter().filter(|it| matches!(it.load, Load::Search(_))).map(|it| Some(&*it.name));
     let difference = [None].into_iter().chain(searches).find_map(|stage| workload_difference(first, case.plan, stage));
     let problem = flaw(case, &conduct)
         .or(difference.map(|difference| format!("is of another workload: {difference}")))
         .or_else(|| other_targets(first, case.plan));
-    Ok((estimates.collect(), problem))
+    Ok((estimates(answers), problem))
+}
+
+fn estimates(answers: Vec<Answer>) -> Vec<Option<Estimate>> {
+    answers.into_iter().map(|answer| if let Answer::Whole(reading) = answer { reading.ok() } else { None }).collect()
 }
 
 fn label(measure: &Measure) -> (String, Unit) {
@@ -165,7 +197,7 @@ fn label(measure: &Measure) -> (String, Unit) {
 }
 
 fn change(
-    plan: &Scenario,
+    plan: Option<&Scenario>,
     Question { scope, measure, .. }: &Question,
     before: &Estimate,
     after: &Estimate,
@@ -174,7 +206,7 @@ fn change(
     let of = |values: &[f64]| if is_share { values[1] - values[0] } else { values[1] / values[0] - 1.0 };
     let change = Some(of(&[before.value, after.value])).filter(|change| change.is_finite())?;
     let mut pair = [before.clone(), after.clone()];
-    if let Some(Load::Search(search)) = scope.stage.as_ref().and_then(|name| Some(&plan.stage(name)?.load)) {
+    if let Some(Load::Search(search)) = scope.stage.as_ref().and_then(|name| Some(&plan?.stage(name)?.load)) {
         pair.iter_mut().for_each(|it| it.open_to = it.open_to.or(Some(it.value * (1.0 + search.precision))));
     }
     if pair.iter().any(|estimate| estimate.noise.is_none() && estimate.open_to.is_none()) {

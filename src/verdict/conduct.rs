@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::exam::Placed;
 use super::logic;
+use super::question::Scope;
 use super::reading::{Listener, Spans};
 use super::{Case, Problem, Verdict, is_measured};
 use crate::measure::figure::{self, count, counted};
@@ -18,6 +19,25 @@ use crate::plan::{Load, Measure, Total};
 const LATE: Duration = Duration::from_millis(100);
 
 pub const CLIENT_HELP: &str = "lower the load, give benchrun a machine of its own, or spread it with `--shard`";
+
+pub const ALLOW_HELP: &str = "to allow some failures, bound them: `assert error_rate < 1%`";
+
+/// Whether a rule cannot hold without an upper bound on the errors of a scope that `selects` takes.
+pub fn bounds_errors(Placed { rule, scope }: &Placed, selects: impl Fn(&Scope) -> bool) -> bool {
+    let bounds_it = |test: logic::Test| {
+        test.operands().enumerate().any(|(position, operand)| {
+            let scope = scope.narrowed(&operand.selector);
+            matches!(operand.measure, Measure::Total(Total::Errors | Total::ErrorRate))
+                && !scope.baseline
+                && selects(&scope)
+                && test.caps(position)
+        })
+    };
+    logic::fold(&rule.condition, bounds_it, |join, a, b| match join {
+        logic::Join::All => a || b,
+        logic::Join::Any => a && b,
+    })
+}
 
 /// How each span's load was delivered and answered.
 pub struct Conduct<'a> {
@@ -126,23 +146,13 @@ impl<'a> Conduct<'a> {
     }
 
     /// Whether a rule cannot hold without an upper bound on errors that selects this record.
-    fn allows(&self, Placed { rule, scope }: &Placed, record: &Record) -> bool {
+    fn allows(&self, placed: &Placed, record: &Record) -> bool {
         let plan = self.case.plan;
-        let bounds_it = |test: logic::Test| {
-            test.operands().enumerate().any(|(position, operand)| {
-                let scope = scope.narrowed(&operand.selector);
-                matches!(operand.measure, Measure::Total(Total::Errors | Total::ErrorRate))
-                    && !scope.baseline
-                    && scope.target == *record.target
-                    && scope.probe == record.probe
-                    && scope.has_stage(plan, &record.stage)
-                    && scope.takes(plan, record)
-                    && test.caps(position)
-            })
-        };
-        logic::fold(&rule.condition, bounds_it, |join, a, b| match join {
-            logic::Join::All => a || b,
-            logic::Join::Any => a && b,
+        bounds_errors(placed, |scope| {
+            scope.target == *record.target
+                && scope.probe == record.probe
+                && scope.has_stage(plan, &record.stage)
+                && scope.takes(plan, record)
         })
     }
 
@@ -181,14 +191,11 @@ impl<'a> Conduct<'a> {
         let plan = self.case.plan;
         let mut problems = Vec::new();
         for (index, span) in self.measured_spans() {
-            problems.extend(self.server_fault(index, rules).map(|fault| {
-                Problem {
-                    verdict: Verdict::Fail,
-                    message: format!("{}: {fault}", self.name(span)),
-                    help: (self.spans[index].successes > 0)
-                        .then(|| "to allow some failures, bound them: `assert error_rate < 1%`".into()),
-                    source: plan.stage(&span.stage).map(|stage| stage.quote.clone()),
-                }
+            problems.extend(self.server_fault(index, rules).map(|fault| Problem {
+                verdict: Verdict::Fail,
+                message: format!("{}: {fault}", self.name(span)),
+                help: (self.spans[index].successes > 0).then(|| ALLOW_HELP.into()),
+                source: plan.stage(&span.stage).map(|stage| stage.quote.clone()),
             }));
         }
         let undecided = |message, help: Option<&str>| Problem {

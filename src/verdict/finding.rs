@@ -169,6 +169,7 @@ fn weigh_noise(finding: &mut Finding, test: Test, variables: &Variables, rigour:
         finding.detail += &format!("; undecided at {} confidence", figure::share(confidence));
         finding.detail += &match finding.requests_needed {
             Some(needed) => format!(", which needs about {}", counted(needed, "more request")),
+            None if !variables.region(Some((confidence, 1e4))).is_bounded() => ", as the data give no interval".into(),
             None => ", and too close to the limit for a longer run to help".to_owned(),
         };
     }

@@ -9,6 +9,7 @@ mod baseline;
 mod change;
 mod conduct;
 mod decide;
+mod digest;
 mod exam;
 mod finding;
 mod foresee;
@@ -28,7 +29,8 @@ mod timeline;
 
 pub use abort::AbortWatch;
 pub use amend::amend;
-pub use change::{Change, Comparison, Mark, Section, compare};
+pub use change::{Change, Comparison, Mark, Section, Side, compare};
+pub use digest::{Digest, Pace, judge_digest};
 pub use foresee::foresee;
 pub use probe::ProbeJudge;
 pub use result::*;
@@ -51,6 +53,8 @@ pub struct Case<'a> {
 pub enum Baseline<'a> {
     /// The case of the same name in an earlier run. `judge` checks that it is whole and comparable.
     Run(Case<'a>),
+    /// Another tool's result file.
+    Digest(&'a Digest),
     /// There is none, for this reason. With `allowed`, assertions on it are skipped and are no error.
     Missing { reason: &'a str, allowed: bool },
 }

@@ -1,1 +1,0 @@
-//! `benchrun bench`, staged jobs and other tools' result files.
