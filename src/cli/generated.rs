@@ -9,6 +9,7 @@ use super::Error;
 use crate::backend;
 use crate::plan::compile::{self, Input, Options, Suite};
 use crate::plan::job::{AT_ONCE, JobStage};
+use crate::syntax::{self, Source};
 
 /// The longest block that goes on one line.
 const SHORT: usize = 90;
@@ -102,9 +103,11 @@ pub fn map(fields: impl IntoIterator<Item = (impl AsRef<str>, impl Display)>) ->
     (!fields.is_empty()).then(|| format!("{{ {fields} }}"))
 }
 
-/// A file of these scenarios.
-pub fn file(scenarios: &[Block]) -> String {
-    scenarios.iter().map(|scenario| scenario.text() + "\n").join("\n")
+/// A file of these scenarios after `preface`, laid out as `benchrun fmt` would.
+pub fn file(preface: &str, scenarios: &[Block]) -> String {
+    let text = preface.to_owned() + &scenarios.iter().map(|scenario| scenario.text() + "\n").join("\n");
+    // What is past a limit of the parser is left for the compiler to report.
+    syntax::format(&Source::new("", "".as_ref(), &text)).unwrap_or(text)
 }
 
 /// `name` stands for the file in diagnostics and results.

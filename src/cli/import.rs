@@ -20,7 +20,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         .optional("pause", (job.stages.len() > 1).then(|| seconds(job.pause_s)))
         .line("")
         .blocks(Pacing::POISSON.job_stages(&job.stages));
-    let text = generated::file(&[scenario]);
+    let text = generated::file("", &[scenario]);
     let suite = generated::compile("imported job", &text, Options { offline: true, ..Options::default() })?;
     console.diagnose(&suite.warnings);
     console.print_data(&text)?;

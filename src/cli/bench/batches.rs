@@ -1,8 +1,6 @@
 //! `bench latency` and `bench throughput`: requests sent in batches, each timed as a whole.
 
-use itertools::Itertools;
 use serde_json::{Map, Value, json};
-use statrs::statistics::Statistics;
 
 use super::prompts::Lengths;
 use super::{LATENCY, Part, THROUGHPUT, positive_count};
@@ -10,6 +8,7 @@ use crate::cli::generated::Block;
 use crate::measure::Metrics;
 use crate::plan::job::AT_ONCE;
 use crate::report::figure::or_absent;
+use crate::report::foreign::Sample;
 use crate::verdict::ScenarioResult;
 
 const PERCENTILES: [u32; 6] = [10, 25, 50, 75, 90, 99];
@@ -63,15 +62,13 @@ fn batch(name: &str, requests: u32) -> Block {
 pub fn latency(result: &ScenarioResult) -> Option<Figures> {
     let whole = result.stages.iter().filter(|stage| !stage.warmup && stage.metrics.errors == 0);
     let times: Vec<f64> = whole.filter_map(|stage| stage.metrics.duration_s).collect();
-    let sorted = times.iter().copied().sorted_by(f64::total_cmp).collect_vec();
-    let last = sorted.len().checked_sub(1)? as f64;
-    let (mean, sd) = (times.iter().mean(), times.iter().population_std_dev());
+    let mut sample = Sample::default();
+    sample.extend(times.iter().copied());
+    let (mean, sd) = (sample.mean()?, sample.sd()?);
     let mut text = format!("Avg latency: {mean:.6} seconds\nStd latency: {sd:.6} seconds\n");
     let mut percentiles = Map::new();
     for percent in PERCENTILES {
-        let rank = last * f64::from(percent) / 100.0;
-        let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
-        let seconds = below + (above - below) * rank.fract();
+        let seconds = sample.percentile(percent.into())?;
         text += &format!("{percent}% percentile latency: {seconds:.6} seconds\n");
         percentiles.insert(percent.to_string(), seconds.into());
     }

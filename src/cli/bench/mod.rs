@@ -211,7 +211,7 @@ impl Bench {
                 .line("")
                 .blocks(part.stages.iter().cloned())
         };
-        server.preface() + &generated::file(&parts.iter().map(scenario).collect::<Vec<_>>())
+        generated::file(&server.preface(), &parts.iter().map(scenario).collect::<Vec<_>>())
     }
 }
 
