@@ -107,6 +107,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell, &console),
     };
     let exit = outcome.unwrap_or_else(|error| console.settle(Err(error)));
+    saved::discard_copies();
     ExitCode::from(exit as u8)
 }
 

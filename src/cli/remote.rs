@@ -1,32 +1,102 @@
 //! Runs and datasets that live in buckets.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
 
 use super::{Console, Error};
 use crate::plan::Scenario;
+use crate::store::{Effort, Location};
+use crate::syntax::Diagnostic;
 
 #[derive(clap::Args, Clone, Default)]
-pub struct UploadArgs {}
+pub struct UploadArgs {
+    /// Copy the results to this s3://, gs://, az:// or file:// URL
+    // It is checked later, since clap would print a bad one with its credentials.
+    #[arg(long, value_name = "URL", help_heading = "Output")]
+    pub upload: Option<String>,
+}
 
 impl UploadArgs {
-    /// Refuses a destination that cannot work, before any load.
-    pub fn check(&self) -> Result<(), Error> {
+    /// Refuses a destination that cannot work, before any load. One that does not answer may be back by the end.
+    pub fn check(&self, overwrite: bool, console: &Console) -> Result<(), Error> {
+        let Some(location) = self.location()? else { return Ok(()) };
+        let bucket = location.open(Effort::Once).map_err(|error| Error::bad_input(error.to_string()))?;
+        match bucket.check_vacant() {
+            Ok(()) => {}
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                console.diagnose(&[Diagnostic::warning(format!("the upload may fail: {error}"))]);
+            }
+            Err(_) if overwrite => {}
+            Err(error) => {
+                let help = "choose another `--upload`, or add `--overwrite`";
+                return Err(vec![Diagnostic::error(error.to_string()).help(help)].into());
+            }
+        }
         Ok(())
     }
 
-    pub fn upload(&self, folder: &Path, console: &Console) -> Result<(), Error> {
+    pub fn upload(&self, folder: &Path, overwrite: bool, console: &Console) -> Result<(), Error> {
+        let Some(location) = self.location()? else { return Ok(()) };
+        if location.local().is_some_and(|path| is_same_place(&path, folder)) {
+            return Ok(());
+        }
+        location.open(Effort::Retry).and_then(|bucket| bucket.upload_run(folder, overwrite)).map_err(|error| {
+            Error::broken(format!("the upload failed, and the results remain in `{}`: {error}", folder.display()))
+        })?;
+        console.note(&format!("uploaded to {location}"));
         Ok(())
+    }
+
+    fn location(&self) -> Result<Option<Location>, Error> {
+        let parsed = self.upload.as_deref().map(Location::parse).transpose();
+        parsed.map_err(|error| Error::bad_input(format!("`--upload`: {error}")))
     }
 }
 
+pub fn is_same_place(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
 /// Local copies, which last until this is dropped.
-pub struct Downloads {}
+#[derive(Default)]
+pub struct Downloads {
+    copies: HashMap<PathBuf, PathBuf>,
+    folders: Vec<TempDir>,
+}
 
 pub fn names_remote_dataset(plan: &Scenario) -> bool {
-    false
+    let is_remote = |path: &mut PathBuf| Location::parse(&path.to_string_lossy()).is_ok();
+    plan.datasets.iter().any(|dataset| dataset.source.clone().path_mut().is_some_and(is_remote))
 }
 
 /// Fetches each dataset whose path is a URL, and points the plans at the copies.
 pub fn fetch_datasets(scenarios: &mut [Scenario]) -> Result<Downloads, Error> {
-    Ok(Downloads {})
+    let mut downloads = Downloads::default();
+    for dataset in scenarios.iter_mut().flat_map(|plan| &mut plan.datasets) {
+        let Some(path) = dataset.source.path_mut().filter(|path| Location::is_url(path)) else { continue };
+        let fetched = downloads.fetch(path);
+        *path = fetched.map_err(|error| vec![Diagnostic::error(error.to_string()).at(dataset.quote.clone())])?;
+    }
+    Ok(downloads)
+}
+
+impl Downloads {
+    fn fetch(&mut self, url: &Path) -> io::Result<PathBuf> {
+        let location = Location::parse(&url.to_string_lossy())?;
+        if let Some(path) = location.local().or_else(|| self.copies.get(url).cloned()) {
+            return Ok(path);
+        }
+        let (parent, name) = location.split();
+        if name.is_empty() {
+            return Err(io::Error::other(format!("`{location}` is a bucket, and a dataset is a file in one")));
+        }
+        // The copy keeps its name, whose ending tells its format.
+        let copy = self.folders.push_mut(TempDir::with_prefix("benchrun-")?).path().join(&name);
+        parent.open(Effort::Retry)?.download(&name, &copy)?;
+        self.copies.insert(url.to_owned(), copy.clone());
+        Ok(copy)
+    }
 }

@@ -58,7 +58,7 @@ impl Runner {
             preflight::check_split(&suite.scenarios, shard.count)?;
         }
         options.baseline.check_apart_from(options.output.out.as_deref())?;
-        options.upload.check()?;
+        options.upload.check(options.output.overwrite, console)?;
         // The saved plan names each dataset as the user did, wherever its copy lay.
         let mut local = suite.scenarios.clone();
         let downloads = remote::fetch_datasets(&mut local)?;
@@ -174,7 +174,7 @@ impl Finished {
         if !options.output.quiet {
             console.note(&format!("results in {}", self.folder.display()));
         }
-        let exit = self.exit.or(console.settle(options.upload.upload(&self.folder, console)));
+        let exit = self.exit.or(console.settle(options.upload.upload(&self.folder, options.output.overwrite, console)));
         let Some(shard) = options.shard else {
             let shown = console.settle(options.output.show_run(&self.result, console).map(drop));
             return exit.or(shown).or(self.result.verdict.into());

@@ -2,7 +2,9 @@
 
 pub mod foreign;
 
+mod bucket;
 mod gaps;
+mod merge;
 mod reader;
 mod stream;
 #[cfg(test)]
@@ -16,6 +18,10 @@ use std::path::Path;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "kube")]
+pub use bucket::Bucket;
+pub use bucket::{Effort, Location};
+pub use merge::Shards;
 pub use reader::SavedRun;
 pub use stream::Stream;
 pub use writer::{RUN_FILES, RunWriter};

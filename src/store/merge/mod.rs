@@ -1,0 +1,112 @@
+//! Joins the shards of a run into one. Whatever is wrong with a shard becomes a doubt, which rules out a pass.
+
+mod kinship;
+mod recording;
+mod records;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::{Header, RunWriter, SavedCase, SavedRun};
+use crate::engine::Shard;
+
+/// How many lost shards are named.
+const LISTED: usize = 10;
+
+/// The shards that belong together, each once, and what is wrong with the rest.
+pub struct Shards {
+    /// At least one, in order of their numbers.
+    members: Vec<Member>,
+    doubts: Vec<String>,
+}
+
+struct Member {
+    /// Where the user said it was.
+    place: String,
+    shard: Shard,
+    run: SavedRun,
+}
+
+/// One shard's part of a case.
+struct Part<'a> {
+    shard: Shard,
+    case: &'a SavedCase,
+    /// How long after the common zero its own clock started.
+    shift: Duration,
+}
+
+impl Shards {
+    /// Takes each place that the user named, with what was found there. If none holds a shard, it says why not.
+    pub fn gather(found: Vec<(String, io::Result<SavedRun>)>) -> Result<Self, Vec<String>> {
+        let (mut candidates, mut doubts) = (Vec::new(), Vec::new());
+        for (place, run) in found {
+            match run.map(|run| (run.header.shard, run)) {
+                Ok((Some(shard), run)) if (1..=shard.count).contains(&shard.number) => {
+                    candidates.push(Member { place, shard, run });
+                }
+                Ok(_) => doubts.push(format!("`{place}` is not a shard: it was run without `--shard`")),
+                Err(error) => doubts.push(format!("a shard cannot be read: {error}")),
+            }
+        }
+        let Some(typical) = kinship::most_typical(&candidates) else { return Err(doubts) };
+        let differences: Vec<_> = candidates.iter().map(|member| kinship::difference(member, typical)).collect();
+        let count = typical.shard.count;
+
+        let mut members = BTreeMap::<u32, Member>::new();
+        for (member, difference) in candidates.into_iter().zip(differences) {
+            let Member { place, shard, .. } = &member;
+            if let Some(difference) = difference {
+                doubts.push(format!("shard {shard} at `{place}` is of another run and was left out: {difference}"));
+            } else if let Some(first) = members.get(&shard.number) {
+                doubts.push(format!("shard {shard} was given twice, at `{}` and `{place}`", first.place));
+            } else {
+                members.insert(shard.number, member);
+            }
+        }
+        doubts.extend(lost(&members, count));
+        Ok(Self { members: members.into_values().collect(), doubts })
+    }
+
+    /// The header of the merged run.
+    pub fn header(&self) -> Header {
+        let headers = || self.members.iter().map(|member| &member.run.header);
+        let first = self.members[0].run.header.clone();
+        Header {
+            started_at: headers().map(|header| header.started_at).fold(first.started_at, Ord::min),
+            labels: headers().rev().flat_map(|header| header.labels.clone()).collect(),
+            shard: None,
+            ..first
+        }
+    }
+
+    /// Writes the case `name` from every shard that finished it. If none did, there is not even a plan: it says why.
+    pub fn merge_case(&self, name: &str, writer: &mut RunWriter) -> io::Result<Result<SavedCase, Vec<String>>> {
+        let (mut parts, mut doubts) = (Vec::new(), self.doubts.clone());
+        for Member { place, shard, run } in &self.members {
+            match run.case(name) {
+                Some(case) => parts.push(Part { shard: *shard, case, shift: Duration::ZERO }),
+                None => doubts.push(format!("shard {shard} at `{place}` stopped before it had finished `{name}`")),
+            }
+        }
+        let Some(mut recording) = recording::join(&mut parts) else { return Ok(Err(doubts)) };
+        doubts.append(&mut recording.doubts);
+        doubts.extend(records::copy_records(&parts, writer)?);
+        doubts.extend(records::copy_scrapes(&parts, writer)?);
+        recording.doubts = doubts;
+        writer.finish_case(parts[0].case.plan.clone(), recording).map(Ok)
+    }
+}
+
+fn lost(members: &BTreeMap<u32, Member>, count: u32) -> Option<String> {
+    let absent = (1..=count).filter(|number| !members.contains_key(number));
+    let listed = absent.take(LISTED).map(|number| Shard { number, count }).join(", ");
+    match count as usize - members.len() {
+        0 => None,
+        1 => Some(format!("shard {listed} is missing")),
+        2..=LISTED => Some(format!("shards {listed} are missing")),
+        all => Some(format!("shards {listed} and {} more are missing", all - LISTED)),
+    }
+}
