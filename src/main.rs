@@ -7,6 +7,8 @@
 mod backend;
 mod cli;
 mod engine;
+#[cfg(feature = "kube")]
+mod kube;
 mod measure;
 mod plan;
 mod report;

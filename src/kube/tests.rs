@@ -1,0 +1,115 @@
+//! Specs to source and Jobs, and how pods meet. The controller is tested on a real control plane, in tests/cluster.
+
+use std::thread;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::store::Location;
+
+const EXAMPLE: &str = include_str!("../../deploy/example.yaml");
+
+fn compiler() -> Compiler {
+    Compiler { backends: crate::backend::catalog(), check_split: |_, _| Ok(()) }
+}
+
+/// The source for the example with these fields of its spec replaced, or why there is none.
+fn source(fields: Value) -> Result<String, String> {
+    let mut spec = serde_saphyr::from_str::<Value>(EXAMPLE).unwrap()["spec"].take();
+    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    let work = compiler().work(&serde_json::from_value(spec).unwrap(), None);
+    work.map(|work| work.source).map_err(|diagnostics| Outcome::refused(&diagnostics).message)
+}
+
+fn inline(text: &str) -> Value {
+    json!({ "traffic": null, "scenario": { "inline": text } })
+}
+
+#[test]
+fn the_deployed_definition_is_the_one_in_the_code() {
+    assert!(crd() == include_str!("../../deploy/crd.yaml"), "run `benchrun kube crd > deploy/crd.yaml`");
+}
+
+#[test]
+fn the_example_renders_as_two_jobs() {
+    let pods = Pods { image: "benchrun:local".into(), service_account: None };
+    let jobs = render(EXAMPLE, "one", &pods, &compiler()).unwrap();
+    assert_eq!(jobs, include_str!("../../golden/kube/example-jobs.yaml"));
+}
+
+#[test]
+fn strings_of_the_short_form_stay_strings() {
+    let path = "s3://data/\" }; stage extra { rate = 9; requests = 9 }; dataset file { path = \"\\";
+    let traffic = json!({ "requestRate": 1, "totalPrompts": 5, "dataset": { "kind": "File", "path": path } });
+    let text = source(json!({ "traffic": traffic })).unwrap();
+    let options = crate::plan::compile::Options { backends: compiler().backends, offline: true, ..Default::default() };
+    let input = crate::plan::compile::Input::Text { name: "a".into(), text };
+    let mut plan = crate::plan::compile::compile(&[input], &options).unwrap().scenarios.remove(0);
+    assert_eq!((plan.stages.len(), plan.datasets[0].source.path_mut().unwrap().to_str()), (1, Some(path)));
+}
+
+#[test]
+fn files_and_variables_are_left_to_the_pods_but_mistakes_are_not() {
+    let text = r#"scenario "a" {
+        target { api_key = env("PATH") }
+        dataset file { path = "/absent.jsonl" }
+        stage load { rate = 1; requests = 5 }
+    }"#;
+    assert!(source(inline(text)).unwrap().contains("assert error_rate < 1%"));
+    assert!(source(inline(&text.replace("rate", "rat"))).unwrap_err().contains("`rat`"));
+    assert!(source(inline(&format!("import \"/lib.bench\"\n{text}"))).unwrap_err().contains("may not import"));
+}
+
+#[test]
+fn a_diffusion_model_is_asked_for_images() {
+    let server = json!({ "endpoint": "images", "modelType": "Diffusion" });
+    let traffic = json!({ "requestRate": 0.5, "totalPrompts": 5, "imageSize": "256x256" });
+    let text = source(json!({ "server": server, "traffic": traffic, "assertions": ["latency.max < 9s"] })).unwrap();
+    assert!(text.contains(r#"image_size = "256x256""#), "{text}");
+}
+
+#[test]
+fn a_bad_spec_is_refused_with_its_reason() {
+    let spike = json!({ "requestRate": 50, "durationSeconds": 2, "afterSeconds": 10 });
+    for (fields, reason) in [
+        (json!({ "assertions": ["errors < 1; stage extra { rate = 9; requests = 9 }"] }), "must be one condition"),
+        (json!({ "traffic": { "requestRate": 1, "totalPrompts": 100, "spike": spike } }), "only after about 110"),
+        (json!({ "traffic": { "requestRate": 0, "totalPrompts": 100 } }), "must be above 0"),
+        (
+            json!({ "server": { "endpoint": "a", "backend": "tgi", "modelType": "Diffusion" }, "traffic": { "requestRate": 1, "totalPrompts": 1 } }),
+            "does not serve",
+        ),
+        (json!({ "server": { "endpoint": "http://ann:key@a" } }), "no credentials"),
+        (json!({ "results": { "url": "file:///runs" } }), "share no disk"),
+        (inline("param a = 1"), "holds no `scenario`"),
+        (inline(&"#".repeat(200_000)), "over 100 KiB"),
+    ] {
+        let message = source(fields).unwrap_err();
+        assert!(message.contains(reason), "{message}");
+    }
+}
+
+#[test]
+fn an_outcome_always_fits_in_a_termination_message() {
+    let message = Outcome::error(&"\u{1}".repeat(9_000)).into_message();
+    assert!(message.len() <= 4_096);
+    assert_eq!(serde_json::from_str::<Value>(&message).unwrap()["verdict"], "error");
+}
+
+#[test]
+fn workers_agree_on_one_start_and_none_can_join_twice() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = |name| {
+        Rendezvous::open(Location::parse(&format!("file://{}/{name}", folder.path().display())).unwrap(), 3).unwrap()
+    };
+    let times = thread::scope(|scope| {
+        [1, 2, 3]
+            .map(|number| scope.spawn(move || open("run").join(number, || false)))
+            .map(|it| it.join().unwrap().unwrap())
+    });
+    assert_eq!(times, [times[0]; 3]);
+    assert!(open("run").join(2, || false).unwrap_err().to_string().contains("never sent twice"));
+
+    open("other").call_off("no dataset").unwrap();
+    assert_eq!(open("other").join(1, || false).unwrap_err().to_string(), "no load was sent: no dataset");
+}

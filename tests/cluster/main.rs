@@ -1,0 +1,11 @@
+//! Benchmarks on a real control plane, and runs in a real S3 server. `.ci/cluster/install` provides both.
+
+#![cfg(feature = "kube")]
+
+mod benchmarks;
+mod buckets;
+mod kubelet;
+mod plane;
+#[path = "../cli/support.rs"]
+#[expect(dead_code, reason = "the other test binary uses the rest")]
+mod support;
