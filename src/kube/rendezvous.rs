@@ -46,13 +46,16 @@ impl Rendezvous {
         self.location.join(&format!("shards/{number}")).to_string()
     }
 
+    /// An early word for a worker that has run before, so that it loads nothing. Only `join` is proof against a race.
+    pub fn check_unused(&self, number: u32) -> io::Result<()> {
+        if self.bucket.list("sync/ready")?.contains(&number.to_string()) { Err(self.taken(number)) } else { Ok(()) }
+    }
+
     /// Says that worker `number` is ready, and waits for the rest for as long as they take, or until `is_stopped`.
     pub fn join(&self, number: u32, is_stopped: impl Fn() -> bool) -> io::Result<DateTime<Utc>> {
         let token = RandomState::new().hash_one(std::process::id()).to_string();
         if self.bucket.settle(&format!("sync/ready/{number}"), token.as_bytes())? != token.as_bytes() {
-            let reason =
-                format!("worker {number} of `{}` has already run, and load is never sent twice", self.location);
-            return Err(io::Error::other(reason));
+            return Err(self.taken(number));
         }
         if self.bucket.list("sync/ready")?.len() >= self.workers as usize && !is_stopped() {
             self.decide(&Decision::StartAt(Utc::now() + NOTICE))?;
@@ -97,6 +100,13 @@ impl Rendezvous {
             }
         }
         Ok(())
+    }
+
+    fn taken(&self, number: u32) -> io::Error {
+        io::Error::other(format!(
+            "worker {number} of `{}` has already run, and load is never sent twice",
+            self.location
+        ))
     }
 
     fn decide(&self, decision: &Decision) -> io::Result<()> {

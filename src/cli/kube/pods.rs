@@ -82,7 +82,8 @@ pub fn work(args: WorkerArgs, console: &Console) -> Result<Exit, Error> {
     let upload = UploadArgs { upload: Some(rendezvous.shard(shard.number)) };
     let options = RunOptions { shard: Some(shard), upload, ..RunOptions::default() };
 
-    let ready = prepare(args, options.clone(), console).and_then(|runner| {
+    let unused = rendezvous.check_unused(shard.number).map_err(broken);
+    let ready = unused.and_then(|()| prepare(args, options.clone(), console)).and_then(|runner| {
         console.note(&format!("worker {shard} is ready, and waits for the others"));
         let start = rendezvous.join(shard.number, || signals.received().is_some()).map_err(broken)?;
         console.note(&format!("starting at {start}"));
