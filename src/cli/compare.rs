@@ -46,11 +46,11 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         }
     }
     let of_scenario = |name: &String| {
-        let side = |results| match results {
-            &Results::Run(ref run) => run.case(name).map(|saved| Side::Run(saved.case())),
+        let sides = all.iter().map(|results| match results {
+            Results::Run(run) => run.case(name).map(|saved| Side::Run(saved.case())),
             Results::Foreign(digest) => Some(Side::Digest(digest)),
-        };
-        let cases: Vec<_> = all.iter().map(side).collect();
+        });
+        let cases: Vec<_> = sides.collect();
         verdict::compare(name, &names, &cases).map_err(|error| Error::bad_input(error.to_string()))
     };
     let mut scenarios =
