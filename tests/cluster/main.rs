@@ -7,5 +7,4 @@ mod buckets;
 mod kubelet;
 mod plane;
 #[path = "../cli/support.rs"]
-#[expect(dead_code, reason = "the other test binary uses the rest")]
 mod support;

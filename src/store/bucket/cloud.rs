@@ -27,6 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// A file larger than this goes up in parts, of which S3 takes 10,000.
 const PART_BYTES: usize = 8 << 20;
 const MOST_PARTS: u64 = 9_000;
+const ENDPOINTS: [&str; 5] =
+    ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AZURE_ENDPOINT", "AZURE_STORAGE_ENDPOINT"];
 
 pub struct Cloud {
     location: Location,
@@ -122,7 +124,7 @@ fn variables(scheme: &str) -> Result<Vec<(String, String)>, String> {
     let check = |(name, value): (String, String)| {
         let value = value.trim();
         let is_url = || Url::parse(value).is_ok_and(|url| url.scheme().starts_with("http")) && !value.contains(' ');
-        if name.contains("_ENDPOINT") && !name.contains("_USE_") && !name.ends_with(['S', 'E']) && !is_url() {
+        if ENDPOINTS.contains(&name.as_str()) && !is_url() {
             return Err(format!("`{name}` is not an http or https URL"));
         }
         if name.ends_with("_REGION") && !value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
