@@ -75,7 +75,8 @@ def aiperf(program: str, trial: Trial) -> list[float]:
     dataset = {
         "synthetic": f"--isl {SYNTHETIC_TOKENS}",
         "sharegpt": "--input-file rows.jsonl --custom-dataset-type single_turn --dataset-sampling-strategy shuffle",
-        "sonnet": f"--isl {SONNET_TOKENS - SONNET_PREFIX} --num-prefix-prompts 1 --prefix-prompt-length {SONNET_PREFIX}",
+        "sonnet": f"--isl {SONNET_TOKENS - SONNET_PREFIX} --num-prefix-prompts 1 "
+        f"--prefix-prompt-length {SONNET_PREFIX}",
     }[trial.workload]
     flags = (
         f"profile --model {TOKENIZER} --url {trial.url} --endpoint-type completions --streaming {dataset} "

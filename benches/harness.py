@@ -70,7 +70,9 @@ def run_client(command: Sequence[str], folder: Path, exit_code: int = 0) -> Usag
     """Runs it to its end, start-up included. Its standard output goes to the file `stdout`."""
     timed = ["/usr/bin/time", "-q", "-f", "%U %S %M", "-o", "usage", *ON_CLIENT_CORE, *command]
     with open(folder / "stdout", "w") as stdout:
-        done = subprocess.run(timed, cwd=folder, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=LONGEST_RUN_S)
+        done = subprocess.run(
+            timed, cwd=folder, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=LONGEST_RUN_S
+        )
     output = (folder / "stdout").read_text() + done.stderr
     if done.returncode != exit_code:
         raise SystemExit(f"{command[0]} exited with {done.returncode}:\n{output[-2000:]}")

@@ -114,7 +114,11 @@ def check_time(client: Client) -> Figures:
 
 def overload(client: Client) -> Figures:
     """It must give up, blame itself, and exit with 4."""
-    with staged(client, Load(requests=10_000_000, rate=1_000_000, output_tokens=1), "--ttft-ms", 0) as (launch, folder, _):
+    with staged(client, Load(requests=10_000_000, rate=1_000_000, output_tokens=1), "--ttft-ms", 0) as (
+        launch,
+        folder,
+        _,
+    ):
         began = time.monotonic()
         usage = run_client(launch.command, folder, exit_code=4)
     if "the client is the limit" not in usage.output:

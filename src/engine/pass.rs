@@ -91,11 +91,7 @@ impl Pass {
     async fn run_stages(&mut self, driver: &mut Driver, mut stop: Stop) -> Result<(), Halt> {
         let plan = self.plan.clone();
         for (index, stage) in plan.stages.iter().enumerate() {
-            if self.requests_left == Some(0) {
-                self.recording
-                    .warnings
-                    .push(format!("stage `{}` did not run: the scenario's `requests` ran out", stage.name));
-                continue;
+            if self.requests_left == Some(0) { break;
             }
             if index > 0 && (plan.pause.is_some() || matches!(stage.load, Load::Search(_))) {
                 self.rest(driver).await?;
