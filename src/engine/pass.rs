@@ -91,7 +91,8 @@ impl Pass {
     async fn run_stages(&mut self, driver: &mut Driver, mut stop: Stop) -> Result<(), Halt> {
         let plan = self.plan.clone();
         for (index, stage) in plan.stages.iter().enumerate() {
-            if self.requests_left == Some(0) { break;
+            if self.requests_left == Some(0) {
+                break;
             }
             if index > 0 && (plan.pause.is_some() || matches!(stage.load, Load::Search(_))) {
                 self.rest(driver).await?;

@@ -113,12 +113,19 @@ impl<'a> Reader<'a> {
             !self.text[..span.start()].ends_with(char::is_whitespace)
                 && !self.text[span.end()..].starts_with(|c: char| c.is_whitespace() || c == '#')
         };
+        let follows_name = || {
+            let mut words =
+                self.text[..span.start()].rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c));
+            words.next().is_some_and(|word| word.starts_with(char::is_alphabetic) && !word.contains('.') && word != "t")
+        };
         match (rule, span.as_str()) {
             (Rule::separator, ";") => Role::Semicolon,
             (Rule::separator | Rule::EOI, _) => Role::Newline,
             (Rule::prefix, "-" | "+") | (Rule::coefficient, _) => Role::Leader,
             (Rule::dot, _) | (Rule::infix, "..") => Role::Joiner,
             (Rule::infix, "*" | "/" | "^") if is_tight() => Role::Joiner,
+            // It may be the hyphen of a word such as `staging-eu`.
+            (Rule::infix, "-") if is_tight() && follows_name() => Role::Joiner,
             (Rule::infix | Rule::prefix | Rule::equals, _) => Role::Operator,
             (Rule::comma | Rule::colon, _) => Role::Pause,
             (Rule::open_paren, _) if parent == Rule::arguments => Role::Call,

@@ -145,3 +145,17 @@ fn every_scenario_in_the_docs_compiles() {
     }
     assert!(count > 0 && failures.is_empty(), "{}", failures.join("\n"));
 }
+
+#[test]
+fn a_word_may_hold_hyphens_before_and_after_formatting() {
+    let config = format!("{SIM}[target.gpu-70b]\nbackend = \"sim\"\n");
+    let stage = "stage s { rate = inf; requests = most-1 }";
+    let source =
+        format!("param most=4\nscenario \"a\" {{ target=gpu-70b; target {{ protocol=openai-chat }}; {stage} }}");
+    let project = Project::new().file("benchrun.toml", config).file("a.bench", source);
+    for _ in 0..2 {
+        let plan = project.run("plan . --json").exits(0).says("gpu-70b").json();
+        assert_eq!(plan["scenarios"][0]["stages"][0]["requests"], 3);
+        project.run("fmt .").exits(0);
+    }
+}

@@ -68,7 +68,7 @@ impl<'a> Case<'a> {
         let mut datasets = Datasets::new(scope, targets);
         let mut names = HashMap::new();
         let mut drafts = Vec::new();
-        for (block, body) in self.body.stages.iter().take_while(|_| !scope.session.should_stop()) {
+        for (block, body) in self.body.stages.iter().take_while(|_| !scope.compilation.should_stop()) {
             if let Some(name) = &block.name
                 && let Some(first) = names.insert(&name.text, &name.span)
             {

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{Keys, unknown_key};
 use super::library::Names;
-use super::scope::{Purpose, Scope, Session};
+use super::scope::{Compilation, Purpose, Scope};
 use super::shape;
 use super::vocabulary::target_keys;
 use crate::syntax::{Diagnostic, Entry, Expr, Form, Source, Span, Word};
@@ -43,16 +43,16 @@ pub struct Configs {
 
 impl Configs {
     /// The config for the scenarios in `folder`, or for generated ones.
-    pub fn find(&mut self, session: &Session, folder: Option<&Path>) -> Rc<Config> {
-        let folder = match (&session.options.config, folder) {
-            (Some(named), _) => return self.read(session, named),
+    pub fn find(&mut self, compilation: &Compilation, folder: Option<&Path>) -> Rc<Config> {
+        let folder = match (&compilation.options.config, folder) {
+            (Some(named), _) => return self.read(compilation, named),
             (None, Some(folder)) => folder,
             (None, None) => return Rc::default(),
         };
         if let Some(known) = self.by_folder.get(folder) {
             return Rc::clone(known);
         }
-        let config = nearest(folder).map(|path| self.read(session, &path)).unwrap_or_default();
+        let config = nearest(folder).map(|path| self.read(compilation, &path)).unwrap_or_default();
         self.by_folder.insert(folder.to_owned(), Rc::clone(&config));
         config
     }
@@ -61,15 +61,15 @@ impl Configs {
         self.by_file.values().map(Rc::as_ref)
     }
 
-    fn read(&mut self, session: &Session, path: &Path) -> Rc<Config> {
+    fn read(&mut self, compilation: &Compilation, path: &Path) -> Rc<Config> {
         let config = self.by_file.entry(path.to_owned()).or_insert_with(|| {
-            let errors = session.problems.error_count();
+            let errors = compilation.problems.error_count();
             let mut config = Config::default();
             match Source::read(path) {
-                Ok(source) => config.fill(session, &source),
-                Err(message) => session.problems.report(Diagnostic::error(message)),
+                Ok(source) => config.fill(compilation, &source),
+                Err(message) => compilation.problems.report(Diagnostic::error(message)),
             }
-            config.is_broken = session.problems.error_count() > errors;
+            config.is_broken = compilation.problems.error_count() > errors;
             Rc::new(config)
         });
         Rc::clone(config)
@@ -84,17 +84,17 @@ fn nearest(folder: &Path) -> Option<PathBuf> {
 }
 
 impl Config {
-    fn fill(&mut self, session: &Session, source: &Rc<Source>) {
+    fn fill(&mut self, compilation: &Compilation, source: &Rc<Source>) {
         self.file = Some(source.name.clone());
         let entries = match DeTable::parse(&source.text) {
             Ok(table) => entries(source, table.get_ref()),
             Err(error) => {
                 let span = source.span(error.span().unwrap_or(0..0));
-                return session.problems.report(span.error(format!("this is not valid TOML: {}", error.message())));
+                return compilation.problems.report(span.error(format!("this is not valid TOML: {}", error.message())));
             }
         };
         let names = Names::default();
-        let scope = Scope::new(session, &names, Purpose::Selected);
+        let scope = Scope::new(compilation, &names, Purpose::Selected);
         let (plural, entries): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.key.text == "targets");
         for entry in plural {
             scope.report(entry.key.span.error("unknown key `targets`").help("did you mean `[target.NAME]`?"));

@@ -80,7 +80,7 @@ impl<'a> Datasets<'a> {
         if let Some(&known) = self.read.get(&place) {
             return known;
         }
-        self.scope.keep(self.scope.session.spend(DATASET_STEPS, header))?;
+        self.scope.keep(self.scope.compilation.spend(DATASET_STEPS, header))?;
         let dataset = read(self);
         let index = dataset.is_some().then_some(self.list.len());
         self.list.extend(dataset);

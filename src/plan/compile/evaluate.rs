@@ -74,7 +74,7 @@ impl<'a> Evaluator<'a> {
         if self.steps > EXPRESSION_STEPS {
             return Err(span.error("this value is too large once its params are filled in").into());
         }
-        self.scope.session.spend(steps, span)
+        self.scope.compilation.spend(steps, span)
     }
 
     fn form(&mut self, expr: &Expr) -> Checked<Value> {
@@ -134,6 +134,9 @@ impl<'a> Evaluator<'a> {
     fn chain(&mut self, first: &Expr, rest: &[(Operator, Expr)]) -> Checked<Value> {
         let mut left = self.value(first)?;
         let mut left_span = first.span.clone();
+        if let (Value::Word(_), Some(word)) = (&left, hyphenated(first, rest)) {
+            return Ok(Value::Word(word));
+        }
         for (operator, expr) in rest {
             let right = self.value(expr)?;
             let whole = left_span.to(&expr.span);
@@ -212,6 +215,13 @@ impl<'a> Evaluator<'a> {
         self.params.insert(name.clone(), value.clone());
         value
     }
+}
+
+/// `staging-eu` parses as a subtraction, but where `staging` is no param it can only be one word.
+fn hyphenated(first: &Expr, rest: &[(Operator, Expr)]) -> Option<Word> {
+    let span = first.span.to(&rest.last()?.1.span);
+    let text = span.one_line();
+    text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter)).then_some(Word { text, span })
 }
 
 fn load_level(term: &Term) -> Option<f64> {

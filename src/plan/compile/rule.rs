@@ -43,7 +43,7 @@ impl<'a> Rules<'a> {
     }
 
     fn add_as(&mut self, line: &'a RuleLine, usage: Usage<'a>) {
-        if !self.scope.session.should_stop() {
+        if !self.scope.compilation.should_stop() {
             let added = self.try_add(line, usage);
             self.scope.keep(added);
         }
@@ -51,7 +51,7 @@ impl<'a> Rules<'a> {
 
     fn try_add(&mut self, line: &'a RuleLine, usage: Usage<'a>) -> Checked<()> {
         let scope = self.scope;
-        scope.session.spend(RULE_STEPS + self.outline.map_or(0, |outline| outline.stages.len() / 8), &line.span)?;
+        scope.compilation.spend(RULE_STEPS + self.outline.map_or(0, |outline| outline.stages.len() / 8), &line.span)?;
         let verb = if line.verb == Verb::Abort { Verb::Abort } else { usage.verb };
         let every = match (&line.every, usage.every.filter(|_| verb != Verb::Abort)) {
             (Some(inner), Some(outer)) => {
@@ -72,7 +72,7 @@ impl<'a> Rules<'a> {
         let prefix = every.map(|every| format!("every {}: ", every.span.one_line())).unwrap_or_default();
         let text = prefix + &line.condition.span.one_line();
         let quote = line.span.quote();
-        scope.session.spend((text.len() + quote.lines.len()) / 8, &line.span)?;
+        scope.compilation.spend((text.len() + quote.lines.len()) / 8, &line.span)?;
         self.found.push((verb, Rule { text, quote, stage: usage.stage.map(String::from), every: window, condition }));
         Ok(())
     }

@@ -22,14 +22,14 @@ const FILE_STEPS: usize = 50_000_000;
 pub type SurveyKey = (String, Option<Duration>, Option<u64>);
 
 /// What all the files of a run share.
-pub struct Session<'a> {
+pub struct Compilation<'a> {
     pub options: &'a Options,
     pub problems: Problems,
     pub surveys: RefCell<HashMap<SurveyKey, Result<Survey, CurveFault>>>,
     steps: Cell<usize>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Compilation<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self { options, problems: Problems::default(), surveys: RefCell::default(), steps: Cell::new(0) }
     }
@@ -63,7 +63,7 @@ pub enum Purpose<'a> {
 
 #[derive(Clone)]
 pub struct Scope<'a> {
-    pub session: &'a Session<'a>,
+    pub compilation: &'a Compilation<'a>,
     pub names: &'a Names,
     pub purpose: Purpose<'a>,
     pub matrix: IndexMap<String, Value>,
@@ -72,12 +72,12 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(session: &'a Session<'a>, names: &'a Names, purpose: Purpose<'a>) -> Self {
-        Self { session, names, purpose, matrix: IndexMap::new(), target_params: Vec::new() }
+    pub fn new(compilation: &'a Compilation<'a>, names: &'a Names, purpose: Purpose<'a>) -> Self {
+        Self { compilation, names, purpose, matrix: IndexMap::new(), target_params: Vec::new() }
     }
 
     pub fn options(&self) -> &'a Options {
-        self.session.options
+        self.compilation.options
     }
 
     /// Whether this case is going to send requests.
@@ -90,7 +90,7 @@ impl<'a> Scope<'a> {
         match (cause, self.purpose) {
             (Cause::UnsetVariable, Purpose::Skipped | Purpose::Declaration(_)) => {}
             (Cause::UnknownName(name), Purpose::Declaration(elsewhere)) if elsewhere.contains(&name) => {}
-            _ => self.session.problems.report(*diagnostic),
+            _ => self.compilation.problems.report(*diagnostic),
         }
     }
 
@@ -155,7 +155,7 @@ impl<'a> Scope<'a> {
             }
             let (name, rest) = after.split_once('}').ok_or_else(|| span.error("a `${` here has no closing `}`"))?;
             let value = self.variable(name, span)?.ok_or_else(|| unset(name, span))?;
-            self.session.spend(value.len(), span)?;
+            self.compilation.spend(value.len(), span)?;
             expanded.push_str(&value);
             text = rest;
         }

@@ -30,7 +30,7 @@ pub struct Draft {
 pub fn read_stage(scope: &Scope, block: &Block, body: &Body, cap: Option<u64>) -> Option<Draft> {
     let keyword = block.keyword.text.as_str();
     let is_search = keyword == "search";
-    scope.keep(scope.session.spend(STAGE_STEPS, &block.header))?;
+    scope.keep(scope.compilation.spend(STAGE_STEPS, &block.header))?;
     let known = if is_search { SEARCH } else { STAGE };
     let keys = Keys::new(scope, body.entries.iter().copied(), &format!("a {keyword}"), known);
     let name = block.name.as_ref().filter(|name| block.kind.is_none() && !name.text.trim().is_empty());
@@ -133,13 +133,13 @@ impl LoadReader<'_> {
         let scope = self.keys.scope;
         let requests = [self.requests, self.cap.filter(|_| self.duration.is_some())].into_iter().flatten().min();
         let key = (String::from(curve.formula.clone()), self.duration, requests);
-        let known = scope.session.surveys.borrow().get(&key).copied();
+        let known = scope.compilation.surveys.borrow().get(&key).copied();
         let survey = match known {
             Some(survey) => survey,
             None => {
                 scope.keep(self.pay_for_survey(&curve))?;
                 let survey = survey_rate(&curve, self.duration, requests);
-                scope.session.surveys.borrow_mut().insert(key, survey);
+                scope.compilation.surveys.borrow_mut().insert(key, survey);
                 survey
             }
         };
@@ -158,7 +158,7 @@ impl LoadReader<'_> {
 
     fn pay_for_survey(&self, curve: &Curve) -> Checked<()> {
         let bytes = if curve.formula.is_constant() { 0 } else { String::from(curve.formula.clone()).len() };
-        self.keys.scope.session.spend(bytes * SURVEY_STEPS_PER_BYTE, &self.entry.value.span)
+        self.keys.scope.compilation.spend(bytes * SURVEY_STEPS_PER_BYTE, &self.entry.value.span)
     }
 
     fn replay(&self) -> Option<Load> {

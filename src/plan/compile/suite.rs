@@ -18,7 +18,7 @@ use super::matrix::{Matrix, label};
 use super::problems::{nearest, suggest};
 use super::resolve::Request;
 use super::rule::{Rules, slo_lines};
-use super::scope::{Purpose, Scope, Session};
+use super::scope::{Compilation, Purpose, Scope};
 use super::{Input, Options, Suite, discover, shape};
 use crate::plan::Scenario;
 use crate::syntax::{Block, Diagnostic, Expr, Source, Span, Statement};
@@ -29,40 +29,40 @@ const MAX_FAILED_CASES: usize = 20;
 const CASE_STEPS: usize = 100;
 
 pub fn compile_suite(inputs: &[Input], options: &Options) -> Result<Suite, Vec<Diagnostic>> {
-    let session = Session::new(options);
-    let mut library = Library::new(&session.problems, options.sandboxed);
-    let roots = load(inputs, &mut library, &session);
-    let all_loaded = session.problems.error_count() == 0;
+    let compilation = Compilation::new(options);
+    let mut library = Library::new(&compilation.problems, options.sandboxed);
+    let roots = load(inputs, &mut library, &compilation);
+    let all_loaded = compilation.problems.error_count() == 0;
     let mut configs = Configs::default();
-    let mut cases = Cases { session: &session, scenarios: Vec::new(), skipped: 0, names: HashMap::new() };
+    let mut cases = Cases { compilation: &compilation, scenarios: Vec::new(), skipped: 0, names: HashMap::new() };
     for (module, is_file) in roots.iter().filter(|(module, _)| !module.scenarios.is_empty()) {
-        session.begin_file();
-        let config = configs.find(&session, is_file.then_some(&module.source.folder));
+        compilation.begin_file();
+        let config = configs.find(&compilation, is_file.then_some(&module.source.folder));
         module.scenarios.iter().for_each(|block| cases.add_scenario(module, &config, block));
     }
     let params = param_names(&library.modules);
-    configs.all().for_each(|config| check_target_params(&session, config, &params));
-    library.modules.iter().for_each(|module| check_declarations(&session, module, &params));
+    configs.all().for_each(|config| check_target_params(&compilation, config, &params));
+    library.modules.iter().for_each(|module| check_declarations(&compilation, module, &params));
     for (name, _) in options.params.iter().filter(|(name, _)| all_loaded && !params.contains(name)) {
         let error = Diagnostic::error(format!("`--set {name}` names a param that no file declares"));
-        session.problems.report(suggest(error, name, "params", params.iter().map(String::as_str).sorted()));
+        compilation.problems.report(suggest(error, name, "params", params.iter().map(String::as_str).sorted()));
     }
     let Cases { scenarios, skipped, .. } = cases;
-    Ok(Suite { scenarios, skipped, warnings: session.problems.finish()? })
+    Ok(Suite { scenarios, skipped, warnings: compilation.problems.finish()? })
 }
 
 /// Each file once, and whether it is a real one.
-fn load(inputs: &[Input], library: &mut Library, session: &Session) -> Vec<(Rc<Module>, bool)> {
+fn load(inputs: &[Input], library: &mut Library, compilation: &Compilation) -> Vec<(Rc<Module>, bool)> {
     let mut roots = Vec::new();
     for input in inputs {
         match input {
             Input::Path(path) => match discover(path) {
                 Ok(files) => roots.extend(files.iter().filter_map(|file| Some((library.load(file, None)?, true)))),
-                Err(error) => session.problems.report(*error),
+                Err(error) => compilation.problems.report(*error),
             },
             Input::Text { name, text } => match Source::decode(name, "".as_ref(), text.as_bytes()) {
                 Ok(source) => roots.extend(library.build(&source).map(|module| (module, false))),
-                Err(message) => session.problems.report(Diagnostic::error(message)),
+                Err(message) => compilation.problems.report(Diagnostic::error(message)),
             },
         }
     }
@@ -89,7 +89,7 @@ fn param_names(modules: &[Rc<Module>]) -> HashSet<String> {
 }
 
 /// A target's params may be meant for files outside this run, so only a likely slip is worth a word.
-fn check_target_params(session: &Session, config: &Config, declared: &HashSet<String>) {
+fn check_target_params(compilation: &Compilation, config: &Config, declared: &HashSet<String>) {
     let known = declared.iter().map(String::as_str).sorted().collect_vec();
     let given = config.targets.values().flat_map(|target| target.params.iter());
     for key in given.map(|entry| &entry.key).filter(|key| !declared.contains(&key.text)) {
@@ -97,17 +97,17 @@ fn check_target_params(session: &Session, config: &Config, declared: &HashSet<St
             nearest(&key.text, known.iter().copied()).filter(|near| near.len().abs_diff(key.text.len()) <= 1)
         {
             let warning = Diagnostic::warning(format!("no file of this run declares the param `{}`", key.text));
-            session.problems.report(warning.at(key.span.quote()).help(format!("did you mean `{near}`?")));
+            compilation.problems.report(warning.at(key.span.quote()).help(format!("did you mean `{near}`?")));
         }
     }
 }
 
 /// Finds the mistakes in params, datasets and slos that no scenario uses yet.
-fn check_declarations(session: &Session, module: &Module, params: &HashSet<String>) {
-    session.begin_file();
-    session.problems.begin_case();
-    let scope = Scope::new(session, &module.names, Purpose::Declaration(params));
-    let is_due = |file: usize| file == module.number && !session.should_stop();
+fn check_declarations(compilation: &Compilation, module: &Module, params: &HashSet<String>) {
+    compilation.begin_file();
+    compilation.problems.begin_case();
+    let scope = Scope::new(compilation, &module.names, Purpose::Declaration(params));
+    let is_due = |file: usize| file == module.number && !compilation.should_stop();
     for param in module.names.params.values().filter(|param| is_due(param.file)) {
         let name = Expr::name(param.name.clone());
         // A param may be meant for a load curve, or for anywhere else.
@@ -125,7 +125,7 @@ fn check_declarations(session: &Session, module: &Module, params: &HashSet<Strin
 }
 
 struct Cases<'a> {
-    session: &'a Session<'a>,
+    compilation: &'a Compilation<'a>,
     scenarios: Vec<Scenario>,
     skipped: usize,
     names: HashMap<String, Span>,
@@ -133,9 +133,9 @@ struct Cases<'a> {
 
 impl Cases<'_> {
     fn add_scenario(&mut self, module: &Module, config: &Config, block: &Block) {
-        let session = self.session;
-        let problems = &session.problems;
-        let mut scope = Scope::new(session, &module.names, Purpose::Selected);
+        let compilation = self.compilation;
+        let problems = &compilation.problems;
+        let mut scope = Scope::new(compilation, &module.names, Purpose::Selected);
         let body = Body::of(&scope, block);
         let (target, targets) = (body.entry("target"), body.entry("targets"));
         let request = Request { config, header: &block.header, target, targets, inline: body.target };
@@ -150,7 +150,7 @@ impl Cases<'_> {
         };
         let mut failed = 0;
         for index in 0..matrix.len() {
-            if failed == MAX_FAILED_CASES || session.should_stop() {
+            if failed == MAX_FAILED_CASES || compilation.should_stop() {
                 break;
             }
             problems.begin_case();
@@ -159,11 +159,11 @@ impl Cases<'_> {
             scope.target_params = request.params(&scope);
             let case: IndexMap<_, _> = scope.matrix.iter().map(|(name, value)| (name.clone(), label(value))).collect();
             let name = case_name(title, &case);
-            let filters = &session.options.filters;
+            let filters = &compilation.options.filters;
             let is_selected = is_tagged_in(&scope, &body, config)
                 && (filters.is_empty() || filters.iter().any(|filter| name.contains(filter)));
             scope.purpose = if is_selected { Purpose::Selected } else { Purpose::Skipped };
-            scope.keep(session.spend(CASE_STEPS + name.len(), &block.header));
+            scope.keep(compilation.spend(CASE_STEPS + name.len(), &block.header));
             if let Some(first) = self.names.insert(name.clone(), block.header.clone()) {
                 let error = repeated(&format!("two scenarios are named `{name}`"), &block.header, &first);
                 scope.report(error.help("results and baselines go by name, so each needs its own"));
