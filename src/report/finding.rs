@@ -2,13 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::style::{WIDTH, printable, printable_char, wrapped};
+use super::style::{WIDTH, printable, printable_char};
 use super::wording;
 use crate::syntax::{Diagnostic, Quote};
 use crate::verdict::{AssertionResult, Problem, ScenarioResult, Verdict};
-
-/// What a diagnostic's `warning: ` or `   = help: ` leaves of a line.
-const MESSAGE_WIDTH: usize = WIDTH - 14;
 
 pub struct Finding<'a> {
     pub verdict: Verdict,
@@ -68,10 +65,10 @@ impl<'a> Finding<'a> {
 
     /// As a compile error looks, in colour.
     pub fn render(&self) -> String {
-        let fitted = |text: &str| wrapped(&printable(text), MESSAGE_WIDTH).join("\n");
+        let shown = |text: &str| text.lines().map(printable).collect::<Vec<_>>().join("\n");
         let mut diagnostic = match self.verdict {
-            Verdict::Fail | Verdict::Error => Diagnostic::error(fitted(&self.headline)),
-            Verdict::Pass | Verdict::Inconclusive => Diagnostic::warning(fitted(&self.headline)),
+            Verdict::Fail | Verdict::Error => Diagnostic::error(shown(&self.headline)),
+            Verdict::Pass | Verdict::Inconclusive => Diagnostic::warning(shown(&self.headline)),
         };
         diagnostic.quote = self.source.and_then(printable_quote);
         let mut help = self.help.clone();
@@ -80,7 +77,7 @@ impl<'a> Finding<'a> {
             diagnostic.label = label.map(printable);
             help.splice(0..0, rest);
         }
-        diagnostic.help = help.iter().map(|help| fitted(help)).collect();
+        diagnostic.help = help.iter().map(|help| shown(help)).collect();
         diagnostic.render()
     }
 }

@@ -56,26 +56,6 @@ pub fn shortened(text: &str, columns: usize) -> String {
     within(text.chars(), columns / 2).chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
-/// Breaks uncoloured text at spaces into lines of at most `columns`. A longer word is broken too.
-pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace().flat_map(|word| pieces(word, columns)) {
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= columns => line.extend([" ", &word]),
-            _ => lines.push(printable(&word)),
-        }
-    }
-    lines
-}
-
-fn pieces(mut word: &str, columns: usize) -> impl Iterator<Item = String> {
-    std::iter::from_fn(move || {
-        let piece: String = within(word.chars(), columns.max(2)).collect();
-        word = &word[piece.len()..];
-        (!piece.is_empty()).then_some(piece)
-    })
-}
-
 fn within(characters: impl Iterator<Item = char>, columns: usize) -> impl Iterator<Item = char> {
     characters.scan(0, move |used, character| {
         *used += character.width().unwrap_or(0);
@@ -97,10 +77,5 @@ mod tests {
         assert_eq!(shortened("meta-llama/Llama-3-8B", 12), "meta-l…-3-8B");
         assert_eq!(shortened("日本語日本語日本語", 9), "日本…本語");
         assert_eq!(shortened("short", 12), "short");
-    }
-
-    #[test]
-    fn text_wraps_at_spaces() {
-        assert_eq!(wrapped("one two three unbreakable", 7), ["one two", "three", "unbreak", "able"]);
     }
 }

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 use super::figure::{count, seconds};
 use super::finding::{findings, is_missed};
 use super::grid::{self, Column, Grid, Row};
-use super::style::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, WIDTH, paint, printable, shortened, wrapped};
+use super::style::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, WIDTH, paint, printable, shortened};
 use super::table::{Align, Cell, Table};
 use super::wording;
 use crate::measure::ProbeOutcome;
@@ -73,11 +73,9 @@ fn recap(result: &ScenarioResult) -> String {
     text
 }
 
-/// `message` after `label`, with its later lines hanging under its first.
+/// A message is never broken into lines, so that a log can be searched for it.
 fn labelled(indent: usize, style: Style, label: &str, message: &str) -> String {
-    let margin = indent + label.width() + 1;
-    let lines = wrapped(&printable(message), WIDTH.saturating_sub(margin));
-    format!("{:indent$}{} {}\n", "", paint(style, label), lines.join(&format!("\n{:margin$}", "")))
+    format!("{:indent$}{} {}\n", "", paint(style, label), printable(message))
 }
 
 fn metrics_table(rows: &[Row], columns: &'static [Column]) -> String {
@@ -163,8 +161,7 @@ fn held_assertions(result: &ScenarioResult) -> String {
             }
             None => {
                 text += &labelled(INDENT, style, verdict, claim);
-                let below = wrapped(evidence, WIDTH - margin - 2);
-                text.extend(below.iter().map(|line| format!("{:margin$}  {}\n", "", paint(DIM, line))));
+                text += &format!("{:margin$}  {}\n", "", paint(DIM, evidence));
             }
         }
         text.extend(assertion.warnings.iter().map(|warning| labelled(margin, CAUTION, "warning:", warning)));

@@ -64,18 +64,17 @@ fn each_format_matches_its_golden_file() {
 }
 
 #[test]
-fn terminal_text_keeps_within_its_width() {
+fn tables_fit_the_terminal_and_messages_stay_on_one_line() {
     let mut result = fixture::result();
-    let words = "many words ".repeat(30);
+    let words = "many words ".repeat(20) + "end";
     result.scenarios[0].models[0].name = "org/a-very-long-model-name-".repeat(4);
-    result.scenarios[0].assertions[0].text = words.clone();
     result.scenarios[0].warnings.push(words.clone());
-    result.scenarios[1].assertions[0].detail = words.clone();
     result.scenarios[1].problems[0].message = words.clone();
-    result.scenarios[1].error_messages[0].message = words + &"x".repeat(500);
-    for line in terminal(&result).lines() {
-        assert!(line.width() <= style::WIDTH, "{line}");
-    }
+    result.scenarios[1].error_messages[0].message = words.clone();
+    let text = terminal(&result);
+    assert!(text.lines().filter(|line| line.contains("many")).all(|line| line.contains(&words)), "{text}");
+    let rows: Vec<_> = text.lines().filter(|line| line.contains("org/a-")).collect();
+    assert!(!rows.is_empty() && rows.iter().all(|row| row.width() <= style::WIDTH), "{text}");
 }
 
 #[test]
