@@ -7,6 +7,7 @@ mod support;
 
 mod llama_cpp;
 mod ollama;
+mod prometheus;
 mod server;
 
 use serde_json::Value;

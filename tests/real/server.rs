@@ -64,6 +64,33 @@ impl Server {
         server
     }
 
+    /// Scrapes `address` five times a second.
+    pub fn prometheus(address: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let job =
+            format!("{{ job_name: benchrun, scrape_interval: 200ms, static_configs: [{{ targets: ['{address}'] }}] }}");
+        fs::write(folder.path().join("prometheus.yml"), format!("scrape_configs: [{job}]")).unwrap();
+        let mut command = Command::new("sh");
+        let flags =
+            "--web.listen-address 127.0.0.1:0 --storage.tsdb.path \"$HOME/data\" --config.file \"$1/prometheus.yml\"";
+        command
+            .args(["-c", &format!("exec \"$0\" {flags}")])
+            .arg(installed("prometheus/prometheus"))
+            .arg(folder.path());
+        let server = Self::start(&mut command, "msg=\"Listening on\" address=127.0.0.1:");
+        server.wait_for_log("Server is ready");
+        server
+    }
+
+    /// The settings are read by then, and their file may go.
+    fn wait_for_log(&self, text: &str) {
+        let began = Instant::now();
+        while !fs::read_to_string(self.home.path().join("log")).unwrap().contains(text) {
+            assert!(began.elapsed() < PATIENCE, "the log never said `{text}`");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
     /// Waits until the log has `announcement`, which the port follows.
     fn start(command: &mut Command, announcement: &str) -> Self {
         let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
@@ -90,26 +117,30 @@ impl Server {
     }
 
     pub fn counter(&self, name: &str) -> u64 {
-        let metrics = self.exchange("GET /metrics", "");
+        let metrics = self.get("/metrics");
         let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no `{name}` in\n{metrics}")).parse().unwrap()
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Value {
-        serde_json::from_str(&self.exchange(&format!("POST {path}"), &body.to_string())).unwrap()
+        serde_json::from_str(&exchange(self.port, &format!("POST {path}"), &body.to_string())).unwrap()
     }
 
-    /// HTTP/1.0 by hand, so that what benchrun is held against shares no code with it.
-    fn exchange(&self, request: &str, body: &str) -> String {
-        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let headers = format!("host: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
-        socket.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
-        let mut reply = String::new();
-        socket.read_to_string(&mut reply).unwrap();
-        assert_eq!(reply.split(' ').nth(1), Some("200"), "{reply}");
-        reply.split_once("\r\n\r\n").unwrap().1.to_owned()
+    pub fn get(&self, path: &str) -> String {
+        exchange(self.port, &format!("GET {path}"), "")
     }
+}
+
+/// HTTP/1.0 by hand, so that what benchrun is held against shares no code with it.
+pub fn exchange(port: u16, request: &str, body: &str) -> String {
+    let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let headers = format!("host: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+    socket.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+    let mut reply = String::new();
+    socket.read_to_string(&mut reply).unwrap();
+    assert_eq!(reply.split(' ').nth(1), Some("200"), "{reply}");
+    reply.split_once("\r\n\r\n").unwrap().1.to_owned()
 }
 
 impl Drop for Server {
