@@ -70,10 +70,6 @@ impl Codec {
         Ok(codec)
     }
 
-    pub fn traits(&self) -> BackendTraits {
-        self.backend.traits
-    }
-
     /// For every request to the target: content type, the key in the backend's form, then the user's headers.
     pub fn headers(&self) -> Vec<(String, Secret)> {
         let key = self.target.api_key.as_ref().map(|key| match self.backend.key {

@@ -54,7 +54,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let mut results = Vec::new();
     for case in &cases {
         let result = judge.judge(case.case()).map_err(|error| Error::bad_input(error.to_string()))?;
-        args.output.show_scenario(&result, &case.plan, console)?;
+        args.output.show_scenario(&result, console)?;
         writer.iter_mut().try_for_each(|writer| copy(case, writer)).map_err(output::cannot_write)?;
         results.push(result);
     }
@@ -77,7 +77,7 @@ fn judge_foreign(args: &Args, suite: &Suite, digest: &Digest, console: &Console)
     let writer = args.output.out.as_deref().map(|out| create_folder(args, out, &args.results, &header)).transpose()?;
     let judged =
         args.baseline.open().judge_digest(plan, digest).map_err(|error| Error::bad_input(error.to_string()))?;
-    args.output.show_scenario(&judged, plan, console)?;
+    args.output.show_scenario(&judged, console)?;
     let result = output::run_result(&header, vec![judged]);
     // The plan is left out, since it is not what was sent.
     writer.iter().try_for_each(|writer| output::save(writer, &result, &[]))?;

@@ -84,7 +84,8 @@ fn judge(
         match shards.merge_case(name, &mut writer).map_err(cannot_write)? {
             Ok(saved) => {
                 let result = results.push_mut(judge.judge(saved.case()).map_err(cannot_write)?);
-                options.output.show_scenario(result, plans.push_mut(saved.plan), console)?;
+                plans.push(saved.plan);
+                options.output.show_scenario(result, console)?;
             }
             Err(doubts) => console.diagnose(&doubts.into_iter().map(Diagnostic::warning).collect::<Vec<_>>()),
         }

@@ -45,11 +45,11 @@ impl OutputArgs {
         })
     }
 
-    pub fn show_scenario(&self, result: &ScenarioResult, plan: &Scenario, console: &Console) -> Result<(), Error> {
+    pub fn show_scenario(&self, result: &ScenarioResult, console: &Console) -> Result<(), Error> {
         if self.format == Format::Json || (self.quiet && result.verdict == Verdict::Pass) {
             return Ok(());
         }
-        console.print(&report::scenario_text(result, Some(plan)))
+        console.print(&report::scenario_text(result))
     }
 
     /// Prints the end of the output and gives the exit code.

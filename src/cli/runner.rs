@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread};
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 
 use super::baseline::Judge;
 use super::live::Live;
@@ -66,7 +66,8 @@ impl Runner {
         Ok(Self { suite, workloads, judge: options.baseline.open(), options, _downloads: downloads })
     }
 
-    pub fn starting_at(mut self, time: DateTime<Utc>) -> Self {
+    #[cfg(feature = "kube")]
+    pub fn starting_at(mut self, time: chrono::DateTime<Utc>) -> Self {
         self.options.start_at = Some(time);
         self
     }
@@ -87,7 +88,7 @@ impl Runner {
                     if self.options.shard.is_some() && result.verdict != Verdict::Error {
                         return Ok(());
                     }
-                    self.options.output.show_scenario(result, plan, console)
+                    self.options.output.show_scenario(result, console)
                 });
             exit = console.settle(shown);
             let passed =

@@ -179,9 +179,7 @@ impl Pass {
             started: 0,
         };
         let judge = |(_, load)| match &self.plan.stages[index].load {
-            Load::Search(search) => {
-                Some((load, ProbeJudge::new(&self.plan, &self.plan.stages[index], search, load, start)))
-            }
+            Load::Search(search) => Some((load, ProbeJudge::new(&self.plan, search, load, start))),
             _ => None,
         };
         driver.tracks.push(Track {

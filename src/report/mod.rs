@@ -39,7 +39,7 @@ pub struct Run<'a> {
 }
 
 /// For the terminal, when a scenario ends: its stage tables, assertions, warnings and verdict.
-pub fn scenario_text(result: &ScenarioResult, _plan: Option<&Scenario>) -> String {
+pub fn scenario_text(result: &ScenarioResult) -> String {
     text::scenario(result)
 }
 

@@ -118,7 +118,7 @@ impl<'a> Exam<'a> {
         condition: &'a Condition,
         around: &Scope,
         window: Duration,
-        visit: &mut dyn FnMut(&StageWindows, (Moment, Moment), Finding),
+        visit: &mut impl FnMut(&StageWindows, (Moment, Moment), Finding),
     ) -> Result<(), Gap> {
         let mut series: Vec<(&Operand, &[StageWindows])> = Vec::new();
         for operand in outer_operands(condition) {

@@ -20,7 +20,6 @@ pub struct Finding {
     pub requests_needed: Option<u64>,
     pub detail: String,
     pub warnings: Vec<String>,
-    pub bounds: Option<String>,
     /// The margin as a share of the larger side.
     slack: f64,
 }
@@ -47,7 +46,6 @@ impl Finding {
             requests_needed: None,
             detail: String::new(),
             warnings: Vec::new(),
-            bounds: None,
             slack: f64::NEG_INFINITY,
         }
     }
@@ -125,7 +123,6 @@ pub fn find_one<'a>(test: Test<'a>, rigour: Rigour, read: &dyn Fn(&'a Operand) -
         count,
         detail: describe(measured, limit, count, test.comparison),
         warnings: variables.estimates().filter_map(|estimate| estimate.warning.clone()).collect(),
-        bounds: bounded_statistic(test.comparison),
         slack: test.margin(&values) / measured.abs().max(limit.abs()).max(f64::MIN_POSITIVE),
         ..Finding::new(if test.holds(&values) { Verdict::Pass } else { Verdict::Fail }, unit)
     };
@@ -219,12 +216,6 @@ pub fn lone_operand(comparison: &Comparison) -> Option<&Operand> {
         return None;
     };
     [0.37, 1234.5].iter().all(|&value| side.formula.evaluate(&[value]) == value).then_some(operand)
-}
-
-fn bounded_statistic(comparison: &Comparison) -> Option<String> {
-    let operand = lone_operand(comparison).filter(|operand| !operand.selector.baseline)?;
-    let Measure::Statistic(metric, statistic) = operand.measure else { return None };
-    Some(format!("{}.{}", metric.name(), statistic_name(statistic)))
 }
 
 pub fn statistic_name(statistic: Statistic) -> String {

@@ -12,7 +12,7 @@ use crate::measure::figure::{count, millis};
 use crate::measure::{
     Distribution, ErrorKind, Evidence, Moment, Probe, ProbeOutcome, Record, Recording, Span, Waiting,
 };
-use crate::plan::{Knob, Measure, RequestMetric, Scenario, Search, Stage, Total};
+use crate::plan::{Knob, Measure, RequestMetric, Scenario, Search, Total};
 
 /// A server that gets 2% more than it can serve adds 20 ms to the wait in each second.
 const LEAST_GROWTH: f64 = 0.02;
@@ -37,7 +37,7 @@ pub struct ProbeJudge {
 }
 
 impl ProbeJudge {
-    pub fn new(plan: &Scenario, _stage: &Stage, search: &Search, load: f64, start: Moment) -> Self {
+    pub fn new(plan: &Scenario, search: &Search, load: f64, start: Moment) -> Self {
         let mut operands = search.requirements.iter().flat_map(|rule| rule.condition.operands());
         Self {
             plan: plan.clone(),

@@ -18,11 +18,15 @@ const KEPT_MESSAGES: usize = 200;
 /// A chat template adds about this many tokens to a prompt.
 const TEMPLATE_TOKENS: u64 = 40;
 
+/// No model decodes this fast, so a stream with no longer gap was held back on its way.
+const QUICKEST_GAP_US: u32 = 100;
+
 #[derive(Default)]
 pub struct Remarks {
     successes: u64,
     estimated: u64,
     short: u64,
+    buffered: u64,
     output: Lengths,
     input: Lengths,
     /// By kind and wording: how many, and one of them.
@@ -64,6 +68,7 @@ impl Listener for Remarks {
             return;
         }
         self.successes += 1;
+        self.buffered += u64::from(record.gaps.len() >= 8 && record.gaps.iter().all(|gap| *gap < QUICKEST_GAP_US));
         self.estimated +=
             u64::from([record.input_counted_by, record.output_counted_by].contains(&Some(CountedBy::Estimate)));
         if let (Some(asked), Some(found)) = (record.asked_output_tokens, record.output_tokens) {
@@ -96,6 +101,13 @@ impl Remarks {
                 count(self.short),
                 count(self.output.requests),
                 self.output.means(),
+            ));
+        }
+        if self.buffered * 2 > self.successes && !plan.is_simulated() {
+            warnings.push(format!(
+                "{} of {} streams arrived all at once, so `tpot` and `itl` say nothing; a proxy may be buffering them",
+                count(self.buffered),
+                count(self.successes),
             ));
         }
         let Lengths { requests, asked, found } = self.input;

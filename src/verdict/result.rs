@@ -164,8 +164,6 @@ pub struct AssertionResult {
     pub detail: String,
     /// Such as a margin within noise.
     pub warnings: Vec<String>,
-    /// Set when it bounds a statistic of one metric by a constant, so that a chart can draw the limit: `ttft.p99`.
-    pub bounds: Option<String>,
     pub source: Quote,
 }
 

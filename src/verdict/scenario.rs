@@ -145,7 +145,6 @@ pub(super) fn assertion_result(plan: &Scenario, Placed { rule, scope }: &Placed,
         requests_needed: finding.requests_needed,
         detail: finding.detail,
         warnings: finding.warnings.into_iter().unique().collect(),
-        bounds: finding.bounds,
         source: rule.quote.clone(),
     }
 }

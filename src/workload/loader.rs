@@ -77,7 +77,7 @@ impl Loader {
         target: &Target,
         progress: &mut dyn LoadProgress,
     ) -> Result<Workload, Vec<Diagnostic>> {
-        let (counter, mut warnings) = self.counter(target).map_err(|error| vec![error])?;
+        let (counter, mut warnings) = self.counter(target)?;
         let setting = Setting { plan, target, task: task(target), counter };
         let (mut datasets, mut errors) = (Vec::new(), Vec::new());
         for (index, dataset) in plan.datasets.iter().enumerate() {
@@ -113,11 +113,11 @@ impl Loader {
         })))
     }
 
-    fn counter(&mut self, target: &Target) -> Result<(Counter, Vec<Diagnostic>), Diagnostic> {
+    fn counter(&mut self, target: &Target) -> Result<(Counter, Vec<Diagnostic>), Vec<Diagnostic>> {
         let Some(name) = &target.tokenizer else { return Ok((Counter::estimating(), Vec::new())) };
         let subject = format!("tokenizer `{name}`");
         let opened = self.counters.get(name, || Ok(open_tokenizer(name, self.offline)?));
-        let (counter, warning) = opened.map_err(|fault| fault.about(&subject))?;
+        let (counter, warning) = opened.map_err(|fault| vec![fault.about(&subject)])?;
         Ok((counter, warning.iter().map(|warning| Diagnostic::warning(format!("{subject}: {warning}"))).collect()))
     }
 

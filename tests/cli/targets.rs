@@ -1,8 +1,10 @@
 //! Reaching a server: readiness, models, TLS, proxies, secrets and its metrics.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
@@ -81,11 +83,13 @@ fn secure_server(wants_client_cert: bool) -> (Mock, Project) {
 
     let mut roots = RootCertStore::empty();
     roots.add(authority.der().clone()).unwrap();
-    let config = match wants_client_cert {
-        true => ServerConfig::builder()
-            .with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build().unwrap()),
-        false => ServerConfig::builder().with_no_client_auth(),
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let verifier = match wants_client_cert {
+        true => WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap(),
+        false => WebPkiClientVerifier::no_client_auth(),
     };
+    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config = config.with_client_cert_verifier(verifier);
     let config =
         config.with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
     let server = Mock::routed(Some(config.unwrap()), |_, wire| wire.reply(3));

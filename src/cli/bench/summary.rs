@@ -38,7 +38,7 @@ pub fn show_and_save(bench: &Bench, finished: &Finished, console: &Console) -> E
     };
     let (mut exit, mut offline_keys) = (Exit::Passed, Map::new());
     for (result, case) in finished.result.scenarios.iter().zip(&run.cases) {
-        exit = exit.or(console.settle(show_findings(bench, result, case, console)));
+        exit = exit.or(console.settle(show_findings(bench, result, console)));
         let figures = match (result.name.as_str(), &bench.serving) {
             _ if result.metrics.requests == 0 => None,
             (SERVE, Some(serving)) => {
@@ -61,11 +61,11 @@ pub fn show_and_save(bench: &Bench, finished: &Finished, console: &Console) -> E
 }
 
 /// benchrun's own tables, where they say what vLLM's summary cannot. Otherwise only the warnings.
-fn show_findings(bench: &Bench, result: &ScenarioResult, case: &SavedCase, console: &Console) -> Result<(), Error> {
+fn show_findings(bench: &Bench, result: &ScenarioResult, console: &Console) -> Result<(), Error> {
     let output = &bench.common.options.output;
     let is_job = result.name == SERVE && bench.serving.as_ref().is_some_and(|it| it.traffic.job.is_some());
     if result.verdict != Verdict::Pass || is_job || result.baseline.is_some() {
-        return output.show_scenario(result, &case.plan, console);
+        return output.show_scenario(result, console);
     }
     if !output.quiet {
         console.diagnose(&result.warnings.iter().map(Diagnostic::warning).collect::<Vec<_>>());

@@ -63,7 +63,7 @@ impl<'a> Keys<'a> {
     }
 
     /// One of a few words.
-    pub fn choice<'n, T: Copy>(&self, name: &str, choices: &[(&'n str, T)]) -> Option<T> {
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Option<T> {
         let written = self.get(name, &shape::NAME)?;
         let found = choices.iter().find(|(word, _)| *word == written).map(|&(_, meaning)| meaning);
         if found.is_none() {

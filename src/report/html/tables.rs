@@ -152,9 +152,10 @@ pub fn all_metrics(metrics: &Metrics) -> Vec<Vec<String>> {
         ("output_tokens", metrics.output_tokens),
         ("cached_tokens", metrics.cached_tokens),
     ];
-    let durations = durations.into_iter().map(|metric| (metric, millis as fn(f64) -> String));
+    type Show = fn(f64) -> String;
+    let durations = durations.into_iter().map(|metric| (metric, millis as Show));
     let rows = durations.chain(tokens.into_iter().map(|metric| (metric, number as _)));
-    let row = |((name, summary), show): ((&str, Option<Summary>), fn(f64) -> String)| {
+    let row = |((name, summary), show): ((&str, Option<Summary>), Show)| {
         let of = summary?;
         let figures = [of.mean, of.median, of.p90, of.p95, of.p99, of.max].map(show);
         Some([name.to_owned(), count(of.count)].into_iter().chain(figures).collect_vec())

@@ -15,7 +15,7 @@ pub fn result() -> RunResult {
 }
 
 fn steady() -> Value {
-    let held = json!({ "interval": { "low": 71.0, "high": 96.0, "confidence": 0.95 }, "bounds": "ttft.p99" });
+    let held = json!({ "interval": { "low": 71.0, "high": 96.0, "confidence": 0.95 } });
     let skipped =
         json!({ "skipped": true, "measured": null, "limit": null, "count": null, "detail": "there is no baseline" });
     let fields = json!({
@@ -36,7 +36,7 @@ fn spike() -> Value {
         let ttft = (due > 0).then_some([ttft, 3.0 * ttft, 4.0 * ttft]);
         json!({ "due": due, "succeeded": 24, "failed": failed, "in_flight": due, "ttft_ms": ttft, "queue": failed })
     });
-    let missed = json!({ "stage": "peak", "bounds": "ttft.p99", "detail": "measured 612ms over 4,810 requests" });
+    let missed = json!({ "stage": "peak", "detail": "measured 612ms over 4,810 requests" });
     let fields = json!({
         "stages": [stage("calm", 0.0, 20, 20.0), with(stage("peak", 2.0, 0, 0.0), json!({ "metrics": peak }))],
         "assertions": [with(assertion("ttft.p99 < 400ms", "fail", 612.0), missed)],

@@ -19,7 +19,7 @@ fn a_result_has_the_measured_side_whichever_way_it_is_written() {
     let run = Run::main("assert 120ms > ttft.p90", |record| answer_after(record, 1.0 + record.index as f64));
     let found = run.first();
     assert_eq!((found.verdict, found.measured, found.limit, found.count), (Pass, Some(90.0), Some(120.0), Some(100)));
-    assert_eq!((found.detail.as_str(), found.bounds.as_deref()), ("measured 90ms over 100 requests", Some("ttft.p90")));
+    assert_eq!(found.detail, "measured 90ms over 100 requests");
 }
 
 #[test]
@@ -140,6 +140,17 @@ fn doubtful_lengths_and_thin_percentiles_draw_warnings() {
     assert_says(&result.warnings[0], "100 of 100 replies were more than 10% short");
     assert_says(&result.warnings[1], "100 tokens on average, for 500 asked");
     assert_says(&result.assertions[0].warnings[0], "p99.9 of only 100 requests");
+}
+
+#[test]
+fn streams_that_arrive_all_at_once_draw_a_warning() {
+    let warnings = |gap: u32| {
+        let mut run = Run::main("", |record| record.gaps = vec![gap; 9]);
+        run.plan.targets[0].simulator = None;
+        run.judged().warnings.concat()
+    };
+    assert_says(&warnings(0), "100 of 100 streams arrived all at once");
+    assert_eq!(warnings(2_000), "");
 }
 
 #[test]

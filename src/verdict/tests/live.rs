@@ -87,7 +87,7 @@ fn searched<S: FnMut(&mut Record)>(lines: &str, seconds: f64, server: impl Fn(f6
         });
         run.recording.spans.last_mut().unwrap().probe = number;
         let span = run.recording.spans.last().unwrap();
-        let probe = ProbeJudge::new(&run.plan, &run.plan.stages[0], &search, load, span.start).finish(span, &run);
+        let probe = ProbeJudge::new(&run.plan, &search, load, span.start).finish(span, &run);
         run.recording.probes.push(probe.unwrap());
     }
     run.judged()

@@ -11,20 +11,20 @@ const NO_USER: &str = "with no message from the user";
 /// Which part of a conversation makes the requests.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Take {
-    FirstTurn,
-    EveryTurn,
+    First,
+    Every,
     /// One request: the user's last message, after all that came before it.
-    LastTurn,
+    Last,
 }
 
 pub fn row(items: &[Value], take: Take) -> Result<Row, Refusal> {
     if !items.is_empty() && items.iter().all(Value::is_string) {
         let texts = items.iter().filter(|item| !fields::is_blank(item)).filter_map(Value::as_str);
         let turns = texts.map(|text| Exchange { text: text.to_owned(), reply: None });
-        let turns = turns.take(if take == Take::EveryTurn { usize::MAX } else { 1 }).collect();
+        let turns = turns.take(if take == Take::Every { usize::MAX } else { 1 }).collect();
         return whole(Row { turns, ..Row::default() });
     }
-    if take == Take::LastTurn { last_turn(items) } else { turns(items, take) }
+    if take == Take::Last { last_turn(items) } else { turns(items, take) }
 }
 
 fn whole(row: Row) -> Result<Row, Refusal> {
@@ -61,7 +61,7 @@ fn turns(items: &[Value], take: Take) -> Result<Row, Refusal> {
                 earlier.extend(["\n\n", &text]);
             }
             (Role::Assistant, Some(turn)) => turn.reply = Some(Reply::Text(text)),
-            (Role::User, Some(_)) if take == Take::FirstTurn => break,
+            (Role::User, Some(_)) if take == Take::First => break,
             (Role::User, _) => row.turns.push(Exchange { text, reply: None }),
         }
     }

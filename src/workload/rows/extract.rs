@@ -74,7 +74,7 @@ impl<'a> Extractor<'a> {
         let (mut row, value) = match &self.reading.style {
             Style::Sharegpt => {
                 let (_, list) = fields::filled(value, &CHAT_FIELDS).ok_or(Refusal::Drop("with no `conversations`"))?;
-                return self.chat(list, Take::FirstTurn);
+                return self.chat(list, Take::First);
             }
             Style::UsualFields => {
                 // A line of a batch file wraps its request.
@@ -95,7 +95,7 @@ impl<'a> Extractor<'a> {
     fn usual_fields(&self, value: &Value) -> Result<Row, Refusal> {
         let chat = fields::filled(value, &CHAT_FIELDS).filter(|(_, list)| !is_number(list));
         let mut row = match (chat, fields::find(value, &TEXT_FIELDS)) {
-            (Some((_, list)), _) => self.chat(list, Take::LastTurn)?,
+            (Some((_, list)), _) => self.chat(list, Take::Last)?,
             (None, Some((name, instruction @ Value::String(text)))) if fields::same(name, "instruction") => {
                 match fields::filled(value, &["input", "context"]).and_then(|(_, input)| chat::scalar_text(input)) {
                     Some(input) => single(format!("{text}\n\n{input}"))?,
@@ -120,14 +120,14 @@ impl<'a> Extractor<'a> {
     fn prompt(&self, value: &Value) -> Result<Row, Refusal> {
         match value {
             Value::Null => Err(Refusal::Drop(EMPTY)),
-            Value::Array(_) => self.chat(value, Take::LastTurn),
+            Value::Array(_) => self.chat(value, Take::Last),
             _ => single(chat::scalar_text(value).ok_or(Refusal::Drop("with a prompt that is not text"))?),
         }
     }
 
     fn chat(&self, list: &Value, single_request: Take) -> Result<Row, Refusal> {
         let items = fields::list(list).ok_or(Refusal::Drop("with messages that are not a JSON list"))?;
-        chat::row(&items, if self.reading.conversations { Take::EveryTurn } else { single_request })
+        chat::row(&items, if self.reading.conversations { Take::Every } else { single_request })
     }
 
     /// The row is data to the template, so that no text in it is ever run.
