@@ -10,6 +10,7 @@ mod language;
 mod launch;
 mod load;
 mod migration;
+mod project;
 mod reports;
 mod shards;
 mod simulator;
