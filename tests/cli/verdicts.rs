@@ -52,6 +52,21 @@ fn judge_refuses_what_the_saved_run_cannot_answer() {
     project.run("judge a.bench --results run").exits(2).says("cut short");
 }
 
+/// Gives a run's requests latencies near `ms` that owe nothing to the machine's noise, or to their neighbours.
+fn retime(project: &Project, run: &str, ms: f64) {
+    let file = format!("{run}/requests.jsonl");
+    let retimed = project.json_lines(&file).into_iter().map(|mut record| {
+        let last = ms + (record["index"].as_u64().unwrap() * 17 % 40) as f64;
+        for (instant, at) in
+            [("sent", 0.0), ("first_token", 10.0), ("first_answer", 10.0), ("last_token", last), ("done", last)]
+        {
+            record[format!("{instant}_ms")] = at.into();
+        }
+        format!("{record}\n")
+    });
+    project.write(&file, retimed.collect::<String>());
+}
+
 #[test]
 fn a_slower_server_fails_against_its_baseline_and_compares_as_worse() {
     let gate = "assert latency.min <= 1.5 * baseline.latency.min";
@@ -63,6 +78,8 @@ fn a_slower_server_fails_against_its_baseline_and_compares_as_worse() {
 
     project.write("a.bench", scenario("step_time = 300ms", gate));
     project.run("a.bench --out night2 --baseline night1").exits(1);
+    retime(&project, "night1", 100.0);
+    retime(&project, "night2", 200.0);
     let changes = project.run("compare night1 night2 night1 --format json").exits(0).json();
     let rows = changes["scenarios"][0]["sections"][0]["metrics"].as_array().unwrap();
     let latency = rows.iter().find(|row| row["metric"] == "latency.median").unwrap();
