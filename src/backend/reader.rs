@@ -50,7 +50,7 @@ impl Reader {
 
     /// Called once, before `feed`. A status that is not 2xx makes `finish` fail with the body's message.
     /// The body's first byte tells its form better than its content type, which servers often get wrong.
-    pub fn begin(&mut self, status: u16, _content_type: Option<&str>) {
+    pub fn begin(&mut self, status: u16) {
         if !(200..300).contains(&status) {
             self.state = State::Refused { status, body: Vec::new() };
         }

@@ -1,9 +1,10 @@
 //! One request and its reply. This is the timing path: bytes are stamped as they arrive, and parsed after.
 
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use reqwest::header::CONTENT_TYPE;
 use reqwest::{Request, Response};
 use tokio::time::{Sleep, sleep_until};
 
@@ -15,6 +16,7 @@ use crate::measure::{ErrorKind, Failure, Moment, Record};
 
 /// How long a body may stay open after its last event. Reading it to the end lets the connection be used again.
 const CLOSING_TIME: Duration = Duration::from_millis(250);
+const RECENT_GAPS: usize = 12;
 
 pub struct Exchange<'a, F> {
     pub server: &'a Server,
@@ -24,95 +26,130 @@ pub struct Exchange<'a, F> {
     pub on_first_token: F,
 }
 
+/// All that an ordinary token touches. With a thousand streams open, most of a token's cost is fetching its stream's
+/// state into the processor's cache, so this is kept together and the record and the alarm are left alone.
+struct Stream {
+    response: Response,
+    reader: Reader,
+    last_byte: Moment,
+    last_token: Option<Moment>,
+    has_answer: bool,
+    /// The alarm will wake this task, and not before this time.
+    alarm_set_for: Moment,
+    recent_gaps: [u32; RECENT_GAPS],
+    recent_count: usize,
+}
+
+enum End {
+    LastEvent,
+    Body,
+}
+
 impl<F: Fn(Moment)> Exchange<'_, F> {
     pub async fn run(mut self, request: Request, mut reader: Reader) -> Result<Reply, Failure> {
-        let now = self.clock.now();
-        if now >= self.deadline() {
+        let (now, deadline) = (self.clock.now(), self.deadline());
+        if now >= deadline {
             return Err(self.timeout());
         }
-        let mut alarm = pin!(sleep_until(self.clock.instant(self.deadline()).into()));
+        let mut alarm = pin!(sleep_until(self.clock.instant(deadline).into()));
         self.record.sent = Some(now);
         let mut response = tokio::select! {
             biased;
             response = self.server.client.execute(request) => response.map_err(|error| client::failure(&error))?,
             () = &mut alarm => return Err(self.timeout()),
         };
-        reader.begin(
-            response.status().as_u16(),
-            response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()),
-        );
+        reader.begin(response.status().as_u16());
         // The headers point into the connection's read buffer, which could not be used again while they live.
         response.headers_mut().clear();
 
-        let last_byte = self.read_body(&mut response, &mut reader, alarm).await?;
-        let reply = reader.finish()?;
-        self.record.last_token.get_or_insert(last_byte);
+        let mut stream = Stream {
+            response,
+            reader,
+            last_byte: now,
+            last_token: None,
+            has_answer: false,
+            alarm_set_for: now,
+            recent_gaps: [0; RECENT_GAPS],
+            recent_count: 0,
+        };
+        let end = poll_fn(|context| self.poll_body(&mut stream, alarm.as_mut(), context)).await;
+        self.catch_up(&mut stream);
+        if let End::LastEvent = end? {
+            let rest = async { while let Ok(Some(_)) = stream.response.chunk().await {} };
+            let _ = Box::pin(tokio::time::timeout(CLOSING_TIME, rest)).await;
+        }
+        let reply = stream.reader.finish()?;
+        self.record.last_token.get_or_insert(stream.last_byte);
         Ok(reply)
     }
 
-    async fn read_body(
+    fn poll_body(
         &mut self,
-        response: &mut Response,
-        reader: &mut Reader,
+        stream: &mut Stream,
         mut alarm: Pin<&mut Sleep>,
-    ) -> Result<Moment, Failure> {
-        let mut last_byte = self.clock.now();
+        context: &mut Context,
+    ) -> Poll<Result<End, Failure>> {
+        let mut woke_for_bytes = false;
         loop {
-            let chunk = tokio::select! {
-                biased;
-                chunk = response.chunk() => chunk,
-                // Moving the alarm at each token would cost more than letting it ring early now and then.
-                () = &mut alarm => {
-                    if self.clock.now() >= self.deadline() {
-                        return Err(self.timeout());
-                    }
-                    alarm.as_mut().reset(self.clock.instant(self.deadline()).into());
-                    continue;
-                }
-            };
+            let Poll::Ready(chunk) = pin!(stream.response.chunk()).poll(context) else { break };
             let bytes = match chunk {
                 Ok(Some(bytes)) => bytes,
                 // The status says more than a cut in the body of an error does.
-                Err(error) if response.status().is_success() => return Err(client::failure(&error)),
-                Ok(None) | Err(_) => return Ok(last_byte),
+                Err(error) if stream.response.status().is_success() => {
+                    return Poll::Ready(Err(client::failure(&error)));
+                }
+                Ok(None) | Err(_) => return Poll::Ready(Ok(End::Body)),
             };
-            last_byte = self.clock.now();
-            // A server that never pauses would never let the alarm ring.
-            if last_byte >= self.record.due + self.server.target.timeout {
-                return Err(self.timeout());
+            (stream.last_byte, woke_for_bytes) = (self.clock.now(), true);
+            if stream.last_byte >= stream.alarm_set_for
+                && stream.last_byte >= self.record.due + self.server.target.timeout
+            {
+                return Poll::Ready(Err(self.timeout()));
             }
-            let output = reader.feed(&bytes)?;
-            drop(bytes);
-            if self.stamp(output, last_byte) {
-                alarm.as_mut().reset(self.clock.instant(self.deadline()).into());
-            }
+            let output = stream.reader.feed(&bytes)?;
+            self.stamp(stream, output);
             if output.ended {
-                let rest = async { while let Ok(Some(_)) = response.chunk().await {} };
-                let _ = tokio::time::timeout(CLOSING_TIME, rest).await;
-                return Ok(last_byte);
+                return Poll::Ready(Ok(End::LastEvent));
             }
+        }
+        if woke_for_bytes && stream.last_byte < stream.alarm_set_for {
+            return Poll::Pending;
+        }
+        // Moving the alarm at each token would cost more than letting it ring early now and then.
+        self.catch_up(stream);
+        stream.alarm_set_for = self.deadline();
+        alarm.as_mut().reset(self.clock.instant(stream.alarm_set_for).into());
+        if self.clock.now() >= stream.alarm_set_for || alarm.poll(context).is_ready() {
+            return Poll::Ready(Err(self.timeout()));
+        }
+        Poll::Pending
+    }
+
+    /// Events that arrive together share one time.
+    fn stamp(&mut self, stream: &mut Stream, output: Output) {
+        let at = stream.last_byte;
+        for _ in 0..output.events {
+            let Some(previous) = stream.last_token.replace(at) else {
+                self.record.first_token = Some(at);
+                (self.on_first_token)(at);
+                // From here on `stall_timeout` applies, so the alarm must be set again.
+                stream.alarm_set_for = at;
+                continue;
+            };
+            if stream.recent_count == RECENT_GAPS {
+                self.catch_up(stream);
+            }
+            stream.recent_gaps[stream.recent_count] = (at - previous).as_micros().try_into().unwrap_or(u32::MAX);
+            stream.recent_count += 1;
+        }
+        if output.events > 0 && output.answer && !stream.has_answer {
+            (stream.has_answer, self.record.first_answer) = (true, Some(at));
         }
     }
 
-    /// Events that arrive together share one time. Says whether these were the first.
-    fn stamp(&mut self, output: Output, at: Moment) -> bool {
-        if output.events == 0 {
-            return false;
-        }
-        let record = &mut *self.record;
-        let previous = record.last_token.replace(at);
-        match previous {
-            Some(previous) => record.gaps.push((at - previous).as_micros().try_into().unwrap_or(u32::MAX)),
-            None => {
-                record.first_token = Some(at);
-                (self.on_first_token)(at);
-            }
-        }
-        record.gaps.extend(std::iter::repeat_n(0, output.events as usize - 1));
-        if output.answer {
-            record.first_answer.get_or_insert(at);
-        }
-        previous.is_none()
+    fn catch_up(&mut self, stream: &mut Stream) {
+        self.record.last_token = stream.last_token;
+        self.record.gaps.extend_from_slice(&stream.recent_gaps[..std::mem::take(&mut stream.recent_count)]);
     }
 
     fn deadline(&self) -> Moment {
@@ -123,7 +160,7 @@ impl<F: Fn(Moment)> Exchange<'_, F> {
     fn timeout(&self) -> Failure {
         let (target, record) = (&self.server.target, &*self.record);
         let message = match record.sent {
-            _ if self.deadline() < record.due + target.timeout => {
+            Some(_) if self.clock.now() < record.due + target.timeout => {
                 format!("the reply stalled: no output for {:?} (`stall_timeout`)", target.stall_timeout)
             }
             Some(_) => format!("no whole reply within {:?} (`timeout`)", target.timeout),

@@ -43,7 +43,7 @@ fn body(target: &Target, prompt: &Prompt, model: &str) -> serde_json::Value {
 
 fn reader(codec: &Codec, prompt: &Prompt, status: u16) -> Reader {
     let (_, mut reader) = codec.request(prompt, Some("m"), true).unwrap();
-    reader.begin(status, None);
+    reader.begin(status);
     reader
 }
 
