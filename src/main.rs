@@ -18,6 +18,11 @@ mod syntax;
 mod verdict;
 mod workload;
 
+/// It keeps each stream's small objects on few pages, which saves cache and TLB misses at every token.
+/// Its huge pages are off (`no_thp`): clearing a fresh one stops the timing thread for milliseconds.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::main()
 }

@@ -37,11 +37,9 @@ impl Launched {
     fn spawn(launch: &Launch, redactor: Redactor, folder: &Path) -> io::Result<Self> {
         let log = File::options().create(true).append(true).open(folder.join(SERVER_LOG))?;
         let (output, input) = io::pipe()?;
-        let shell = in_own_group(launch.command.expose())
-            .current_dir(Path::new(".").join(&launch.folder))
-            .stdout(input.try_clone()?)
-            .stderr(input)
-            .spawn()?;
+        let mut command = in_own_group(launch.command.expose());
+        command.current_dir(Path::new(".").join(&launch.folder)).stdout(input.try_clone()?).stderr(input);
+        let shell = with_huge_pages(move || command.spawn())?;
         let watchdog = in_own_group(&format!("read _; kill -KILL -{}", shell.id())).stdin(Stdio::piped()).spawn()?;
         let tail = Arc::default();
         let logger = thread::spawn({
@@ -88,6 +86,16 @@ impl Drop for Launched {
         let _ = self.watchdog.kill();
         let _ = (self.shell.wait(), self.watchdog.wait());
     }
+}
+
+/// The allocator switches huge pages off for this process, and a server that inherited that would run slower.
+fn with_huge_pages<T>(spawn: impl FnOnce() -> T) -> T {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
+    let child = spawn();
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    child
 }
 
 fn in_own_group(script: &str) -> Command {

@@ -56,3 +56,13 @@ fn a_server_that_already_holds_the_port_is_not_measured() {
     project.run("a.bench --launch 'sleep 30'").exits(3).says("already answers");
     assert_eq!(server.posts().len(), 0);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_server_does_not_inherit_the_allocators_ban_on_huge_pages() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let ours = status.lines().find_map(|line| line.strip_prefix("THP_enabled:")).unwrap().trim();
+    let project = project_at(free_port(), TWO);
+    project.run("a.bench --out out --launch 'grep THP_enabled /proc/self/status'").exits(3);
+    assert!(project.read("out/server.log").trim().ends_with(ours));
+}
