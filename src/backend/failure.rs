@@ -1,20 +1,13 @@
-//! Turns what a server says about a fault into a failure: its own words, on one short line, without secrets.
+//! Turns what a server says about a fault into a failure, in its own words.
 
-use std::sync::Arc;
-
-use itertools::Itertools;
 use serde::Deserialize;
 
 use super::json::Raw;
 use super::tally::Tally;
 use crate::measure::{ErrorKind, Failure};
-use crate::plan::{HIDDEN, Target};
 
 /// The most of a body that is kept for a message, in bytes.
 pub const KEPT: usize = 16 << 10;
-const SHOWN_CHARACTERS: usize = 300;
-/// Hiding a header value such as `1` or `json` would garble messages and protect nothing.
-const SHORTEST_SECRET: usize = 6;
 
 /// Every shape in which servers report an error.
 #[derive(Default, Deserialize)]
@@ -97,30 +90,4 @@ fn words(body: &str) -> String {
 
 pub fn start_of(text: &str) -> &str {
     &text[..text.floor_char_boundary(KEPT)]
-}
-
-/// Servers quote keys back. They are hidden before a message is cut, as half of one could not be found later.
-#[derive(Clone)]
-pub struct Redactor(Arc<Vec<String>>);
-
-impl Redactor {
-    pub fn new(target: &Target) -> Self {
-        let values = target.api_key.iter().chain(target.headers.values()).map(|secret| secret.expose());
-        // The last word of `Bearer KEY` is quoted by itself too.
-        let values = values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]).map(str::to_owned);
-        let mut secrets: Vec<String> = values.chain(target.url.iter().flat_map(|url| url.secrets())).collect();
-        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self(Arc::new(secrets))
-    }
-
-    pub fn tidy(&self, failure: Failure) -> Failure {
-        let hidden = self.0.iter().fold(failure.message, |message, secret| message.replace(secret, HIDDEN));
-        let words = hidden.split(|character: char| character.is_whitespace() || character.is_control());
-        let mut line = words.filter(|word| !word.is_empty()).take(SHOWN_CHARACTERS).join(" ");
-        if let Some((end, _)) = line.char_indices().nth(SHOWN_CHARACTERS) {
-            line = format!("{}...", &line[..end]);
-        }
-        Failure::new(failure.kind, line)
-    }
 }

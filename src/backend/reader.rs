@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use super::failure::{self, KEPT, Redactor};
+use super::failure::{self, KEPT};
 use super::framing::{Frame, Framer, Framing};
+use super::redact::Redactor;
 use super::spec::{Ask, Backend, Decoder};
 use super::tally::{Output, Progress, Reply, Tally};
 use crate::measure::{ErrorKind, Failure};

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::redact::Redactor;
+use crate::backend::Redactor;
 use crate::plan::{Launch, Target};
 
 pub const SERVER_LOG: &str = "server.log";

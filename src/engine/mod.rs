@@ -17,7 +17,6 @@ mod launch;
 mod limits;
 mod pass;
 mod recorder;
-mod redact;
 mod resolver;
 mod scraper;
 mod server;

@@ -8,8 +8,7 @@ use reqwest::{Client, Request, Response};
 use url::Url;
 
 use super::client;
-use super::redact::Redactor;
-use crate::backend::{Codec, Reader};
+use crate::backend::{Codec, Reader, Redactor};
 use crate::plan::{Address, Target};
 use crate::workload::Prompt;
 

@@ -1,15 +1,20 @@
 //! Takes a target's secrets out of text that comes from its server, which may repeat a key that it refuses.
 
+use std::sync::Arc;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use itertools::Itertools;
 
+use crate::measure::Failure;
 use crate::plan::{Address, HIDDEN, Target};
 
-/// Anything shorter is no secret, and hiding it would shred ordinary messages.
-const SHORTEST: usize = 4;
+/// Hiding a header value such as `1` or `json` would garble messages and protect nothing.
+const SHORTEST: usize = 5;
+const SHOWN_CHARACTERS: usize = 300;
 
 #[derive(Clone)]
-pub struct Redactor(Vec<String>);
+pub struct Redactor(Arc<[String]>);
 
 impl Redactor {
     pub fn new(target: &Target) -> Self {
@@ -23,21 +28,22 @@ impl Redactor {
             .filter(|secret| secret.len() >= SHORTEST)
             .collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self(secrets)
+        Self(secrets.into())
     }
 
     pub fn redact(&self, text: &str) -> String {
-        let mut text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
-        // A long message may have been cut in the middle of a secret.
-        let kept = text.trim_end_matches(['…', '.']).len();
-        if kept < text.len() {
-            let beginnings =
-                self.0.iter().flat_map(|secret| (SHORTEST..secret.len()).filter_map(|end| secret.get(..end)));
-            if let Some(length) = beginnings.filter(|start| text[..kept].ends_with(start)).map(str::len).max() {
-                text.replace_range(kept - length..kept, HIDDEN);
-            }
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
+    }
+
+    /// On one short line. Secrets go before the cut, as half of one could not be found after it.
+    pub(super) fn tidy(&self, failure: Failure) -> Failure {
+        let hidden = self.redact(&failure.message);
+        let words = hidden.split(|character: char| character.is_whitespace() || character.is_control());
+        let mut line = words.filter(|word| !word.is_empty()).take(SHOWN_CHARACTERS).join(" ");
+        if let Some((end, _)) = line.char_indices().nth(SHOWN_CHARACTERS) {
+            line = format!("{}...", &line[..end]);
         }
-        text
+        Failure::new(failure.kind, line)
     }
 }
 
@@ -60,7 +66,7 @@ mod tests {
             headers: [("x-auth".into(), Secret::new("Token tok-99")), ("x-trace".into(), Secret::new("1"))].into(),
             ..Target::new("default", "openai")
         });
-        let text = "sk-0123456789 tok-99 hunter2 abcdef Basic YW5uOmh1bnRlcjI= 1 of sk-01234…";
-        assert_eq!(redactor.redact(text), "*** *** *** *** Basic *** 1 of ***…");
+        let text = "sk-0123456789 tok-99 hunter2 abcdef Basic YW5uOmh1bnRlcjI= 1 of 2";
+        assert_eq!(redactor.redact(text), "*** *** *** *** Basic *** 1 of 2");
     }
 }
