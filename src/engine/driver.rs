@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
@@ -15,6 +16,7 @@ use super::flight::{Context, Event, Flight, Pulse};
 use super::guard::Guard;
 use super::lane::Lane;
 use super::recorder::{Message, Outbox, Status};
+use super::strain::{self, Strain};
 use crate::measure::{Ending, Evidence, Moment, Record, Span, Waiting};
 use crate::verdict::{AbortWatch, ProbeJudge};
 
@@ -66,6 +68,7 @@ pub struct Driver {
     next_check: Moment,
     /// Time lost in wake-ups that were over a tick late, during which replies lay unread.
     pub stalled: Duration,
+    pub strain: Strain,
     /// The track that waits for its feed.
     starved: Option<usize>,
 }
@@ -97,6 +100,7 @@ impl Driver {
             next_tick: now + TICK,
             next_check: now + CHECK_INTERVAL,
             stalled: Duration::ZERO,
+            strain: Strain::new(Handle::current().metrics().num_workers()),
             starved: None,
         })
     }
@@ -282,6 +286,7 @@ impl Driver {
             return Ok(());
         }
         self.next_check = self.next_check.max(now) + (CHECK_INTERVAL - TICK / 2);
+        self.strain.observe(now, strain::cpu_time());
         let waiting = self.waiting(now);
         let track = &mut self.tracks[current];
         if track.probe.as_mut().is_some_and(|(_, judge)| judge.is_hopeless(now, &waiting)) {

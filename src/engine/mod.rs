@@ -21,6 +21,7 @@ mod resolver;
 mod scraper;
 mod server;
 mod shard;
+mod strain;
 mod timetable;
 
 use std::io;

@@ -275,6 +275,8 @@ impl Pass {
                 self.recording.warnings.push(warning);
             }
         }
+        // The simulator's work is in this process's CPU time too.
+        self.recording.warnings.extend(driver.strain.warning().filter(|_| !self.plan.is_simulated()));
         self.recording.spans.extend(driver.tracks.iter().map(span_of));
         self.recording
     }
