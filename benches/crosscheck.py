@@ -52,7 +52,9 @@ def benchrun(program: str, trial: Trial) -> list[float]:
 
 def vllm_bench(program: str, trial: Trial) -> list[float]:
     dataset = {
-        "synthetic": f"random --random-input-len {SYNTHETIC_TOKENS} --random-output-len {OUTPUT_TOKENS}",
+        # Given text, it checks lengths with a call to `/tokenize` that llama.cpp does not understand.
+        "synthetic": f"random --prompt-token-ids --random-input-len {SYNTHETIC_TOKENS} "
+        f"--random-output-len {OUTPUT_TOKENS}",
         "sharegpt": f"sharegpt --dataset-path {trial.sharegpt} --sharegpt-output-len {OUTPUT_TOKENS}",
         "sonnet": f"sonnet --dataset-path {trial.sonnet} --sonnet-input-len {SONNET_TOKENS} "
         f"--sonnet-prefix-len {SONNET_PREFIX} --sonnet-output-len {OUTPUT_TOKENS}",
