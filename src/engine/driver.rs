@@ -12,9 +12,10 @@ use tokio::task::AbortHandle;
 use super::Stop;
 use super::clock::Timer;
 use super::feed::Feed;
-use super::flight::{Context, Event, Flight, Pulse};
+use super::flight::{Context, Event, Flight};
 use super::guard::Guard;
 use super::lane::Lane;
+use super::pulse::Pulse;
 use super::recorder::{Message, Outbox, Status};
 use super::strain::{self, Strain};
 use crate::measure::{Ending, Evidence, Moment, Record, Span, Waiting};
@@ -309,7 +310,7 @@ impl Driver {
     }
 
     fn waiting(&self, now: Moment) -> Vec<Waiting> {
-        let flying = self.flights.values().filter_map(|(_, pulse)| pulse.lock().ok().map(|waiting| *waiting));
+        let flying = self.flights.values().map(|(_, pulse)| pulse.read());
         let queued = self.tracks[self.first_live..].iter().flat_map(|track| {
             track.lane.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting { stage: track.stage, due, first_token: None })
         });

@@ -1,12 +1,14 @@
 //! A request or conversation from its launch to its last record. However it ends, each turn gets exactly one.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use reqwest::Request;
 use tokio::sync::mpsc;
 
 use super::clock::{self, Clock};
 use super::exchange::Exchange;
+use super::inbox::Inbox;
+use super::pulse::Pulse;
 use super::server::Server;
 use crate::backend::{Reader, Reply};
 use crate::measure::{CountedBy, ErrorKind, Failure, Moment, Record, Scrape, Waiting};
@@ -16,6 +18,7 @@ use crate::workload::{Conversation, Message, Prompt, Role, Tokenizer, Turn};
 pub struct Context {
     pub server: Server,
     pub clock: Clock,
+    pub inbox: Arc<Inbox>,
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub events: mpsc::UnboundedSender<Event>,
 }
@@ -85,9 +88,6 @@ fn blank_record(like: &Record, turn: u32, prompt: &Prompt) -> Record {
     }
 }
 
-/// What the driver can see of a flight's current turn.
-pub type Pulse = Arc<Mutex<Waiting>>;
-
 /// It reports when it is dropped, so that a cancelled task is counted like any other.
 pub struct Flight {
     context: Arc<Context>,
@@ -109,7 +109,7 @@ impl Flight {
     ) -> (Pulse, impl Future<Output = ()> + Send) {
         let Prepared { record, outgoing, model, rest } = prepared;
         let (prompt, later) = rest.map(|rest| *rest).unwrap_or_default();
-        let pulse = Arc::new(Mutex::new(waiting));
+        let pulse = Pulse::new(waiting);
         let record = Record { due: waiting.due, admitted, ..record };
         let mut flight = Box::new(Self {
             context,
@@ -143,16 +143,14 @@ impl Flight {
         let next = Record { due, ..blank_record(&self.record, self.record.turn + 1, &self.prompt) };
         self.report(Event::Turn, next);
         self.has_ended = false;
-        update(&self.pulse, |waiting| (waiting.due, waiting.first_token) = (due, None));
+        self.pulse.next_turn(due);
     }
 
     async fn take_turn(&mut self, outgoing: Outgoing) -> Option<Reply> {
         let outcome = match outgoing {
             Ok(outgoing) => {
                 let (request, reader) = *outgoing;
-                let on_first_token = |at| update(&self.pulse, |waiting| waiting.first_token = Some(at));
-                let Context { server, clock, .. } = &*self.context;
-                Exchange { server, clock, record: &mut self.record, on_first_token }.run(request, reader).await
+                Exchange::new(&self.context, &mut self.record).run(request, reader, self.pulse.clone()).await
             }
             Err(reason) => Err(Failure::new(ErrorKind::Client, reason)),
         };
@@ -215,11 +213,5 @@ impl Drop for Flight {
         }
         let number = self.number;
         self.report(|record| Event::Last(record, number), Record::default());
-    }
-}
-
-fn update(pulse: &Pulse, change: impl FnOnce(&mut Waiting)) {
-    if let Ok(mut waiting) = pulse.lock() {
-        change(&mut waiting);
     }
 }

@@ -1,8 +1,8 @@
 //! Sends a plan's requests on time and records what comes back. It passes no judgement: it asks `verdict`
 //! whether to abort and what to probe next, and records the answers.
 //!
-//! Only `driver` and `exchange` run on the timing threads. Bodies are made before them (`feed`), and records are
-//! written after them (`recorder`), each on a thread of its own.
+//! The timing threads only send (`driver`, `exchange`) and read (`inbox`, `stream`). Bodies are made before them
+//! (`feed`), and records are written after them (`recorder`), each on a thread of its own.
 
 mod client;
 mod clock;
@@ -12,17 +12,21 @@ mod exposition;
 mod feed;
 mod flight;
 mod guard;
+mod inbox;
 mod lane;
 mod launch;
 mod limits;
 mod pass;
+mod pulse;
 mod recorder;
 mod resolver;
 mod scraper;
 mod server;
 mod shard;
 mod strain;
+mod stream;
 mod timetable;
+mod timings;
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -44,6 +48,7 @@ use crate::plan::{Scenario, Target};
 use crate::workload::Workload;
 use clock::Clock;
 use flight::Context;
+use inbox::Inbox;
 use launch::Launched;
 use pass::Pass;
 use recorder::Outbox;
@@ -112,8 +117,8 @@ impl Engine {
             let timing = self.timing_runtime()?;
             let server = self.connect(&timing, target, job.folder, stop)?;
             let (sender, events) = mpsc::unbounded_channel();
-            let context =
-                Arc::new(Context { server, clock: clock.clone(), tokenizer: workload.tokenizer(), events: sender });
+            let (inbox, tokenizer) = (Inbox::start(timing.handle(), clock.clone()), workload.tokenizer());
+            let context = Arc::new(Context { server, clock: clock.clone(), inbox, tokenizer, events: sender });
             let scraper = Scraper::start(self.side(), &job.plan.name, &context).map_err(Ending::Broken)?;
             let pass = Pass::new(job, context, workload.clone(), scraper, recording.clone());
             let running = pass.run(events, outbox.clone(), stop.clone());
@@ -131,9 +136,8 @@ impl Engine {
     /// Each pass has its own, so that its connections close when it ends and none is left to the next.
     fn timing_runtime(&self) -> Result<Runtime, Ending> {
         let mut builder = if self.threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        // Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue
-        // behind every stream that has a token ready.
-        builder.worker_threads(self.threads).max_io_events_per_tick(8).max_blocking_threads(self.threads + 1);
+        builder.worker_threads(self.threads).max_blocking_threads(self.threads + 1);
+        builder.max_io_events_per_tick(inbox::EVENTS_PER_TICK);
         builder.enable_all().build().map_err(pass::client_fault)
     }
 

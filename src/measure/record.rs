@@ -41,6 +41,8 @@ pub struct Record {
     pub last_token: Option<Moment>,
     #[serde(rename = "done_ms")]
     pub done: Moment,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_lag: Option<ReadLag>,
     pub input_tokens: Option<u32>,
     /// `None` for a failure, and for a backend that generates no text.
     pub output_tokens: Option<u32>,
@@ -55,6 +57,13 @@ pub struct Record {
     /// Each gap between output events, in microseconds. They are saved apart, in `gaps.bin`.
     #[serde(skip)]
     pub gaps: Vec<u32>,
+}
+
+/// Output after the first that may have lain unread for a millisecond or more, because benchrun was busy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReadLag {
+    pub events: u32,
+    pub max_ms: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

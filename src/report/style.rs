@@ -5,6 +5,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::syntax::is_unprintable;
 use crate::verdict::Verdict;
 
 pub const PLAIN: Style = Style::new();
@@ -40,9 +41,7 @@ pub fn printable(text: &str) -> String {
 pub(super) fn printable_char(character: char) -> char {
     match character {
         '\t' | '\n' | '\r' | '\u{2028}' | '\u{2029}' => ' ',
-        // The first two ranges reorder the text around them; XML has no way to write the last two characters.
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
-        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+        _ if is_unprintable(character) => char::REPLACEMENT_CHARACTER,
         _ => character,
     }
 }

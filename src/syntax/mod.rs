@@ -13,7 +13,7 @@ pub mod tests;
 mod token;
 mod tree;
 
-pub use diagnostic::{Diagnostic, Quote, Severity};
+pub use diagnostic::{Diagnostic, Quote, Severity, is_unprintable};
 pub use layout::format;
 pub use mask::without_credentials;
 pub use parser::{MAX_DEPTH, parse, parse_expression};

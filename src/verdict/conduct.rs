@@ -147,13 +147,15 @@ impl<'a> Conduct<'a> {
 
     /// Whether a rule cannot hold without an upper bound on errors that selects this record.
     fn allows(&self, placed: &Placed, record: &Record) -> bool {
+        bounds_errors(placed, |scope| self.selects(scope, record))
+    }
+
+    fn selects(&self, scope: &Scope, record: &Record) -> bool {
         let plan = self.case.plan;
-        bounds_errors(placed, |scope| {
-            scope.target == *record.target
-                && scope.probe == record.probe
-                && scope.has_stage(plan, &record.stage)
-                && scope.takes(plan, record)
-        })
+        scope.target == *record.target
+            && scope.probe == record.probe
+            && scope.has_stage(plan, &record.stage)
+            && scope.takes(plan, record)
     }
 
     pub fn lost_records(&self) -> Vec<String> {
@@ -184,6 +186,13 @@ impl<'a> Conduct<'a> {
         let of_span =
             |(index, span)| self.client_faults(index).into_iter().map(move |it| format!("{}: {it}", self.name(span)));
         self.measured_spans().flat_map(of_span).collect()
+    }
+
+    /// Whether the client could not make some of the requests that a rule is about.
+    pub fn client_failed_in(&self, Placed { rule, scope }: &Placed) -> bool {
+        let mut failures = self.spans.iter().flat_map(Delivery::client_failures);
+        let scopes: Vec<_> = rule.condition.operands().iter().map(|it| scope.narrowed(&it.selector)).collect();
+        failures.any(|(_, record, _)| scopes.iter().any(|scope| !scope.baseline && self.selects(scope, record)))
     }
 
     /// `rules` are the assertions that were judged, of which some may allow errors.

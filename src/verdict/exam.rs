@@ -37,7 +37,7 @@ impl<'a> Exam<'a> {
         questions.sort_by_key(|question| question.scope.baseline);
         let (ours, theirs) = questions.split_at(questions.partition_point(|question| !question.scope.baseline));
         let mut answers = run.answer(ours, lag)?;
-        answers.extend(baseline.answer(theirs, lag)?);
+        answers.extend(baseline.answer(theirs, if lag == Lag::Unbunched { Lag::Counted } else { lag })?);
         Ok(Self { plan, questions, answers })
     }
 
@@ -197,35 +197,4 @@ fn ask<'a>(questions: &mut Vec<Question<'a>>, condition: &'a Condition, around: 
             }
         }
     }
-}
-
-/// Judges rules. A miss that would be none without benchrun's own delay is inconclusive, and says so.
-pub fn examine<'a>(plan: &'a Scenario, rules: &[Placed<'a>], sources: [&dyn Source; 2]) -> io::Result<Vec<Examined>> {
-    let exam = Exam::new(plan, rules, sources, Lag::Counted)?;
-    let mut all: Vec<_> =
-        rules.iter().map(|it| Examined { finding: exam.finding(it), client_to_blame: false }).collect();
-    drop(exam);
-    let (misses, missed): (Vec<_>, Vec<_>) =
-        all.iter_mut().zip(rules.iter().cloned()).filter(|(it, _)| it.finding.verdict == Verdict::Fail).unzip();
-    if !missed.is_empty() {
-        let exam = Exam::new(plan, &missed, sources, Lag::Removed)?;
-        for (miss, placed) in misses.into_iter().zip(&missed) {
-            let without = exam.finding(placed);
-            if without.verdict < Verdict::Error {
-                miss.client_to_blame = true;
-                miss.finding.verdict = Verdict::Inconclusive;
-                miss.finding.detail += "; the client (benchrun itself) may be the cause";
-                if let Some(measured) = without.measured {
-                    miss.finding.detail +=
-                        &format!(": {} without its lag and its own errors", figure::in_unit(measured, without.unit));
-                }
-            }
-        }
-    }
-    Ok(all)
-}
-
-pub struct Examined {
-    pub finding: Finding,
-    pub client_to_blame: bool,
 }

@@ -6,6 +6,7 @@
 mod abort;
 mod amend;
 mod baseline;
+mod blame;
 mod change;
 mod conduct;
 mod decide;

@@ -3,8 +3,9 @@
 use std::io;
 
 use super::baseline::Earlier;
+use super::blame::examine;
 use super::conduct::Conduct;
-use super::exam::{Placed, examine};
+use super::exam::Placed;
 use super::question::Scope;
 use super::reading::{Listener, Recorded, Spans};
 use super::{Baseline, Case, Verdict};

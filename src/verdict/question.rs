@@ -11,6 +11,11 @@ use crate::plan::{Measure, Scenario, Selector};
 pub trait Source {
     /// An answer to each question, in order.
     fn answer(&self, questions: &[Question], lag: Lag) -> io::Result<Vec<Answer>>;
+
+    /// Whether its answers so far rest on any output that was read late.
+    fn was_read_late(&self) -> bool {
+        false
+    }
 }
 
 /// Whether benchrun's own delay counts in a request's timings. A source that does not know it ignores this.
@@ -18,6 +23,8 @@ pub trait Source {
 pub enum Lag {
     Counted,
     Removed,
+    /// Events that are read late come in a bunch. This gives the gaps between them the most that they could have been.
+    Unbunched,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,8 +5,9 @@ use std::io;
 use itertools::Itertools;
 
 use super::baseline::Earlier;
+use super::blame::examine;
 use super::conduct::Conduct;
-use super::exam::{Placed, examine};
+use super::exam::Placed;
 use super::finding::Finding;
 use super::logic::outer_operands;
 use super::overview::Overview;
@@ -29,7 +30,11 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     let assertions: Vec<_> = rules
         .iter()
         .zip(examined)
-        .map(|(placed, examined)| assertion_result(plan, placed, tempered(examined.finding, placed, case, is_whole)))
+        .map(|(placed, examined)| {
+            // Requests that the client could not make are load that the server never saw.
+            let lacks_load = examined.finding.verdict == Verdict::Fail && conduct.client_failed_in(placed);
+            assertion_result(plan, placed, tempered(examined.finding, placed, case, is_whole && !lacks_load))
+        })
         .collect();
     let judged: Vec<_> =
         rules.iter().zip(&assertions).filter(|(_, it)| !it.skipped).map(|(rule, _)| rule.clone()).collect();

@@ -6,8 +6,9 @@ use super::{Digest, Pace, Summarised, lone_stage};
 use crate::measure::figure::{count, counted};
 use crate::plan::{Load, Scenario, Simulator};
 use crate::verdict::baseline::Earlier;
+use crate::verdict::blame::examine;
 use crate::verdict::conduct::{ALLOW_HELP, bounds_errors};
-use crate::verdict::exam::{Placed, examine};
+use crate::verdict::exam::Placed;
 use crate::verdict::scenario::{assertion_result, place};
 use crate::verdict::{Baseline, Problem, ScenarioResult, StageResult, Verdict};
 

@@ -3,13 +3,14 @@
 //! The first pass finds each percentile and counts the requests of each window. The second sees how the values above
 //! a percentile cluster, and closes each window as its last request goes by. So no figure depends on their order.
 
+mod lag;
 mod meter;
 mod server;
 mod spans;
 mod whole;
 mod windows;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 
 pub use meter::{Meter, meets, too_few};
@@ -18,7 +19,7 @@ pub use spans::Spans;
 
 use super::question::{Answer, Gap, Lag, Question, Source};
 use super::{Case, search};
-use crate::measure::{ErrorKind, Moment, Record, Scrape};
+use crate::measure::{ErrorKind, Record, Scrape};
 use crate::plan::Measure;
 use whole::Whole;
 use windows::Windows;
@@ -45,18 +46,23 @@ trait Answerer: Listener {
 pub struct Recorded<'a, 'l> {
     case: Case<'a>,
     listeners: RefCell<Vec<&'l mut dyn Listener>>,
+    read_late: Cell<bool>,
 }
 
 impl<'a, 'l> Recorded<'a, 'l> {
     pub fn new(case: Case<'a>, listeners: Vec<&'l mut dyn Listener>) -> Self {
-        Self { case, listeners: RefCell::new(listeners) }
+        Self { case, listeners: RefCell::new(listeners), read_late: Cell::new(false) }
     }
 
     fn pass(&self, lag: Lag, mut visit: impl FnMut(&Record)) -> io::Result<()> {
-        self.case.evidence.records(&mut |record| match lag {
-            Lag::Counted => visit(record),
-            Lag::Removed if record.failed_with(ErrorKind::Client) => {}
-            Lag::Removed => visit(&without_lag(record)),
+        self.case.evidence.records(&mut |record| {
+            self.read_late.update(|so_far| so_far || record.read_lag.is_some());
+            match lag {
+                Lag::Counted => visit(record),
+                Lag::Removed if record.failed_with(ErrorKind::Client) => {}
+                Lag::Removed => visit(&lag::removed(record)),
+                Lag::Unbunched => visit(&lag::unbunched(record)),
+            }
         })
     }
 
@@ -94,6 +100,10 @@ impl Source for Recorded<'_, '_> {
         let spans = self.read(&mut listeners, lag)?;
         Ok(answerers.into_iter().map(|it| it.map_or_else(|known| known, |it| it.answer(&spans))).collect())
     }
+
+    fn was_read_late(&self) -> bool {
+        self.read_late.get()
+    }
 }
 
 /// What will work out the answer, or the answer itself where it needs no records.
@@ -115,17 +125,4 @@ fn answerer<'q>(question: &Question<'q>, spans: &Spans) -> Result<Box<dyn Answer
         Some(window) => Box::new(Windows::new(question.measure, selection, track, window, spans).map_err(gap)?),
         None => Box::new(Whole::new(question.measure, selection, track)),
     })
-}
-
-/// The record as it would be had the request been sent on time and served just as fast. Its `lag` stays.
-fn without_lag(record: &Record) -> Record {
-    let lag = record.lag().unwrap_or_default().as_micros() as u64;
-    let earlier = |moment: Moment| Moment::from_micros(moment.micros().saturating_sub(lag));
-    Record {
-        first_token: record.first_token.map(earlier),
-        first_answer: record.first_answer.map(earlier),
-        last_token: record.last_token.map(earlier),
-        done: earlier(record.done),
-        ..record.clone()
-    }
 }

@@ -3,7 +3,7 @@
 use Verdict::{Error, Fail, Inconclusive, Pass};
 
 use super::*;
-use crate::measure::{Abort, Ending};
+use crate::measure::{Abort, Ending, ReadLag};
 
 fn sent_late(record: &mut Record, lag_ms: f64) {
     record.sent = Some(later(record.due, lag_ms));
@@ -112,6 +112,41 @@ fn a_client_error_is_not_the_servers_failure() {
     });
     assert_eq!(run.judged().verdict, Inconclusive);
     assert_says(&run.judged().problems[0].message, "could not make 1 request");
+}
+
+#[test]
+fn requests_that_the_client_could_not_make_fail_no_assertion() {
+    let lines = "assert ttft.p50 < 1s\n assert throughput > 9";
+    assert_eq!(Run::main(lines, |record| fail(record, ErrorKind::Client)).verdicts(), [Inconclusive, Inconclusive]);
+    let half = Run::main("assert ttft.p50 < 40ms\n assert throughput > 9", |record| {
+        if record.index % 2 == 0 {
+            fail(record, ErrorKind::Client);
+        }
+    });
+    assert_eq!(half.verdicts(), [Fail, Inconclusive]);
+}
+
+/// Tokens that were sent 10 ms apart, of which two in three were held up and came with the third.
+fn read_in_bunches(record: &mut Record) {
+    record.gaps = [30_000, 0, 0].repeat(5);
+    record.read_lag = Some(ReadLag { events: 10, max_ms: 20.0 });
+}
+
+#[test]
+fn a_miss_that_late_reading_explains_is_inconclusive() {
+    let lines = "assert max_itl.max < 15ms\n assert latency.max < 190ms\n assert latency.max < 170ms\n \
+                 assert ttft.max < 45ms";
+    assert_eq!(Run::main(lines, read_in_bunches).verdicts(), [Inconclusive, Inconclusive, Fail, Fail]);
+}
+
+#[test]
+fn gaps_that_late_reading_shortened_cannot_pass() {
+    let lines = "assert itl.p50 < 5ms\n assert itl.p50 < 35ms";
+    let run = Run::main(lines, read_in_bunches);
+    assert_eq!(run.verdicts(), [Inconclusive, Pass]);
+    assert_says(&run.first().detail, "may be the cause: 20ms at worst");
+    let sent_in_bunches = Run::main(lines, |record| record.gaps = [30_000, 0, 0].repeat(5));
+    assert_eq!(sent_in_bunches.verdicts(), [Pass, Pass]);
 }
 
 #[test]

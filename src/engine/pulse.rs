@@ -1,0 +1,31 @@
+//! What the driver can see of a flight's current turn.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::measure::{Moment, Waiting};
+
+#[derive(Clone)]
+pub struct Pulse(Arc<Mutex<Waiting>>);
+
+impl Pulse {
+    pub fn new(waiting: Waiting) -> Self {
+        Self(Arc::new(Mutex::new(waiting)))
+    }
+
+    pub fn read(&self) -> Waiting {
+        *self.lock()
+    }
+
+    pub fn next_turn(&self, due: Moment) {
+        let mut waiting = self.lock();
+        (waiting.due, waiting.first_token) = (due, None);
+    }
+
+    pub fn first_token_came(&self, at: Moment) {
+        self.lock().first_token = Some(at);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Waiting> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,144 @@
+//! A reply's body on its way in. This is the timing path: bytes are stamped as they arrive, and parsed after.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::Duration;
+
+use reqwest::Response;
+use tokio::sync::oneshot;
+
+use super::client;
+use super::inbox::{Collect, Inbox, Urgency};
+use super::pulse::Pulse;
+use super::timings::Timings;
+use crate::backend::Reader;
+use crate::measure::{Failure, Moment};
+
+/// A piece that comes this soon after the last was collected may have lain behind it, and should not wait again.
+const FOLLOWS_AT_ONCE: Duration = Duration::from_millis(1);
+const NO_ARRIVAL: u64 = u64::MAX;
+
+/// It is its own body's waker, so an ordinary token wakes no task of its request.
+///
+/// With a thousand streams open, most of a token's cost is fetching its stream's state into the processor's cache.
+/// So all that a token touches lies here together, in the order of its use.
+#[repr(C)]
+pub struct Stream {
+    inbox: Arc<Inbox>,
+    /// When the piece that waits to be collected came, in microseconds.
+    arrival: AtomicU64,
+    urgent_until: AtomicU64,
+    body: Mutex<Option<Body>>,
+}
+
+#[repr(C)]
+pub struct Body {
+    /// Taken when the body has ended.
+    ending: Option<oneshot::Sender<Result<End, Failure>>>,
+    deadline: Moment,
+    /// How long the last piece that waited its turn did so. Whatever lay behind it is late by no more.
+    held_for: Duration,
+    pub timings: Timings,
+    pub reader: Reader,
+    pub response: Response,
+    pulse: Pulse,
+}
+
+pub enum End {
+    LastEvent,
+    Body,
+    Deadline,
+}
+
+pub type Ending = oneshot::Receiver<Result<End, Failure>>;
+
+impl Stream {
+    pub fn open(
+        inbox: Arc<Inbox>,
+        response: Response,
+        reader: Reader,
+        pulse: Pulse,
+        deadline: Moment,
+    ) -> (Arc<Self>, Ending) {
+        let ((sender, ending), now) = (oneshot::channel(), inbox.clock.now());
+        let timings = Timings::new(now);
+        let body = Body { ending: Some(sender), deadline, held_for: Duration::ZERO, timings, reader, response, pulse };
+        let stream = Arc::new(Self {
+            inbox,
+            arrival: NO_ARRIVAL.into(),
+            urgent_until: u64::MAX.into(),
+            body: Mutex::new(Some(body)),
+        });
+        stream.clone().collect(now);
+        (stream, ending)
+    }
+
+    pub fn last_token(&self) -> Option<Moment> {
+        self.body().as_ref()?.timings.last_token()
+    }
+
+    /// The body holds its waker, so a stream that is not closed is never freed.
+    pub fn close(&self) -> Option<Body> {
+        self.body().take()
+    }
+
+    fn body(&self) -> MutexGuard<'_, Option<Body>> {
+        self.body.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn read(&self, body: &mut Body, now: Moment, context: &mut Context) -> Poll<Result<End, Failure>> {
+        let mut arrival = Some(self.arrival.swap(NO_ARRIVAL, Relaxed)).filter(|at| *at != NO_ARRIVAL);
+        let mut was_behind = arrival.is_some_and(|at| at < self.urgent_until.load(Relaxed));
+        if !was_behind {
+            body.held_for = arrival.map_or(Duration::ZERO, |at| now - Moment::from_micros(at));
+        }
+        loop {
+            let piece = ready!(pin!(body.response.chunk()).poll(context));
+            let bytes = match piece {
+                Ok(Some(bytes)) => bytes,
+                // The status says more than a cut in the body of an error does.
+                Err(error) if body.response.status().is_success() => return Poll::Ready(Err(client::failure(&error))),
+                Ok(None) | Err(_) => return Poll::Ready(Ok(End::Body)),
+            };
+            let at = arrival.take().map_or_else(|| self.inbox.clock.now(), Moment::from_micros);
+            if at >= body.deadline {
+                return Poll::Ready(Ok(End::Deadline));
+            }
+            let output = body.reader.feed(&bytes)?;
+            if body.timings.stamp(at, output, if was_behind { body.held_for } else { Duration::ZERO }) {
+                body.pulse.first_token_came(at);
+            }
+            if output.ended {
+                return Poll::Ready(Ok(End::LastEvent));
+            }
+            if body.timings.last_token().is_some() {
+                self.urgent_until.store((now + FOLLOWS_AT_ONCE).micros(), Relaxed);
+            }
+            was_behind = true;
+        }
+    }
+}
+
+impl Wake for Stream {
+    fn wake(self: Arc<Self>) {
+        let now = self.inbox.clock.now();
+        self.arrival.store(now.micros(), Relaxed);
+        let urgency = if now.micros() < self.urgent_until.load(Relaxed) { Urgency::AtOnce } else { Urgency::CanWait };
+        self.inbox.post(self.clone(), now, urgency);
+    }
+}
+
+impl Collect for Stream {
+    fn collect(self: Arc<Self>, now: Moment) {
+        let waker = Waker::from(self.clone());
+        if let Some(body) = self.body().as_mut().filter(|body| body.ending.is_some())
+            && let Poll::Ready(end) = self.read(body, now, &mut Context::from_waker(&waker))
+            && let Some(ending) = body.ending.take()
+        {
+            // No one listens if the request has been cancelled.
+            let _ = ending.send(end);
+        }
+    }
+}
