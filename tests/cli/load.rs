@@ -113,6 +113,28 @@ fn a_closed_loop_has_no_hidden_cap_and_reuses_its_connections() {
 }
 
 #[test]
+fn a_crowd_of_streams_loses_no_token_whatever_the_threads() {
+    let in_step = Barrier::new(100);
+    let server = Mock::new(move |_, wire| {
+        wire.begin()?;
+        for _ in 0..20 {
+            in_step.wait();
+            wire.token()?;
+            pause(3);
+        }
+        wire.end(20)
+    });
+    for flags in ["--threads 1", "--threads 3"] {
+        let (records, result) = run(&server.scenario("", "stage s { rate = inf; requests = 100 }"), flags, &[0, 4]);
+        let (metrics, gaps) = (&result["metrics"], &result["metrics"]["itl_ms"]);
+        assert_eq!((&metrics["errors"], &gaps["count"]), (&json!(0), &json!(1900)));
+        let streaming: f64 = records.iter().map(|record| ms(record, "last_token") - ms(record, "first_token")).sum();
+        assert!((gaps["sum"].as_f64().unwrap() - streaming).abs() < 0.001);
+        assert!(records.iter().all(|record| ms(record, "first_token") > ms(record, "sent")));
+    }
+}
+
+#[test]
 fn the_scenario_caps_the_requests_of_all_stages() {
     let body = "requests = 5\nstage a { rate = inf; requests = 3 }\nstage b { concurrency = 1; duration = 1h }";
     let (records, _) = run_well(&Mock::answering_after(0).scenario("", body));
