@@ -5,6 +5,7 @@ mod failure;
 mod framing;
 mod hosted;
 mod json;
+mod mould;
 mod pointer;
 mod protocols;
 mod reader;

@@ -6,9 +6,10 @@ use serde::de::IgnoredAny;
 
 use super::failure::{self, KEPT};
 use super::framing::{Frame, Framer, Framing};
+use super::mould::Mould;
 use super::redact::Redactor;
 use super::spec::{Ask, Backend, Decoder};
-use super::tally::{Output, Progress, Reply, Tally};
+use super::tally::{Output, Progress, Reply, Report, Tally};
 use crate::measure::{ErrorKind, Failure};
 use crate::plan::Task;
 
@@ -40,7 +41,15 @@ impl Reader {
         let decoder = (backend.decoder)(ask);
         Self {
             state: State::Waiting,
-            events: Events { decoder, tally, finds_own_errors: backend.finds_own_errors, seen: 0, stray: None },
+            events: Events {
+                decoder,
+                tally,
+                finds_own_errors: backend.finds_own_errors,
+                fits_moulds: backend.fits_moulds,
+                last: None,
+                seen: 0,
+                stray: None,
+            },
             framing: backend.framing,
             asked_to_stream: ask.stream,
             marks_its_end: backend.marks_its_end,
@@ -153,6 +162,9 @@ struct Events {
     decoder: Decoder,
     tally: Tally,
     finds_own_errors: bool,
+    fits_moulds: bool,
+    /// The mould of the last event, and what its text was.
+    last: Option<(Mould, Report)>,
     seen: u32,
     /// The first line that had no place in an event stream.
     stray: Option<Box<str>>,
@@ -164,7 +176,7 @@ impl Events {
             return Ok(());
         }
         match frame {
-            Frame::Event(bytes) => self.decode(text_of(bytes).trim_ascii(), output),
+            Frame::Event(bytes) => self.take_event(bytes, output),
             Frame::Error(bytes) => Err(failure::in_stream(&text_of(bytes))),
             Frame::Stray(bytes) => {
                 let line = text_of(bytes);
@@ -174,7 +186,20 @@ impl Events {
         }
     }
 
-    fn decode(&mut self, event: &str, output: &mut Output) -> Result<(), Failure> {
+    fn take_event(&mut self, bytes: &[u8], output: &mut Output) -> Result<(), Failure> {
+        if let Some((text, report)) = self.last.and_then(|(mould, report)| Some((mould.text_of(bytes)?, report))) {
+            self.seen = self.seen.saturating_add(1);
+            report(&mut self.tally, text);
+            self.tally.close_event(output);
+            return Ok(());
+        }
+        self.decode(text_of(bytes).trim_ascii())?;
+        let only_text = self.tally.close_event(output).filter(|_| self.fits_moulds);
+        self.last = only_text.and_then(|(text, report)| Some((Mould::of(bytes, text)?, report)));
+        Ok(())
+    }
+
+    fn decode(&mut self, event: &str) -> Result<(), Failure> {
         if event.is_empty() {
             return Ok(());
         }
@@ -190,9 +215,7 @@ impl Events {
         {
             return Err(failure);
         }
-        (self.decoder)(event, &mut self.tally)?;
-        self.tally.close_event(output);
-        Ok(())
+        (self.decoder)(event, &mut self.tally)
     }
 
     /// The last event may lack its delimiter, but if it is not whole then the body was cut.

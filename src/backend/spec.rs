@@ -34,6 +34,8 @@ pub struct Backend {
     pub echoes: bool,
     /// Whether the decoder alone decides what an error looks like.
     pub finds_own_errors: bool,
+    /// Whether an event does the same whatever its text is and whatever came before, so that a `Mould` may read it.
+    pub fits_moulds: bool,
     pub encode: fn(&Ask) -> Result<Vec<u8>, String>,
     pub decoder: fn(&Ask) -> Decoder,
 }
@@ -69,6 +71,7 @@ impl Backend {
             marks_its_end: true,
             echoes: false,
             finds_own_errors: false,
+            fits_moulds: false,
             encode,
             decoder,
         }
@@ -86,6 +89,10 @@ impl Backend {
 
     pub const fn seeing_images(self) -> Self {
         Self { traits: BackendTraits { sees_images: true, ..self.traits }, ..self }
+    }
+
+    pub const fn fitting_moulds(self) -> Self {
+        Self { fits_moulds: true, ..self }
     }
 
     pub const fn also_named(self, aliases: &'static [&'static str]) -> Self {

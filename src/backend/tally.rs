@@ -1,5 +1,7 @@
 //! What has been read of one reply so far. Decoders report to it in no server's words.
 
+use std::ops::Range;
+
 use super::failure::check_finish_reason;
 use super::json::{Raw, Text};
 use crate::measure::Failure;
@@ -49,6 +51,19 @@ enum Found {
     Answer,
 }
 
+/// One of the ways to report a text.
+pub type Report = fn(&mut Tally, Text);
+
+/// The texts that an event has reported.
+#[derive(Default)]
+enum Texts {
+    #[default]
+    None,
+    /// Its addresses.
+    One(Range<usize>, Report),
+    Several,
+}
+
 #[derive(Default)]
 pub struct Tally {
     pub reply: Reply,
@@ -59,6 +74,7 @@ pub struct Tally {
     pub keeps_text: bool,
     echo: Option<Echo>,
     in_event: Found,
+    texts: Texts,
 }
 
 impl Tally {
@@ -68,7 +84,7 @@ impl Tally {
 
     pub fn answer(&mut self, text: Text) {
         let text = self.without_echo(text);
-        if self.count(text, Found::Answer) {
+        if self.count(text, Found::Answer, Self::answer) {
             keep(&mut self.reply.text, text);
         }
     }
@@ -81,13 +97,13 @@ impl Tally {
     }
 
     pub fn reasoning(&mut self, text: Text) {
-        if self.count(text, Found::Reasoning) {
+        if self.count(text, Found::Reasoning, Self::reasoning) {
             keep(&mut self.reply.other_text, text);
         }
     }
 
     pub fn tool_call(&mut self, text: Text) {
-        if self.count(text, Found::Answer) {
+        if self.count(text, Found::Answer, Self::tool_call) {
             keep(&mut self.reply.other_text, text);
         }
     }
@@ -126,21 +142,31 @@ impl Tally {
     }
 
     /// Adds the event just decoded to `output`. However many kinds of output it held, it counts once.
-    pub fn close_event(&mut self, output: &mut Output) {
+    /// If it held just one text, gives its addresses and how it was reported.
+    pub fn close_event(&mut self, output: &mut Output) -> Option<(Range<usize>, Report)> {
         let found = std::mem::take(&mut self.in_event);
         self.has_output |= found != Found::Nothing;
         if self.streamed && found != Found::Nothing {
             output.events = output.events.saturating_add(1);
             output.answer |= found == Found::Answer;
         }
+        match std::mem::take(&mut self.texts) {
+            Texts::One(addresses, report) => Some((addresses, report)),
+            Texts::None | Texts::Several => None,
+        }
     }
 
     /// Returns whether the text is to be kept.
-    fn count(&mut self, text: Text, kind: Found) -> bool {
+    fn count(&mut self, text: Text, kind: Found, report: Report) -> bool {
         if text.is_empty() {
             return false;
         }
         self.in_event = self.in_event.max(kind);
+        let start = text.0.as_ptr().addr();
+        self.texts = match self.texts {
+            Texts::None => Texts::One(start..start + text.0.len(), report),
+            _ => Texts::Several,
+        };
         let so_far = self.reply.estimated_output_tokens.unwrap_or(0);
         self.reply.estimated_output_tokens = Some(so_far.saturating_add(estimate_tokens(text)));
         self.keeps_text

@@ -21,10 +21,11 @@ use crate::measure::Moment;
 /// Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue behind every
 /// stream that has a token ready.
 pub const EVENTS_PER_TICK: usize = 8;
-/// A tick that brings this many pieces was full or nearly so, and more may lie behind it.
-const CROWD: usize = EVENTS_PER_TICK - 1;
-/// How many waiting streams are served each time that the sockets' backlog has been cleared.
-const ROUND: usize = 32;
+/// When this many pieces wait at once, more may lie behind them in the sockets.
+const CROWD: usize = 5;
+/// How many of them are served each time that the sockets' backlog has been cleared. A first token waits for about as
+/// many, and each round costs two system calls.
+const ROUND: usize = 6;
 /// Past this, streams are served whatever the backlog, so that a client far beyond its means sends late and shows it.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
 
@@ -215,7 +216,7 @@ mod tests {
     async fn what_is_urgent_overtakes_a_crowd_which_keeps_its_order() {
         let mut order = tokio::spawn(order_of_service(Clock::new(None))).await.unwrap();
         let place = order.iter().position(|number| *number == 100).unwrap();
-        assert!(place <= 3 * ROUND, "{order:?}");
+        assert!(place <= 4 * ROUND, "{order:?}");
         order.remove(place);
         assert!(order.into_iter().eq(0..100));
     }

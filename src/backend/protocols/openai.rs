@@ -9,8 +9,10 @@ use crate::backend::spec::{Ask, Backend};
 use crate::backend::tally::Tally;
 use crate::measure::Failure;
 
-pub const BACKEND: Backend =
-    Backend::native("openai", encode, |_| Box::new(decode)).under_v1("/v1/completions").also_named(&["vllm"]);
+pub const BACKEND: Backend = Backend::native("openai", encode, |_| Box::new(decode))
+    .under_v1("/v1/completions")
+    .fitting_moulds()
+    .also_named(&["vllm"]);
 
 fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).optional("model", ask.model).field("prompt", ask.text());

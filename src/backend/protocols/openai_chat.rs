@@ -12,8 +12,10 @@ use crate::backend::tally::Tally;
 use crate::measure::Failure;
 use crate::plan::Address;
 
-pub const BACKEND: Backend =
-    Backend::native("openai-chat", encode, |_| Box::new(decode)).under_v1("/v1/chat/completions").seeing_images();
+pub const BACKEND: Backend = Backend::native("openai-chat", encode, |_| Box::new(decode))
+    .under_v1("/v1/chat/completions")
+    .seeing_images()
+    .fitting_moulds();
 
 fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).optional("model", ask.model).list("messages", |list| {

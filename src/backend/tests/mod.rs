@@ -1,6 +1,7 @@
 //! Tests of the backends through `Codec` and `Reader`, and what they share.
 
 mod limits;
+mod moulds;
 mod requests;
 mod routes;
 mod templates;
