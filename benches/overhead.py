@@ -79,19 +79,20 @@ def growth(measure: Callable[[Load, Client], Figures], load: Load, client: Clien
 
 
 def start_up(client: Client) -> Figures:
+    """A client that has sent nothing after a minute is stopped, and its figures are lower bounds."""
     load = Load(requests=10_000, rate=10, input_tokens=8192)
     with tempfile.NamedTemporaryFile() as bodies, staged(client, load, "--bodies", bodies.name) as (launch, folder, _):
         command, began = [*harness.ON_CLIENT_CORE, *launch.command], time.monotonic()
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             try:
-                while not Path(bodies.name).stat().st_size:
-                    if process.poll() is not None or time.monotonic() - began > harness.LONGEST_RUN_S:
+                while not (sent := Path(bodies.name).stat().st_size > 0) and time.monotonic() - began < 60:
+                    if process.poll() is not None:
                         raise SystemExit(f"{client.name} sent no request")
                     time.sleep(0.001)
                 elapsed, status = time.monotonic() - began, Path(f"/proc/{process.pid}/status").read_text()
             finally:
                 process.kill()
-    return {"seconds": elapsed, "peak MiB": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024}
+    return {"sent": sent, "seconds": elapsed, "peak MiB": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024}
 
 
 def check_time(client: Client) -> Figures:

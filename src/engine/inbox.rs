@@ -114,7 +114,7 @@ impl Tray {
                     }
                 }
             }
-            self.serve_waiting(clock.now());
+            self.serve_waiting(clock);
         }
     }
 
@@ -137,10 +137,12 @@ impl Tray {
         }
     }
 
-    fn serve_waiting(&self, now: Moment) {
-        for _ in 0..ROUND {
-            let Some((_, reply)) = self.queues().waiting.pop_front() else { break };
-            reply.collect(now);
+    fn serve_waiting(&self, clock: &Clock) {
+        let now = clock.now();
+        for served in 0.. {
+            let is_next = |(since, _): &mut (Moment, _)| served < ROUND || now - *since >= LONGEST_WAIT;
+            let Some((_, reply)) = self.queues().waiting.pop_front_if(is_next) else { break };
+            reply.collect(if served < ROUND { now } else { clock.now() });
         }
     }
 }

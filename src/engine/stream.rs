@@ -40,6 +40,7 @@ pub struct Body {
     deadline: Moment,
     /// How long the last piece that waited its turn did so. Whatever lay behind it is late by no more.
     held_for: Duration,
+    catches_up_until: Moment,
     pub timings: Timings,
     pub reader: Reader,
     pub response: Response,
@@ -64,7 +65,16 @@ impl Stream {
     ) -> (Arc<Self>, Ending) {
         let ((sender, ending), now) = (oneshot::channel(), inbox.clock.now());
         let timings = Timings::new(now);
-        let body = Body { ending: Some(sender), deadline, held_for: Duration::ZERO, timings, reader, response, pulse };
+        let body = Body {
+            ending: Some(sender),
+            deadline,
+            held_for: Duration::ZERO,
+            catches_up_until: now,
+            timings,
+            reader,
+            response,
+            pulse,
+        };
         let stream = Arc::new(Self {
             inbox,
             arrival: NO_ARRIVAL.into(),
@@ -93,6 +103,8 @@ impl Stream {
         let mut was_behind = arrival.is_some_and(|at| at < self.urgent_until.load(Relaxed));
         if !was_behind {
             body.held_for = arrival.map_or(Duration::ZERO, |at| now - Moment::from_micros(at));
+            // After a long wait many streams are collected together, and each takes longer to be read again.
+            body.catches_up_until = now + body.held_for / 4;
         }
         loop {
             let piece = ready!(pin!(body.response.chunk()).poll(context));
@@ -114,7 +126,7 @@ impl Stream {
                 return Poll::Ready(Ok(End::LastEvent));
             }
             if body.timings.last_token().is_some() {
-                self.urgent_until.store((now + FOLLOWS_AT_ONCE).micros(), Relaxed);
+                self.urgent_until.store(body.catches_up_until.max(now + FOLLOWS_AT_ONCE).micros(), Relaxed);
             }
             was_behind = true;
         }
