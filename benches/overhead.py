@@ -145,9 +145,9 @@ BENCHMARKS = {
         "One-token requests in a closed loop of 64", ["benchrun", "vllm-bench", "k6"], partial(throughput, ONE_TOKEN)
     ),
     "longer": Benchmark(
-        "400 requests/s for 4 s and for 40 s",
+        "400 requests/s for 10 s and for 100 s",
         ["benchrun"],
-        partial(growth, lambda load, client: accuracy(load, 10, client), Load(1600, rate=400)),
+        partial(growth, lambda load, client: accuracy(load, 10, client), Load(4000, rate=400)),
     ),
     "more": Benchmark("50,000 and 500,000 one-token requests", ["benchrun"], partial(growth, throughput, ONE_TOKEN)),
     "start": Benchmark("To the first of 10,000 prompts of 8,192 tokens", ["benchrun", "vllm-bench"], start_up),
