@@ -18,7 +18,7 @@ from clients import TOKENIZER
 from harness import read_json, run_client
 
 Figures = dict[str, float]
-COLUMNS = ["input tokens", "output tokens", "TTFT, ms", "TPOT, ms", "latency, ms"]
+COLUMNS = ["failed", "input tokens", "output tokens", "TTFT, ms", "TPOT, ms", "latency, ms"]
 WORKLOADS = ["synthetic", "sharegpt", "sonnet"]
 SYNTHETIC_TOKENS, SONNET_TOKENS, SONNET_PREFIX, OUTPUT_TOKENS = 128, 250, 100, 16
 
@@ -47,7 +47,8 @@ def benchrun(program: str, trial: Trial) -> list[float]:
     )
     run_client([program, "load.bench", "--out", "out"], trial.folder)
     metrics = read_json(trial.folder / "out/results.json")["scenarios"][0]["metrics"]
-    return [metrics[name]["mean"] for name in ("input_tokens", "output_tokens", "ttft_ms", "tpot_ms", "latency_ms")]
+    names = ("input_tokens", "output_tokens", "ttft_ms", "tpot_ms", "latency_ms")
+    return [metrics["errors"], *(metrics[name]["mean"] for name in names)]
 
 
 def vllm_bench(program: str, trial: Trial) -> list[float]:
@@ -67,7 +68,7 @@ def vllm_bench(program: str, trial: Trial) -> list[float]:
     run_client([program, *flags.split()], trial.folder)
     result = read_json(trial.folder / "out.json")
     tokens = [result[f"total_{side}_tokens"] / result["completed"] for side in ("input", "output")]
-    return [*tokens, *(result[f"mean_{name}_ms"] for name in ("ttft", "tpot", "e2el"))]
+    return [result["failed"], *tokens, *(result[f"mean_{name}_ms"] for name in ("ttft", "tpot", "e2el"))]
 
 
 def aiperf(program: str, trial: Trial) -> list[float]:
@@ -89,7 +90,8 @@ def aiperf(program: str, trial: Trial) -> list[float]:
     run_client([program, *flags.split()], trial.folder)
     result = read_json(trial.folder / "out/profile_export_aiperf.json")
     lengths = ["input_sequence_length", "output_sequence_length"]
-    return [result[name]["avg"] for name in (*lengths, "time_to_first_token", "inter_token_latency", "request_latency")]
+    names = (*lengths, "time_to_first_token", "inter_token_latency", "request_latency")
+    return [trial.requests - result["request_count"]["avg"], *(result[name]["avg"] for name in names)]
 
 
 TOOLS = {"benchrun": benchrun, "vllm-bench": vllm_bench, "aiperf": aiperf}
@@ -108,7 +110,7 @@ def against_llama(url: str, requests: int, run: Callable[[], Figures]) -> Figure
         return {name.removeprefix("llamacpp:"): float(value) for name, value in samples}
 
     before, reported = counters(), run()
-    each = {name: (value - before[name]) / requests for name, value in counters().items()}
+    each = {name: (value - before[name]) / (requests - reported["failed"]) for name, value in counters().items()}
     return reported | {
         "server: tokens prefilled": each["prompt_tokens_total"],
         "server: prefill, ms": 1e3 * each["prompt_seconds_total"],
