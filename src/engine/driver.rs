@@ -314,7 +314,14 @@ impl Driver {
         let queued = self.tracks[self.first_live..].iter().flat_map(|track| {
             track.lane.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting { stage: track.stage, due, first_token: None })
         });
-        flying.filter(|waiting| waiting.due <= now).chain(queued).collect()
+        // A reply may be lying unread, so only the wait before that is surely the server's.
+        let unseen_for = self.context.inbox.lookout.unseen_for(now);
+        let younger = |it: Waiting| Waiting {
+            due: it.due + unseen_for,
+            first_token: it.first_token.map(|at| at + unseen_for),
+            ..it
+        };
+        flying.chain(queued).map(younger).filter(|waiting| waiting.due <= now).collect()
     }
 }
 

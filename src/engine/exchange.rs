@@ -38,6 +38,7 @@ impl<'a> Exchange<'a> {
         }
         let mut alarm = pin!(sleep_until(clock.instant(deadline).into()));
         self.record.sent = Some(now);
+        pulse.sent_late(self.record.lag().unwrap_or_default());
         let mut response = tokio::select! {
             biased;
             response = server.client.execute(request) => response.map_err(|error| client::failure(&error))?,

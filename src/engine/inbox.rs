@@ -15,7 +15,8 @@ use std::time::Duration;
 use tokio::net::unix::pipe::Receiver;
 use tokio::sync::Notify;
 
-use super::clock::Clock;
+use super::clock::{Clock, Timer};
+use super::lookout::Lookout;
 use crate::measure::Moment;
 
 /// Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue behind every
@@ -42,6 +43,7 @@ pub enum Urgency {
 
 pub struct Inbox {
     pub clock: Clock,
+    pub lookout: Lookout,
     /// One for each timing thread.
     trays: Vec<Tray>,
 }
@@ -60,14 +62,17 @@ struct Queues {
 
 impl Inbox {
     /// Its tasks last as long as the runtime.
-    pub fn start(runtime: &tokio::runtime::Handle, clock: Clock) -> Arc<Self> {
+    pub fn start(runtime: &tokio::runtime::Handle, clock: Clock) -> io::Result<Arc<Self>> {
         let trays = (0..runtime.metrics().num_workers()).map(|_| Tray::default()).collect();
-        let inbox = Arc::new(Self { clock, trays });
+        let inbox = Arc::new(Self { lookout: Lookout::new(clock.now()), clock, trays });
         for index in 0..inbox.trays.len() {
             let inbox = inbox.clone();
             runtime.spawn(async move { inbox.trays[index].serve(&inbox.clock).await });
         }
-        inbox
+        let _entered = runtime.enter();
+        let (watched, timer) = (inbox.clone(), Timer::new()?);
+        runtime.spawn(async move { watched.lookout.watch(&watched.clock, timer).await });
+        Ok(inbox)
     }
 
     pub fn post(&self, reply: Arc<dyn Collect>, at: Moment, urgency: Urgency) {
@@ -199,7 +204,7 @@ mod tests {
     /// Posts replies 0 to 99, which can wait and arrived at moment zero. Once the first has been collected, a socket
     /// gets data, whose reader posts an urgent reply 100. Gives the order in which they were collected.
     async fn order_of_service(clock: Clock) -> Vec<usize> {
-        let inbox = Inbox::start(&Handle::current(), clock);
+        let inbox = Inbox::start(&Handle::current(), clock).unwrap();
         let (sender, mut collected) = mpsc::unbounded_channel();
         let post = move |number, urgency| {
             inbox.post(Arc::new(Numbered(number, sender.clone())), Moment::default(), urgency);

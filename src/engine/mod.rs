@@ -16,6 +16,7 @@ mod inbox;
 mod lane;
 mod launch;
 mod limits;
+mod lookout;
 mod pass;
 mod pulse;
 mod recorder;
@@ -117,7 +118,9 @@ impl Engine {
             let timing = self.timing_runtime()?;
             let server = self.connect(&timing, target, job.folder, stop)?;
             let (sender, events) = mpsc::unbounded_channel();
-            let (inbox, tokenizer) = (Inbox::start(timing.handle(), clock.clone()), workload.tokenizer());
+            let inbox = Inbox::start(timing.handle(), clock.clone())
+                .map_err(|error| Ending::Broken(format!("cannot make a timer: {error}")))?;
+            let tokenizer = workload.tokenizer();
             let context = Arc::new(Context { server, clock: clock.clone(), inbox, tokenizer, events: sender });
             let scraper = Scraper::start(self.side(), &job.plan.name, &context).map_err(Ending::Broken)?;
             let pass = Pass::new(job, context, workload.clone(), scraper, recording.clone());

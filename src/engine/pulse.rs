@@ -1,6 +1,7 @@
-//! What the driver can see of a flight's current turn.
+//! What the driver can see of a flight's current turn. Its times leave out benchrun's own delay.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::measure::{Moment, Waiting};
 
@@ -19,6 +20,11 @@ impl Pulse {
     pub fn next_turn(&self, due: Moment) {
         let mut waiting = self.lock();
         (waiting.due, waiting.first_token) = (due, None);
+    }
+
+    pub fn sent_late(&self, lag: Duration) {
+        let mut waiting = self.lock();
+        waiting.due = waiting.due + lag;
     }
 
     pub fn first_token_came(&self, at: Moment) {

@@ -1,4 +1,4 @@
-//! Notices when benchrun's own cores are full. Replies then wait to be read, which `lag` shows only in part.
+//! Notices when benchrun's own cores are full. Replies then wait to be read.
 
 use std::time::Duration;
 

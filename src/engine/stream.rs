@@ -29,6 +29,8 @@ pub struct Stream {
     inbox: Arc<Inbox>,
     /// When the piece that waits to be collected came, in microseconds.
     arrival: AtomicU64,
+    /// How long that piece may have lain unseen before it was stamped, in microseconds.
+    unseen_for: AtomicU64,
     urgent_until: AtomicU64,
     body: Mutex<Option<Body>>,
 }
@@ -45,6 +47,12 @@ pub struct Body {
     pub reader: Reader,
     pub response: Response,
     pulse: Pulse,
+}
+
+#[derive(Clone, Copy)]
+struct Arrival {
+    at: Moment,
+    unseen_for: Duration,
 }
 
 pub enum End {
@@ -78,6 +86,7 @@ impl Stream {
         let stream = Arc::new(Self {
             inbox,
             arrival: NO_ARRIVAL.into(),
+            unseen_for: 0.into(),
             urgent_until: u64::MAX.into(),
             body: Mutex::new(Some(body)),
         });
@@ -98,13 +107,24 @@ impl Stream {
         self.body.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn arrival_now(&self) -> Arrival {
+        let at = self.inbox.clock.now();
+        Arrival { at, unseen_for: self.inbox.lookout.unseen_for(at) }
+    }
+
+    fn take_arrival(&self) -> Option<Arrival> {
+        let at = Some(self.arrival.swap(NO_ARRIVAL, Relaxed)).filter(|at| *at != NO_ARRIVAL)?;
+        Some(Arrival { at: Moment::from_micros(at), unseen_for: Duration::from_micros(self.unseen_for.load(Relaxed)) })
+    }
+
     fn read(&self, body: &mut Body, now: Moment, context: &mut Context) -> Poll<Result<End, Failure>> {
-        let mut arrival = Some(self.arrival.swap(NO_ARRIVAL, Relaxed)).filter(|at| *at != NO_ARRIVAL);
-        let mut was_behind = arrival.is_some_and(|at| at < self.urgent_until.load(Relaxed));
+        let mut arrival = self.take_arrival();
+        let mut was_behind = arrival.is_some_and(|it| it.at.micros() < self.urgent_until.load(Relaxed));
         if !was_behind {
-            body.held_for = arrival.map_or(Duration::ZERO, |at| now - Moment::from_micros(at));
+            let (waited, unseen_for) = arrival.map(|it| (now - it.at, it.unseen_for)).unwrap_or_default();
+            body.held_for = waited + unseen_for;
             // After a long wait many streams are collected together, and each takes longer to be read again.
-            body.catches_up_until = now + body.held_for / 4;
+            body.catches_up_until = now + waited / 4;
         }
         loop {
             let piece = ready!(pin!(body.response.chunk()).poll(context));
@@ -114,13 +134,14 @@ impl Stream {
                 Err(error) if body.response.status().is_success() => return Poll::Ready(Err(client::failure(&error))),
                 Ok(None) | Err(_) => return Poll::Ready(Ok(End::Body)),
             };
-            let at = arrival.take().map_or_else(|| self.inbox.clock.now(), Moment::from_micros);
+            let Arrival { at, unseen_for } = arrival.take().unwrap_or_else(|| self.arrival_now());
             if at >= body.deadline {
                 return Poll::Ready(Ok(End::Deadline));
             }
             let output = body.reader.feed(&bytes)?;
-            if body.timings.stamp(at, output, if was_behind { body.held_for } else { Duration::ZERO }) {
-                body.pulse.first_token_came(at);
+            let late_by = if was_behind { body.held_for.max(unseen_for) } else { unseen_for };
+            if body.timings.stamp(at, output, late_by) {
+                body.pulse.first_token_came(at.earlier_by(late_by));
             }
             if output.ended {
                 return Poll::Ready(Ok(End::LastEvent));
@@ -135,10 +156,11 @@ impl Stream {
 
 impl Wake for Stream {
     fn wake(self: Arc<Self>) {
-        let now = self.inbox.clock.now();
-        self.arrival.store(now.micros(), Relaxed);
-        let urgency = if now.micros() < self.urgent_until.load(Relaxed) { Urgency::AtOnce } else { Urgency::CanWait };
-        self.inbox.post(self.clone(), now, urgency);
+        let Arrival { at, unseen_for } = self.arrival_now();
+        self.unseen_for.store(unseen_for.as_micros() as u64, Relaxed);
+        self.arrival.store(at.micros(), Relaxed);
+        let urgency = if at.micros() < self.urgent_until.load(Relaxed) { Urgency::AtOnce } else { Urgency::CanWait };
+        self.inbox.post(self.clone(), at, urgency);
     }
 }
 

@@ -21,7 +21,9 @@ pub struct Timings {
     gaps: Vec<u32>,
     first_token: Option<Moment>,
     first_answer: Option<Moment>,
-    read_lag: Option<ReadLag>,
+    read_lag: ReadLag,
+    /// When the piece came that `read_lag.last_ms` is of.
+    last_late: Option<Moment>,
 }
 
 impl Timings {
@@ -40,10 +42,14 @@ impl Timings {
     /// Events that arrive together share one time, which may be `late_by` too late. True if they hold the first token.
     pub fn stamp(&mut self, at: Moment, output: Output, late_by: Duration) -> bool {
         self.last_byte = at.max(self.last_byte);
+        let (at, is_first) = (self.last_byte, self.last_token.is_none());
+        // A reply that is not streamed has no events, and is timed by its last byte.
+        if late_by >= LEAST_READ_LAG && (output.events > 0 || is_first) {
+            self.note_lag(output.events, late_by);
+        }
         if output.events == 0 {
             return false;
         }
-        let (at, is_first) = (self.last_byte, self.last_token.is_none());
         for _ in 0..output.events {
             match self.last_token.replace(at) {
                 Some(previous) => self.add_gap(at - previous),
@@ -53,11 +59,6 @@ impl Timings {
         if output.answer && !self.has_answer {
             (self.has_answer, self.first_answer) = (true, Some(at));
         }
-        if late_by >= LEAST_READ_LAG {
-            let lag = self.read_lag.get_or_insert_default();
-            lag.events = lag.events.saturating_add(output.events);
-            lag.max_ms = lag.max_ms.max(late_by.as_micros() as f64 / 1e3);
-        }
         is_first
     }
 
@@ -65,7 +66,20 @@ impl Timings {
         self.keep_recent();
         (record.first_token, record.first_answer) = (self.first_token, self.first_answer);
         (record.last_token, record.gaps) = (self.last_token, self.gaps);
-        record.read_lag = self.read_lag;
+        let ended_late = self.last_late == Some(self.last_token.unwrap_or(self.last_byte));
+        let last_ms = self.read_lag.last_ms.filter(|_| ended_late);
+        let max_ms = last_ms.into_iter().fold(self.read_lag.max_ms, f64::max);
+        record.read_lag = (max_ms > 0.0).then_some(ReadLag { max_ms, last_ms, ..self.read_lag });
+    }
+
+    fn note_lag(&mut self, events: u32, late_by: Duration) {
+        let (lag, ms) = (&mut self.read_lag, late_by.as_micros() as f64 / 1e3);
+        (lag.last_ms, self.last_late) = (Some(ms), Some(self.last_byte));
+        if events > 0 {
+            lag.events = lag.events.saturating_add(events);
+            lag.max_ms = lag.max_ms.max(ms);
+            lag.first_ms = if self.last_token.is_none() { Some(ms) } else { lag.first_ms };
+        }
     }
 
     fn add_gap(&mut self, gap: Duration) {
@@ -106,8 +120,13 @@ mod tests {
 
     #[test]
     fn the_read_lag_counts_the_output_that_may_have_waited() {
-        let lag = |pieces: &[(u32, u64)]| record_of(pieces.iter().map(|it| (1.0, it.0, true, it.1))).read_lag;
-        assert_eq!([lag(&[(1, 999)]), lag(&[(1, 0), (0, 9_000)])], [None, None]);
-        assert_eq!(lag(&[(1, 0), (1, 12_500), (2, 3_000)]), Some(ReadLag { events: 3, max_ms: 12.5 }));
+        let lag = |pieces: &[(u32, u64)]| {
+            let record = record_of(pieces.iter().zip(1..).map(|(it, at)| (f64::from(at), it.0, true, it.1)));
+            record.read_lag.map(|it| (it.events, it.max_ms, it.first_ms, it.last_ms))
+        };
+        assert_eq!([lag(&[(1, 999)]), lag(&[(1, 0), (0, 9_000)]), lag(&[(0, 9_000), (1, 0)])], [None; 3]);
+        assert_eq!(lag(&[(1, 0), (1, 12_500), (2, 3_000), (0, 0)]), Some((3, 12.5, None, Some(3.0))));
+        assert_eq!(lag(&[(0, 50_000), (1, 40_000), (1, 0)]), Some((1, 40.0, Some(40.0), None)));
+        assert_eq!(lag(&[(0, 0), (0, 40_000)]), Some((0, 40.0, None, Some(40.0))));
     }
 }

@@ -15,6 +15,11 @@ impl Moment {
         Self(micros)
     }
 
+    /// Never before zero.
+    pub fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_micros().try_into().unwrap_or(u64::MAX)))
+    }
+
     pub fn micros(self) -> u64 {
         self.0
     }

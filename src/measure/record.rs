@@ -59,11 +59,16 @@ pub struct Record {
     pub gaps: Vec<u32>,
 }
 
-/// Output after the first that may have lain unread for a millisecond or more, because benchrun was busy.
+/// Output that may have lain unread for a millisecond or more, because benchrun was busy or paused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReadLag {
     pub events: u32,
     pub max_ms: f64,
+    /// The most that the first output may have waited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_ms: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_ms: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -9,8 +9,8 @@ use super::Verdict;
 use super::finding::{Rigour, find_one};
 use super::logic::{self, Join, outer_operands};
 use super::question::{Estimate, Gap, Reading, Scope};
-use super::reading::{Meter, ServerTrack, meets};
-use crate::measure::{Abort, Elapsed, Moment, Record, Scrape, Waiting};
+use super::reading::{Meter, ServerTrack, lag, meets};
+use crate::measure::{Abort, Elapsed, ErrorKind, Moment, Record, Scrape, Waiting};
 use crate::plan::{Condition, Measure, Operand, RequestMetric, Rule, Scenario, Statistic, Total, Unit};
 
 const LOOK_BACK: Duration = Duration::from_secs(10);
@@ -58,14 +58,18 @@ impl AbortWatch {
         Self { plan: plan.clone(), target: target.to_owned(), recent, tracks }
     }
 
+    /// An abort fails the scenario, so benchrun's own delay and errors must never cause one.
     pub fn observe(&mut self, record: &Record) {
+        if record.failed_with(ErrorKind::Client) {
+            return;
+        }
         for recent in &mut self.recent {
             let scope = &recent.scope;
             if scope.target == self.target
                 && scope.has_stage(&self.plan, &record.stage)
                 && scope.takes(&self.plan, record)
             {
-                let mut kept = record.clone();
+                let mut kept = Record { done: record.done, ..lag::removed(record) };
                 if !recent.needs_gaps {
                     kept.gaps = Vec::new();
                 }
@@ -84,7 +88,7 @@ impl AbortWatch {
 
     /// Called each second. `stage` is the index of the one now running, or last run.
     pub fn check(&mut self, now: Moment, stage: usize, waiting: &[Waiting]) -> Option<Abort> {
-        let from = Moment::from_micros(now.micros().saturating_sub(LOOK_BACK.as_micros() as u64));
+        let from = now.earlier_by(LOOK_BACK);
         for Recent { records, since, .. } in &mut self.recent {
             while records.len() > FEWEST_OUTCOMES && records[0].done < from {
                 *since = records.pop_front().map(|oldest| oldest.done);

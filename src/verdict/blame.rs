@@ -27,7 +27,7 @@ pub fn examine<'a>(plan: &'a Scenario, rules: &[Placed<'a>], sources: [&dyn Sour
     for lag in [Lag::Removed, Lag::Unbunched] {
         let is_in_doubt = |examined: &Examined, placed: &Placed| match lag {
             Lag::Removed => examined.finding.verdict == Verdict::Fail,
-            _ => examined.finding.verdict == Verdict::Pass && sources[0].was_read_late() && pools_gaps(placed),
+            _ => examined.finding.verdict == Verdict::Pass && sources[0].was_read_late() && spaces_events(placed),
         };
         let (doubted, rules): (Vec<_>, Vec<_>) =
             all.iter_mut().zip(rules.iter().cloned()).filter(|(it, placed)| is_in_doubt(it, placed)).unzip();
@@ -38,9 +38,13 @@ pub fn examine<'a>(plan: &'a Scenario, rules: &[Placed<'a>], sources: [&dyn Sour
     Ok(all)
 }
 
-/// Reading late can only lengthen the other timings, which never makes a pass of an upper limit.
-fn pools_gaps(placed: &Placed) -> bool {
-    placed.rule.condition.operands().iter().any(|it| matches!(it.measure, Measure::Statistic(RequestMetric::Itl, _)))
+/// Whether a rule is about the time between events. Reading late can only lengthen the other timings, which never
+/// makes a pass of an upper limit.
+fn spaces_events(placed: &Placed) -> bool {
+    use RequestMetric::{Itl, MaxItl, Tpot};
+    placed.rule.condition.operands().iter().any(|it| {
+        matches!(it.measure, Measure::Statistic(Itl | MaxItl | Tpot, _) | Measure::OfRequest(Itl | MaxItl | Tpot))
+    })
 }
 
 impl Examined {

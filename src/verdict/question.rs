@@ -23,7 +23,7 @@ pub trait Source {
 pub enum Lag {
     Counted,
     Removed,
-    /// Events that are read late come in a bunch. This gives the gaps between them the most that they could have been.
+    /// Events that are read late come in a bunch. This spreads them as far apart as they could have been.
     Unbunched,
 }
 

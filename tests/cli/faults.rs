@@ -1,8 +1,9 @@
 //! Servers that are down, die, stall or talk nonsense, and a client that is interrupted or out of room.
 
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Barrier};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
 
 use crate::mock::{Mock, Wire, eventually, free_port, pause, scenario_at};
@@ -123,6 +124,44 @@ fn a_client_that_falls_behind_is_inconclusive_and_says_so() {
     pause(3500);
     kill_process(Pid::from_child(&child), Signal::CONT).unwrap();
     Finished::from(child.wait_with_output().unwrap()).exits(4).says("the client is the limit");
+}
+
+/// Runs one request, whose `reply` is written while the client is paused for two seconds.
+fn paused_during(reply: fn(&mut Wire) -> std::io::Result<()>, keys: &str, assertion: &str) -> Finished {
+    let steps = Arc::new(Barrier::new(2));
+    let server_steps = steps.clone();
+    let server = Mock::new(move |_, wire| {
+        server_steps.wait();
+        reply(wire)
+    });
+    let body = format!("stage s {{ rate = inf; requests = 1 }}; assert {assertion}");
+    let project = Project::new().file("a.bench", server.scenario(keys, &body));
+    let child = start(&project);
+    eventually(|| !server.posts().is_empty());
+    kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
+    waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::STOPPED).unwrap();
+    steps.wait();
+    pause(2000);
+    kill_process(Pid::from_child(&child), Signal::CONT).unwrap();
+    child.wait_with_output().unwrap().into()
+}
+
+#[test]
+fn a_reply_that_came_while_the_client_was_paused_is_not_called_slow() {
+    let whole =
+        |wire: &mut Wire| wire.whole(200, r#"{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}]}"#);
+    paused_during(|wire| wire.reply(3), "", "ttft.max < 1.9s").exits(4).says("may be the cause");
+    paused_during(whole, "stream = false", "latency.max < 1.9s").exits(4).says("may be the cause");
+}
+
+#[test]
+fn slow_tokens_that_came_while_the_client_was_paused_are_not_called_quick() {
+    let slow = |wire: &mut Wire| {
+        wire.begin().and_then(|()| wire.token())?;
+        pause(1000);
+        wire.token().and_then(|()| wire.end(2))
+    };
+    paused_during(slow, "", "tpot.max < 900ms").exits(4).says("may be the cause");
 }
 
 #[test]

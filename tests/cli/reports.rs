@@ -32,7 +32,7 @@ scenario "pair" {
   targets = [a, b]
   dataset short
   stage main { concurrency = 4; requests = 20 }
-  assert latency.median < 1us
+  assert latency.max < 1us
 }
 
 scenario "sweep" {

@@ -32,8 +32,8 @@ fn judging_a_saved_run_gives_the_runs_own_result_and_takes_new_assertions() {
     let judged = project.run("judge a.bench --results run --format json").exits(0).json();
     assert_eq!(judged["scenarios"], project.json("run/results.json")["scenarios"]);
 
-    project.write("a.bench", scenario("", "assert tpot.max < 0.001ms"));
-    project.run("judge a.bench --results run/results.json --out again").exits(1).says("tpot.max < 0.001ms");
+    project.write("a.bench", scenario("", "assert output_tokens.max < 8"));
+    project.run("judge a.bench --results run/results.json --out again").exits(1).says("output_tokens.max < 8");
     assert_eq!(first_assertion(&project.json("again/results.json"))["verdict"], "fail");
     project.run("judge a.bench --results again").exits(1);
     assert_eq!(project.json("run/results.json")["verdict"], "pass");

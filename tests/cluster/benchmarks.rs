@@ -86,7 +86,7 @@ fn the_example_passes_across_a_restart(rig: &Rig, kubelet: &mut Kubelet, control
 fn a_missed_objective_fails(rig: &Rig, kubelet: &mut Kubelet) {
     let scenario =
         json!({ "configMapKeyRef": { "name": "benchrun-chat", "key": "chat.bench" }, "params": { "n": "6" } });
-    let patch = json!({ "traffic": null, "scenario": scenario, "assertions": ["latency.min < 1us"] });
+    let patch = json!({ "traffic": null, "scenario": scenario, "assertions": ["output_tokens.max < 2"] });
     rig.cluster.apply(&rig.benchmark("strict", patch)).exits(0);
     wait_for("a complaint", || {
         rig.status("strict")["message"].as_str()?.contains("waiting for a ConfigMap").then_some(())
@@ -102,7 +102,7 @@ fn a_missed_objective_fails(rig: &Rig, kubelet: &mut Kubelet) {
 
     let status = rig.finish("strict", kubelet);
     assert_eq!(status["verdict"], "fail", "{status:#}");
-    assert_eq!(status["failedAssertions"][0]["assertion"], "latency.min < 1us");
+    assert_eq!(status["failedAssertions"][0]["assertion"], "output_tokens.max < 2");
     assert_eq!(status["scenarios"][0]["name"], "costs $(AWS_SECRET_ACCESS_KEY)");
     assert_eq!(status["scenarios"][0]["requests"], 6);
     rig.cluster.kubectl("wait --for condition=Passed --timeout 0 benchmark/strict").exits(1);

@@ -41,7 +41,7 @@ fn a_loose_slo_passes_a_tight_one_fails_and_output_tokens_equal_the_servers_coun
     for backend in ["openai", "openai-chat"] {
         for (limit, code, verdict) in [("5m", 0, "pass"), ("50us", 1, "fail")] {
             let before = server.counter(GENERATED);
-            let scenario = format!("{load}\nassert ttft.median < {limit}\nassert tpot.count == 3");
+            let scenario = format!("{load}\nassert ttft.max < {limit}\nassert tpot.count == 3");
             run(&project, &server, &format!("backend = \"{backend}\""), &scenario).exits(code);
             let result = &project.json("out/results.json")["scenarios"][0];
             assert_eq!(

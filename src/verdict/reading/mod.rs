@@ -3,7 +3,7 @@
 //! The first pass finds each percentile and counts the requests of each window. The second sees how the values above
 //! a percentile cluster, and closes each window as its last request goes by. So no figure depends on their order.
 
-mod lag;
+pub mod lag;
 mod meter;
 mod server;
 mod spans;

@@ -129,7 +129,7 @@ fn requests_that_the_client_could_not_make_fail_no_assertion() {
 /// Tokens that were sent 10 ms apart, of which two in three were held up and came with the third.
 fn read_in_bunches(record: &mut Record) {
     record.gaps = [30_000, 0, 0].repeat(5);
-    record.read_lag = Some(ReadLag { events: 10, max_ms: 20.0 });
+    record.read_lag = Some(ReadLag { events: 10, max_ms: 20.0, first_ms: None, last_ms: Some(20.0) });
 }
 
 #[test]
@@ -147,6 +147,26 @@ fn gaps_that_late_reading_shortened_cannot_pass() {
     assert_says(&run.first().detail, "may be the cause: 20ms at worst");
     let sent_in_bunches = Run::main(lines, |record| record.gaps = [30_000, 0, 0].repeat(5));
     assert_eq!(sent_in_bunches.verdicts(), [Pass, Pass]);
+}
+
+/// A first token that was sent after 50 ms and read 100 ms late, with the ten that had followed it.
+fn first_read_late(record: &mut Record) {
+    record.gaps = [vec![0; 10], vec![10_000; 5]].concat();
+    answer_after(record, 150.0);
+    record.read_lag = Some(ReadLag { events: 11, max_ms: 100.0, first_ms: Some(100.0), last_ms: None });
+}
+
+#[test]
+fn a_first_token_that_was_read_late_excuses_its_own_wait_and_no_more() {
+    let lines = "assert ttft.max < 60ms\n assert answer_ttft.max < 60ms\n assert ttft.max < 40ms\n \
+                 assert ttft.max < 60ms and tpot.max < 5ms\n assert latency.max < 90ms";
+    assert_eq!(Run::main(lines, first_read_late).verdicts(), [Inconclusive, Inconclusive, Fail, Inconclusive, Fail]);
+}
+
+#[test]
+fn a_reply_that_a_late_first_token_shortened_cannot_pass() {
+    let lines = "assert tpot.max < 5ms\n assert attainment(tpot < 5ms) > 90%\n assert tpot.max < 11ms";
+    assert_eq!(Run::main(lines, first_read_late).verdicts(), [Inconclusive, Inconclusive, Pass]);
 }
 
 #[test]

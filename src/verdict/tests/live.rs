@@ -3,7 +3,7 @@
 use Verdict::{Fail, Inconclusive, Pass};
 
 use super::*;
-use crate::measure::{Probe, ProbeOutcome, Waiting};
+use crate::measure::{Probe, ProbeOutcome, ReadLag, Waiting};
 use crate::plan::{Key, Load, Search};
 use crate::verdict::{AbortWatch, ProbeJudge, next_probe};
 
@@ -46,6 +46,17 @@ fn an_abort_looks_at_the_last_ten_seconds_and_at_least_twenty_outcomes() {
     assert_eq!(minute("error_rate > 20%", 10.0, from(30.0, failing)), Some(33));
     assert_eq!(minute("error_rate > 20%", 1.0, failing), Some(20));
     assert_eq!(minute("error_rate > 20%", 1.0, from(30.0, failing)), Some(35));
+}
+
+#[test]
+fn the_clients_own_delay_and_errors_abort_nothing() {
+    let slow = |record: &mut Record| answer_after(record, 500.0);
+    let read_late = |record: &mut Record| {
+        slow(record);
+        record.read_lag = Some(ReadLag { events: 1, max_ms: 450.0, first_ms: Some(450.0), last_ms: None });
+    };
+    assert_eq!([minute("ttft.p50 > 400ms", 10.0, slow), minute("ttft.p50 > 400ms", 10.0, read_late)], [Some(2), None]);
+    assert_eq!(minute("error_rate > 20%", 10.0, |record| fail(record, ErrorKind::Client)), None);
 }
 
 #[test]
