@@ -17,6 +17,8 @@ use crate::measure::{ErrorKind, Failure, Moment, Record};
 
 /// How long a body may stay open after its last event. Reading it to the end lets the connection be used again.
 const CLOSING_TIME: Duration = Duration::from_millis(250);
+/// One `client` error makes a run inconclusive, so a hiccup that falls on a real timeout must not give one.
+const LONG_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Exchange<'a> {
     context: &'a Context,
@@ -99,9 +101,17 @@ impl<'a> Exchange<'a> {
     }
 
     fn timeout(&self) -> Failure {
-        let (target, record) = (&self.context.server.target, &*self.record);
+        let (target, record, now) = (&self.context.server.target, &*self.record, self.context.clock.now());
+        let has_stalled = now < self.deadline();
+        let limit = if has_stalled { target.stall_timeout } else { target.timeout };
+        if self.context.inbox.lookout.unseen_for(now) >= LONG_PAUSE.max(limit / 2) {
+            return Failure::new(
+                ErrorKind::Client,
+                "benchrun was paused or too busy to read for most of the time limit",
+            );
+        }
         let message = match record.sent {
-            Some(_) if self.context.clock.now() < self.deadline() => {
+            Some(_) if has_stalled => {
                 format!("the reply stalled: no output for {:?} (`stall_timeout`)", target.stall_timeout)
             }
             Some(_) => format!("no whole reply within {:?} (`timeout`)", target.timeout),

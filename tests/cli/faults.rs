@@ -155,6 +155,11 @@ fn a_reply_that_came_while_the_client_was_paused_is_not_called_slow() {
 }
 
 #[test]
+fn a_time_limit_that_passed_while_the_client_was_paused_is_the_clients_error() {
+    paused_during(|wire| wire.reply(3), "timeout = 1.9s", "requests == 1").exits(4).says("benchrun was paused");
+}
+
+#[test]
 fn slow_tokens_that_came_while_the_client_was_paused_are_not_called_quick() {
     let slow = |wire: &mut Wire| {
         wire.begin().and_then(|()| wire.token())?;
