@@ -106,7 +106,7 @@ fn a_missed_objective_fails(rig: &Rig, kubelet: &mut Kubelet) {
     assert_eq!(status["scenarios"][0]["name"], "costs $(AWS_SECRET_ACCESS_KEY)");
     assert_eq!(status["scenarios"][0]["requests"], 6);
     rig.cluster.kubectl("wait --for condition=Passed --timeout 0 benchmark/strict").exits(1);
-    rig.expect_report(status["resultsURL"].as_str().unwrap(), "latency.min");
+    rig.expect_report(status["resultsURL"].as_str().unwrap(), "`output_tokens.max < 2`: measured 2");
 }
 
 fn a_lost_worker_is_not_replaced_and_gives_no_pass(rig: &Rig, kubelet: &mut Kubelet) {
