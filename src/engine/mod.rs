@@ -118,8 +118,7 @@ impl Engine {
             let timing = self.timing_runtime()?;
             let server = self.connect(&timing, target, job.folder, stop)?;
             let (sender, events) = mpsc::unbounded_channel();
-            let inbox = Inbox::start(timing.handle(), clock.clone())
-                .map_err(|error| Ending::Broken(format!("cannot make a timer: {error}")))?;
+            let inbox = Inbox::start(timing.handle(), clock.clone()).map_err(pass::client_fault)?;
             let tokenizer = workload.tokenizer();
             let context = Arc::new(Context { server, clock: clock.clone(), inbox, tokenizer, events: sender });
             let scraper = Scraper::start(self.side(), &job.plan.name, &context).map_err(Ending::Broken)?;

@@ -18,16 +18,15 @@ pub fn removed(record: &Record) -> Record {
     let answer_ms = if record.first_answer == record.first_token { read.first_ms } else { Some(read.max_ms) };
     let last_token = record.last_token.map(|at| after_first(at, read.last_ms));
     let (late_gaps, most) = late_gaps(record);
-    let mut gaps = record.gaps.clone();
-    gaps.iter_mut().k_largest(late_gaps).for_each(|gap| *gap = gap.saturating_sub(most));
-    Record {
+    let mut record = Record {
         first_token,
         first_answer: record.first_answer.map(|at| after_first(at, answer_ms)),
         last_token,
         done: after_first(record.done, read.last_ms).max(last_token.unwrap_or_default()),
-        gaps,
         ..record.clone()
-    }
+    };
+    record.gaps.iter_mut().k_largest(late_gaps).for_each(|gap| *gap = gap.saturating_sub(most));
+    record
 }
 
 /// An event that is stamped late shortens the gap after it, so the shortest gaps are taken to be those.

@@ -89,9 +89,8 @@ impl ServerTrack {
             return Err(Gap::Absent(failures()));
         }
         if values.is_empty() {
-            let earlier =
-                |moment: Moment| Moment::from_micros(moment.micros().saturating_sub(NEARBY.as_micros() as u64));
-            values.extend(stretches.iter().flat_map(|&(start, end)| self.values((earlier(start), end + NEARBY))));
+            let nearby = stretches.iter().map(|&(start, end)| (start.earlier_by(NEARBY), end + NEARBY));
+            values.extend(nearby.flat_map(|stretch| self.values(stretch)));
         }
         if values.is_empty() {
             return Err(Gap::Absent(self.why_none()));
