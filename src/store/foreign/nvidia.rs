@@ -45,7 +45,7 @@ fn digest(keys: &Keys, is_aiperf: bool) -> Result<Digest, String> {
         tool: if is_aiperf { "AIPerf" } else { "GenAI-Perf" },
         pace: keys.get("input_config").and_then(pace),
         successes,
-        errors: is_aiperf.then_some(errors),
+        errors: if is_aiperf { Some(errors) } else { shortfall(keys, successes)? },
         error_message: failures().find_map(|failure| failure["error_details"]["message"].as_str()).map(str::to_owned),
         throughputs: present([
             (Total::Throughput, rate("request_throughput")),
@@ -57,6 +57,19 @@ fn digest(keys: &Keys, is_aiperf: bool) -> Result<Digest, String> {
         partial: flag("was_cancelled") == Some(true) || flag("is_complete") == Some(false),
         ..Digest::default()
     })
+}
+
+/// GenAI-Perf stops at an HTTP error, but drops an empty reply without a word. Only `--request-count` shows the loss.
+fn shortfall(keys: &Keys, successes: u64) -> Result<Option<u64>, String> {
+    let Some(config) = keys.get("input_config") else { return Ok(None) };
+    let measurement = &config["perf_analyzer"]["measurement"];
+    // A payload file sets its own count.
+    if measurement["mode"] != "request_count" || config["input"]["prompt_source"] == "payload" {
+        return Ok(None);
+    }
+    // An option that was not given is saved as "".
+    let planned = count("measurement.num", measurement.get("num").filter(|planned| *planned != ""))?;
+    Ok(planned.and_then(|planned| planned.checked_sub(successes)))
 }
 
 fn average<'a>(keys: &'a Keys, key: &str) -> Option<&'a Value> {

@@ -71,6 +71,29 @@ fn failures_are_counted_however_they_are_written() {
 }
 
 #[test]
+fn genai_perfs_failures_are_the_requests_that_it_planned_and_left_out() {
+    let with = |measurement: &str, source: &str| {
+        let config = format!(
+            r#""input": {{"prompt_source": "{source}"}}, "perf_analyzer": {{"measurement": {{{measurement}}},"#
+        );
+        GENAI_PERF.replace(r#""perf_analyzer": {"#, &config)
+    };
+    for (measurement, source, errors) in [
+        (r#""mode": "request_count", "num": 200"#, "synthetic", Some(0)),
+        (r#""mode": "request_count", "num": 250"#, "file", Some(50)),
+        (r#""mode": "request_count", "num": 250"#, "payload", None),
+        (r#""mode": "request_count", "num": 150"#, "synthetic", None),
+        (r#""mode": "request_count", "num": """#, "synthetic", None),
+        (r#""mode": "interval", "num": 10000"#, "synthetic", None),
+    ] {
+        assert_eq!(digest(&with(measurement, source)).errors, errors, "{measurement}, {source}");
+    }
+    assert!(
+        refusal(&with(r#""mode": "request_count", "num": -1"#, "file")).contains("`measurement.num` is not a count")
+    );
+}
+
+#[test]
 fn a_zero_for_what_was_not_measured_is_absent() {
     let one_token = digest(&VLLM.replace(r#""mean_tpot_ms": 11.0"#, r#""mean_tpot_ms": 0.0"#));
     assert_eq!(one_token.statistic(Tpot, Statistic::Percentile(99.0)), None);

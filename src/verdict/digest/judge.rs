@@ -102,7 +102,10 @@ fn warnings(plan: &Scenario, digest: &Digest) -> Vec<String> {
     let other_load = digest.pace.filter(|sent| *sent != written);
     let remarks = [
         other_load.map(|sent| format!("{tool} ran with {sent}, and the scenario has {written}")),
-        digest.errors.is_none().then(|| format!("{tool} does not count failed requests, so any that failed go unseen")),
+        digest
+            .errors
+            .is_none()
+            .then(|| format!("this file of {tool} does not count failed requests, so they go unseen")),
         (!plan.aborts.is_empty()).then(|| "`abort if` acts only while benchrun sends, so it was not checked".into()),
     ];
     remarks.into_iter().flatten().chain(digest.caveats.iter().cloned()).collect()

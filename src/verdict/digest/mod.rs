@@ -27,7 +27,7 @@ pub struct Digest {
     pub started_at: Option<DateTime<Utc>>,
     pub pace: Option<Pace>,
     pub successes: u64,
-    /// `None` if the tool does not count them.
+    /// `None` if the file does not tell.
     pub errors: Option<u64>,
     /// What one of them said.
     pub error_message: Option<String>,
@@ -93,7 +93,7 @@ impl Digest {
         let tool = self.tool;
         match measure {
             Measure::Total(Total::Requests | Total::Errors | Total::ErrorRate) if self.errors.is_none() => {
-                format!("{tool} does not count failed requests")
+                format!("this file of {tool} does not count failed requests")
             }
             _ if self.successes == 0 => "no request succeeded".into(),
             Measure::Statistic(metric, _) => {
