@@ -6,14 +6,19 @@
 
 mod backend;
 mod cli;
+mod compile;
+mod control;
 mod engine;
 #[cfg(feature = "kube")]
 mod kube;
 mod measure;
 mod plan;
+mod query;
 mod report;
 mod sim;
+mod stats;
 mod store;
+mod summary;
 mod syntax;
 mod verdict;
 mod workload;

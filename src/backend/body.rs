@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::spec::Ask;
+use super::spec::RequestContext;
 
 /// A JSON object that is being written.
 pub struct Object {
@@ -13,7 +13,7 @@ pub struct Object {
 
 impl Object {
     /// With room for the prompt, so that a long one is not copied as it grows.
-    pub fn for_request(ask: &Ask) -> Self {
+    pub fn for_request(ask: &RequestContext) -> Self {
         let text: usize = ask.prompt.messages.iter().map(|message| message.text.len() + 64).sum();
         let images: usize = ask.prompt.images.iter().map(|image| image.len() + 128).sum();
         let mut bytes = Vec::with_capacity(text + text / 16 + images + 256);

@@ -16,7 +16,7 @@ pub fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, Failure> {
 #[cold]
 pub fn unreadable(error: &serde_json::Error, event: &str) -> Failure {
     let problem = if error.is_data() { "is not what this backend sends" } else { "is not JSON" };
-    Failure::new(ErrorKind::BadResponse, format!("the reply {problem}: {}", super::failure::start_of(event)))
+    Failure::new(ErrorKind::BadResponse, format!("the reply {problem}: {}", super::error_body::start_of(event)))
 }
 
 /// Any value, as it was written. An absent one is null.

@@ -1,18 +1,18 @@
 //! Wire protocols, with no I/O: a backend builds a request and decodes bytes into output.
 
 mod body;
-mod failure;
+mod error_body;
+mod event_template;
 mod framing;
 mod hosted;
 mod json;
-mod mould;
 mod pointer;
 mod protocols;
 mod reader;
 mod redact;
+mod reply_state;
 mod route;
 mod spec;
-mod tally;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -23,15 +23,15 @@ use serde::Deserialize;
 use url::Url;
 
 use self::protocols::BACKENDS;
-use self::protocols::custom::Described;
+use self::protocols::custom::CustomProtocol;
 pub use self::reader::Reader;
 pub use self::redact::Redactor;
 use self::route::Routes;
-use self::spec::{Ask, Backend, Key};
-use self::tally::{Echo, Tally};
-pub use self::tally::{Output, Reply};
+use self::spec::{Backend, Key, RequestContext};
 use crate::plan::{BackendTraits, Secret, Target};
 use crate::workload::Prompt;
+use reply_state::{Echo, ReplyState};
+pub use reply_state::{Output, Reply};
 
 pub fn catalog() -> Vec<BackendTraits> {
     BACKENDS.iter().map(|backend| backend.traits).collect()
@@ -43,7 +43,7 @@ pub struct Codec {
     target: Target,
     routes: Routes,
     ignore_eos: bool,
-    described: Option<Arc<Described>>,
+    described: Option<Arc<CustomProtocol>>,
     redactor: Redactor,
 }
 
@@ -52,7 +52,7 @@ impl Codec {
     pub fn new(target: &Target) -> Result<Self, String> {
         let mut backend = protocols::named(&target.backend)?;
         let url = target.url.as_ref().ok_or_else(|| format!("target `{}` has no `url`", target.name))?.expose();
-        let described = target.custom.as_ref().map(Described::new).transpose()?.map(Arc::new);
+        let described = target.custom.as_ref().map(CustomProtocol::new).transpose()?.map(Arc::new);
         if let Some(described) = &described {
             described.complete(&mut backend);
         }
@@ -129,7 +129,7 @@ impl Codec {
 
     /// The body to post, and the reader for its reply. With `keep_text`, the reply's text is collected.
     pub fn request(&self, prompt: &Prompt, model: Option<&str>, keep_text: bool) -> Result<(Vec<u8>, Reader), String> {
-        let ask = Ask {
+        let ask = RequestContext {
             prompt,
             model,
             stream: self.target.stream,
@@ -140,7 +140,7 @@ impl Codec {
         };
         let body = body::merged((self.backend.encode)(&ask)?, &self.target.body)?;
         let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
-        let tally = Tally::new(keep_text, echoes.then(|| Echo::of(&ask.text())));
+        let tally = ReplyState::new(keep_text, echoes.then(|| Echo::of(&ask.text())));
         Ok((body, Reader::new(&self.backend, &ask, tally, self.redactor.clone())))
     }
 }

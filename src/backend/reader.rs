@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use super::failure::{self, KEPT};
+use super::error_body;
+use super::error_body::KEPT;
+use super::event_template::EventTemplate;
 use super::framing::{Frame, Framer, Framing};
-use super::mould::Mould;
 use super::redact::Redactor;
-use super::spec::{Ask, Backend, Decoder};
-use super::tally::{Output, Progress, Reply, Report, Tally};
+use super::reply_state::{Output, Progress, Reply, ReplyState, Report};
+use super::spec::{Backend, Decoder, RequestContext};
 use crate::measure::{ErrorKind, Failure};
 use crate::plan::Task;
 
@@ -37,7 +38,7 @@ enum State {
 }
 
 impl Reader {
-    pub(super) fn new(backend: &Backend, ask: &Ask, tally: Tally, redactor: Redactor) -> Self {
+    pub(super) fn new(backend: &Backend, ask: &RequestContext, tally: ReplyState, redactor: Redactor) -> Self {
         let decoder = (backend.decoder)(ask);
         Self {
             state: State::Waiting,
@@ -153,18 +154,18 @@ fn refused(status: u16, body: &[u8]) -> Failure {
     let body = String::from_utf8_lossy(body);
     match status {
         200 => Failure::new(ErrorKind::BadResponse, format!("the reply is a web page and not the API's: {body}")),
-        _ => failure::refusal(status, &body),
+        _ => error_body::refusal(status, &body),
     }
 }
 
 /// Hands events to the backend's decoder, and deals with what all protocols have in common.
 struct Events {
     decoder: Decoder,
-    tally: Tally,
+    tally: ReplyState,
     finds_own_errors: bool,
     fits_moulds: bool,
-    /// The mould of the last event, and what its text was.
-    last: Option<(Mould, Report)>,
+    /// The event_template of the last event, and what its text was.
+    last: Option<(EventTemplate, Report)>,
     seen: u32,
     /// The first line that had no place in an event stream.
     stray: Option<Box<str>>,
@@ -177,17 +178,19 @@ impl Events {
         }
         match frame {
             Frame::Event(bytes) => self.take_event(bytes, output),
-            Frame::Error(bytes) => Err(failure::in_stream(&text_of(bytes))),
+            Frame::Error(bytes) => Err(error_body::in_stream(&text_of(bytes))),
             Frame::Stray(bytes) => {
                 let line = text_of(bytes);
-                self.stray.get_or_insert_with(|| failure::start_of(&line).into());
-                failure::reported(&line).map_or(Ok(()), Err)
+                self.stray.get_or_insert_with(|| error_body::start_of(&line).into());
+                error_body::reported(&line).map_or(Ok(()), Err)
             }
         }
     }
 
     fn take_event(&mut self, bytes: &[u8], output: &mut Output) -> Result<(), Failure> {
-        if let Some((text, report)) = self.last.and_then(|(mould, report)| Some((mould.text_of(bytes)?, report))) {
+        if let Some((text, report)) =
+            self.last.and_then(|(event_template, report)| Some((event_template.text_of(bytes)?, report)))
+        {
             self.seen = self.seen.saturating_add(1);
             report(&mut self.tally, text);
             self.tally.close_event(output);
@@ -195,7 +198,7 @@ impl Events {
         }
         self.decode(text_of(bytes).trim_ascii())?;
         let only_text = self.tally.close_event(output).filter(|_| self.fits_moulds);
-        self.last = only_text.and_then(|(text, report)| Some((Mould::of(bytes, text)?, report)));
+        self.last = only_text.and_then(|(text, report)| Some((EventTemplate::of(bytes, text)?, report)));
         Ok(())
     }
 
@@ -211,7 +214,7 @@ impl Events {
         // Every shape of error holds this word, and the search costs far less than a parse.
         if !self.finds_own_errors
             && event.contains("\"error\"")
-            && let Some(failure) = failure::reported(event)
+            && let Some(failure) = error_body::reported(event)
         {
             return Err(failure);
         }
@@ -224,7 +227,7 @@ impl Events {
         let is_one_document = matches!(framer, Framer::Whole(_));
         framer.flush(&mut |frame| match frame {
             Frame::Event(bytes) if is_cut_short(bytes) => Err(cut()),
-            Frame::Stray(bytes) if self.seen > 0 && failure::reported(&text_of(bytes)).is_none() => Err(cut()),
+            Frame::Stray(bytes) if self.seen > 0 && error_body::reported(&text_of(bytes)).is_none() => Err(cut()),
             Frame::Event(bytes) if is_one_document => self.take_document(bytes),
             frame => self.take(frame, &mut Output::default()),
         })
@@ -235,7 +238,10 @@ impl Events {
         if self.tally.has_output {
             return Ok(());
         }
-        Err(Failure::new(ErrorKind::Empty, format!("the reply held no output: {}", failure::start_of(&text_of(bytes)))))
+        Err(Failure::new(
+            ErrorKind::Empty,
+            format!("the reply held no output: {}", error_body::start_of(&text_of(bytes))),
+        ))
     }
 }
 

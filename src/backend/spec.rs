@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::framing::Framing;
-use super::protocols::custom::Described;
-use super::tally::Tally;
+use super::protocols::custom::CustomProtocol;
+use super::reply_state::ReplyState;
 use crate::measure::Failure;
 use crate::plan::{BackendTraits, Target, Task};
 use crate::workload::{Message, Prompt, Role};
@@ -34,14 +34,14 @@ pub struct Backend {
     pub echoes: bool,
     /// Whether the decoder alone decides what an error looks like.
     pub finds_own_errors: bool,
-    /// Whether an event does the same whatever its text is and whatever came before, so that a `Mould` may read it.
+    /// Whether an event does the same whatever its text is and whatever came before, so that a `EventTemplate` may read it.
     pub fits_moulds: bool,
-    pub encode: fn(&Ask) -> Result<Vec<u8>, String>,
-    pub decoder: fn(&Ask) -> Decoder,
+    pub encode: fn(&RequestContext) -> Result<Vec<u8>, String>,
+    pub decoder: fn(&RequestContext) -> Decoder,
 }
 
 /// Takes each event of one reply, or the whole of a reply that is not streamed.
-pub type Decoder = Box<dyn FnMut(&str, &mut Tally) -> Result<(), Failure> + Send>;
+pub type Decoder = Box<dyn FnMut(&str, &mut ReplyState) -> Result<(), Failure> + Send>;
 
 #[derive(Clone, Copy)]
 pub enum Key {
@@ -53,8 +53,8 @@ impl Backend {
     /// A server with an API of its own that streams text as server-sent events.
     pub const fn native(
         name: &'static str,
-        encode: fn(&Ask) -> Result<Vec<u8>, String>,
-        decoder: fn(&Ask) -> Decoder,
+        encode: fn(&RequestContext) -> Result<Vec<u8>, String>,
+        decoder: fn(&RequestContext) -> Decoder,
     ) -> Self {
         Self {
             traits: BackendTraits { name, aliases: &[], streams: true, task: Task::Text, sees_images: false },
@@ -101,7 +101,7 @@ impl Backend {
 }
 
 /// One request, before it is put in a server's words.
-pub struct Ask<'a> {
+pub struct RequestContext<'a> {
     pub prompt: &'a Prompt,
     pub model: Option<&'a str>,
     pub stream: bool,
@@ -109,10 +109,10 @@ pub struct Ask<'a> {
     pub target: &'a Target,
     /// Of the endpoint.
     pub path: &'a str,
-    pub described: Option<&'a Arc<Described>>,
+    pub described: Option<&'a Arc<CustomProtocol>>,
 }
 
-impl<'a> Ask<'a> {
+impl<'a> RequestContext<'a> {
     pub fn max_tokens(&self) -> u32 {
         self.prompt.output_tokens
     }

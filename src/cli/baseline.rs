@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use super::Error;
 use super::results::Results;
 use crate::plan::Scenario;
+use crate::query::{Case, ExternalResult};
 use crate::store;
-use crate::verdict::{self, Baseline, Case, Digest, ScenarioResult};
+use crate::summary;
+use crate::summary::ScenarioResult;
+use crate::verdict::Baseline;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct BaselineArgs {
@@ -48,16 +51,16 @@ impl BaselineArgs {
 
 impl Judge {
     pub fn judge(&self, case: Case) -> io::Result<ScenarioResult> {
-        self.against(&case.plan.name, |baseline| verdict::judge(case, baseline))
+        self.against(&case.plan.name, |baseline| summary::judge(case, baseline))
     }
 
-    pub fn judge_digest(&self, plan: &Scenario, digest: &Digest) -> io::Result<ScenarioResult> {
-        self.against(&plan.name, |baseline| verdict::judge_digest(plan, digest, baseline))
+    pub fn judge_external(&self, plan: &Scenario, external: &ExternalResult) -> io::Result<ScenarioResult> {
+        self.against(&plan.name, |baseline| summary::judge_external(plan, external, baseline))
     }
 
     fn against<T>(&self, name: &String, judge: impl FnOnce(Baseline) -> T) -> T {
         let (reason, absent) = match &self.baseline {
-            Ok(Results::Foreign(digest)) => return judge(Baseline::Digest(digest)),
+            Ok(Results::Foreign(external)) => return judge(Baseline::ExternalResult(external)),
             Ok(Results::Run(run)) if run.header.shard.is_some() => {
                 ("the baseline is one shard of a run; merge it first".into(), false)
             }

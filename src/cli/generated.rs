@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Error;
 use crate::backend;
-use crate::plan::compile::{self, Input, Options, Suite};
+use crate::compile;
+use crate::compile::{Input, Options, Suite};
 use crate::plan::job::{AT_ONCE, JobStage};
 use crate::syntax::{self, Source};
 

@@ -1,6 +1,7 @@
 //! The command line: parses it, wires the layers together, and owns the terminal and the exit code.
 
 mod baseline;
+mod commands;
 mod console;
 mod exit;
 mod generated;
@@ -15,20 +16,6 @@ mod saved;
 mod select;
 mod signals;
 
-mod bench;
-mod check;
-mod compare;
-mod fmt;
-mod import;
-mod init;
-mod judge;
-mod kube;
-mod merge;
-mod plan;
-mod report;
-mod run;
-mod sim;
-
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
@@ -36,6 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
+use commands::{bench, check, compare, fmt, import, init, judge, kube, merge, plan, report, run, sim};
 use console::{ColorWhen, Console};
 use exit::{Error, Exit};
 

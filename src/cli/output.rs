@@ -8,8 +8,10 @@ use crate::engine::Shard;
 use crate::plan::Scenario;
 use crate::report::{self, figure::counted};
 use crate::store::{self, Header, RunWriter};
+use crate::summary;
+use crate::summary::{RunResult, ScenarioResult};
 use crate::syntax::Diagnostic;
-use crate::verdict::{self, RunResult, ScenarioResult, Verdict};
+use crate::verdict::Verdict;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -83,7 +85,7 @@ pub fn run_result(header: &Header, scenarios: Vec<ScenarioResult>) -> RunResult 
     let whole = not_run.is_empty() && !scenarios.is_empty() && header.shard.is_none();
     let best = if whole { Verdict::Pass } else { Verdict::Inconclusive };
     RunResult {
-        format: verdict::FORMAT,
+        format: summary::FORMAT,
         verdict: scenarios.iter().map(|scenario| scenario.verdict).fold(best, Verdict::max),
         partial: !whole || scenarios.iter().any(|scenario| scenario.partial),
         version: env!("CARGO_PKG_VERSION").into(),

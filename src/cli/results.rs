@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 
 use super::{Error, saved};
-use crate::store::{SavedRun, foreign};
-use crate::verdict::Digest;
+use crate::query::ExternalResult;
+use crate::store::{SavedRun, external};
 
 pub enum Results {
     Run(SavedRun),
-    Foreign(Digest),
+    Foreign(ExternalResult),
 }
 
 impl Results {
@@ -19,8 +19,8 @@ impl Results {
 
     /// The error is `NotFound` only when there is nothing at all.
     pub fn try_open(location: &Path) -> io::Result<Self> {
-        match foreign::open(location)? {
-            Some(digest) => Ok(Self::Foreign(digest)),
+        match external::open(location)? {
+            Some(external) => Ok(Self::Foreign(external)),
             None => saved::try_open(location).map(Self::Run),
         }
     }

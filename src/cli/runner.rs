@@ -10,20 +10,22 @@ use std::{io, thread};
 use chrono::Utc;
 
 use super::baseline::Judge;
+use super::commands::run::RunOptions;
 use super::live::Live;
 use super::output::{self, cannot_write};
 use super::prometheus::Exporter;
 use super::remote::{self, Downloads};
-use super::run::RunOptions;
 use super::signals::Signals;
 use super::{Console, Error, Exit, preflight};
+use crate::compile::Suite;
 use crate::engine::{self, Engine, Job, Shard};
 use crate::measure::{Ending, Recording};
-use crate::plan::compile::Suite;
 use crate::plan::{Address, Key, Scenario};
+use crate::query::Case;
 use crate::sim;
 use crate::store::{Header, RunWriter, SavedCase};
-use crate::verdict::{Case, RunResult, ScenarioResult, Verdict};
+use crate::summary::{RunResult, ScenarioResult};
+use crate::verdict::Verdict;
 use crate::workload::{Loader, Workload};
 
 /// A suite whose input has all been read and checked. Nothing has been sent.

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::{Console, Error};
 use crate::backend;
-use crate::plan::compile::{self, Input, Options, Suite};
+use crate::compile;
+use crate::compile::{Input, Options, Suite};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Selection {

@@ -10,16 +10,17 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use super::Stop;
-use super::clock::Timer;
-use super::feed::Feed;
-use super::flight::{Context, Event, Flight};
-use super::guard::Guard;
-use super::lane::Lane;
-use super::pulse::Pulse;
+use super::conversation::{Context, Event, Flight};
+use super::monitor::cpu_monitor;
+use super::monitor::cpu_monitor::CpuMonitor;
+use super::monitor::request_progress::RequestProgress;
+use super::platform::clock::Timer;
 use super::recorder::{Message, Outbox, Status};
-use super::strain::{self, Strain};
+use super::schedule::prefetch::Prefetch;
+use super::schedule::rate_limiter::RateLimiter;
+use super::schedule::scheduler::Scheduler;
+use crate::control::{AbortWatch, ProbeJudge};
 use crate::measure::{Ending, Evidence, Moment, Record, Span, Waiting};
-use crate::verdict::{AbortWatch, ProbeJudge};
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,9 +35,9 @@ const QUEUED_SHOWN: usize = 10_000;
 pub struct Track {
     pub stage: usize,
     pub span: Span,
-    pub lane: Lane,
-    /// Dropped when the lane is spent, which ends its thread.
-    pub feed: Option<Feed>,
+    pub scheduler: Scheduler,
+    /// Dropped when the scheduler is spent, which ends its thread.
+    pub feed: Option<Prefetch>,
     /// A request this late shows that the client cannot keep up. `None` for a burst.
     pub hopeless_lag: Option<Duration>,
     pub probe: Option<(f64, ProbeJudge)>,
@@ -56,12 +57,12 @@ pub struct Driver {
     outbox: Outbox,
     stop: Stop,
     timer: Timer,
-    guard: Guard,
+    guard: RateLimiter,
     aborts: AbortWatch,
     pub tracks: Vec<Track>,
     /// The tracks before this one are spent.
     first_live: usize,
-    flights: HashMap<u64, (AbortHandle, Pulse)>,
+    flights: HashMap<u64, (AbortHandle, RequestProgress)>,
     launched: u64,
     launches_left: u32,
     unsaved: Vec<Record>,
@@ -69,7 +70,7 @@ pub struct Driver {
     next_check: Moment,
     /// Time lost in wake-ups that were over a tick late, during which replies lay unread.
     pub stalled: Duration,
-    pub strain: Strain,
+    pub cpu_monitor: CpuMonitor,
     /// The track that waits for its feed.
     starved: Option<usize>,
 }
@@ -80,7 +81,7 @@ impl Driver {
         events: mpsc::UnboundedReceiver<Event>,
         outbox: Outbox,
         stop: Stop,
-        guard: Guard,
+        guard: RateLimiter,
         aborts: AbortWatch,
     ) -> io::Result<Self> {
         let now = context.clock.now();
@@ -101,7 +102,7 @@ impl Driver {
             next_tick: now + TICK,
             next_check: now + CHECK_INTERVAL,
             stalled: Duration::ZERO,
-            strain: Strain::new(Handle::current().metrics().num_workers()),
+            cpu_monitor: CpuMonitor::new(Handle::current().metrics().num_workers()),
             starved: None,
         })
     }
@@ -135,7 +136,7 @@ impl Driver {
     pub fn close(&mut self) {
         let now = self.context.clock.now();
         self.tracks.retain(|track| track.span.start <= now);
-        self.tracks.iter_mut().for_each(|track| track.lane.close(now));
+        self.tracks.iter_mut().for_each(|track| track.scheduler.close(now));
         (self.first_live, self.starved) = (self.tracks.len(), None);
     }
 
@@ -165,7 +166,7 @@ impl Driver {
         let timeout = self.context.server.target.timeout;
         let live =
             self.tracks.iter().enumerate().skip(self.first_live).filter(|(index, _)| self.starved != Some(*index));
-        let wake = live.filter_map(|(_, track)| track.lane.next_wake(timeout)).fold(self.next_tick, Moment::min);
+        let wake = live.filter_map(|(_, track)| track.scheduler.next_wake(timeout)).fold(self.next_tick, Moment::min);
         let feed = self.starved.and_then(|index| self.tracks[index].feed.as_mut());
         let asleep_since = self.context.clock.now();
         tokio::select! {
@@ -191,7 +192,7 @@ impl Driver {
 
     fn advance(&mut self, at: Moment) {
         for track in &mut self.tracks[self.first_live..] {
-            track.lane.advance(at, self.flights.len() as u64, &mut self.guard);
+            track.scheduler.advance(at, self.flights.len() as u64, &mut self.guard);
         }
     }
 
@@ -203,7 +204,7 @@ impl Driver {
                 self.launches_left -= 1;
             }
         }
-        while let Some(track) = self.tracks.get_mut(self.first_live).filter(|track| track.lane.is_spent()) {
+        while let Some(track) = self.tracks.get_mut(self.first_live).filter(|track| track.scheduler.is_spent()) {
             track.feed = None;
             self.first_live += 1;
         }
@@ -212,7 +213,9 @@ impl Driver {
 
     fn launch_one(&mut self, index: usize, now: Moment) -> Result<bool, Halt> {
         let (track, target) = (&mut self.tracks[index], &self.context.server.target);
-        let Some(ticket) = track.lane.peek(now, self.flights.len() as u64, target.timeout) else { return Ok(false) };
+        let Some(ticket) = track.scheduler.peek(now, self.flights.len() as u64, target.timeout) else {
+            return Ok(false);
+        };
         let lag = now - ticket.admitted.unwrap_or(ticket.due);
         if track.hopeless_lag.is_some_and(|hopeless| lag > hopeless) {
             return Err(Halt::Undelivered(format!(
@@ -222,7 +225,7 @@ impl Driver {
                 track.span.stage
             )));
         }
-        let Some(prepared) = track.feed.as_mut().and_then(Feed::try_next) else {
+        let Some(prepared) = track.feed.as_mut().and_then(Prefetch::try_next) else {
             self.starved.get_or_insert(index);
             return Ok(false);
         };
@@ -232,12 +235,13 @@ impl Driver {
                 "stage `{stage}` was stopped at the `max_requests` of target `{target}`"
             )));
         }
-        track.lane.pop();
+        track.scheduler.pop();
         track.span.started += 1;
         self.launched += 1;
         let waiting = Waiting { stage: track.stage, due: ticket.due, first_token: None };
-        let (pulse, flight) = Flight::launch(self.context.clone(), self.launched, prepared, waiting, ticket.admitted);
-        self.flights.insert(self.launched, (tokio::spawn(flight).abort_handle(), pulse));
+        let (progress, flight) =
+            Flight::launch(self.context.clone(), self.launched, prepared, waiting, ticket.admitted);
+        self.flights.insert(self.launched, (tokio::spawn(flight).abort_handle(), progress));
         Ok(true)
     }
 
@@ -287,11 +291,11 @@ impl Driver {
             return Ok(());
         }
         self.next_check = self.next_check.max(now) + (CHECK_INTERVAL - TICK / 2);
-        self.strain.observe(now, strain::cpu_time());
+        self.cpu_monitor.observe(now, cpu_monitor::cpu_time());
         let waiting = self.waiting(now);
         let track = &mut self.tracks[current];
         if track.probe.as_mut().is_some_and(|(_, judge)| judge.is_hopeless(now, &waiting)) {
-            track.lane.close(now);
+            track.scheduler.close(now);
         }
         self.aborts.check(now, track.stage, &waiting).map_or(Ok(()), |abort| Err(Halt::Ended(Ending::Aborted(abort))))
     }
@@ -303,19 +307,23 @@ impl Driver {
             stage: track.stage,
             stage_start: track.span.start,
             probe: track.probe.as_ref().map(|(load, _)| *load),
-            draining: track.lane.end().is_some_and(|end| end <= now),
+            draining: track.scheduler.end().is_some_and(|end| end <= now),
             started: self.launched,
             in_flight: self.flights.len(),
         }
     }
 
     fn waiting(&self, now: Moment) -> Vec<Waiting> {
-        let flying = self.flights.values().map(|(_, pulse)| pulse.read());
+        let flying = self.flights.values().map(|(_, progress)| progress.read());
         let queued = self.tracks[self.first_live..].iter().flat_map(|track| {
-            track.lane.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting { stage: track.stage, due, first_token: None })
+            track.scheduler.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting {
+                stage: track.stage,
+                due,
+                first_token: None,
+            })
         });
         // A reply may be lying unread, so only the wait before that is surely the server's.
-        let unseen_for = self.context.inbox.lookout.unseen_for(now);
+        let unseen_for = self.context.read_scheduler.stall_detector.unseen_for(now);
         let younger = |it: Waiting| Waiting {
             due: it.due + unseen_for,
             first_token: it.first_token.map(|at| at + unseen_for),

@@ -1,33 +1,19 @@
 //! Sends a plan's requests on time and records what comes back. It passes no judgement: it asks `verdict`
 //! whether to abort and what to probe next, and records the answers.
 //!
-//! The timing threads only send (`driver`, `exchange`) and read (`inbox`, `stream`). Bodies are made before them
+//! The timing threads only send (`driver`, `exchange`) and read (`read_scheduler`, `stream`). Bodies are made before them
 //! (`feed`), and records are written after them (`recorder`), each on a thread of its own.
 
-mod client;
-mod clock;
+mod conversation;
 mod driver;
-mod exchange;
-mod exposition;
-mod feed;
-mod flight;
-mod guard;
-mod inbox;
-mod lane;
-mod launch;
-mod limits;
-mod lookout;
-mod pass;
-mod pulse;
+mod monitor;
+mod platform;
 mod recorder;
-mod resolver;
-mod scraper;
+mod schedule;
 mod server;
 mod shard;
-mod strain;
-mod stream;
-mod timetable;
-mod timings;
+mod target_run;
+mod transport;
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -38,23 +24,24 @@ use chrono::{DateTime, Utc};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{mpsc, watch};
 
-pub use launch::SERVER_LOG;
-pub use limits::claim_open_files;
+pub use platform::fd_limit::claim_open_files;
 pub use recorder::{Sink, Status, Watcher};
 pub use server::check_target;
+pub use server::launch::SERVER_LOG;
 pub use shard::Shard;
 
 use crate::measure::{Ending, Recording};
 use crate::plan::{Scenario, Target};
 use crate::workload::Workload;
-use clock::Clock;
-use flight::Context;
-use inbox::Inbox;
-use launch::Launched;
-use pass::Pass;
+use conversation::Context;
+use platform::clock::Clock;
+use platform::fd_limit;
 use recorder::Outbox;
-use scraper::Scraper;
 use server::Server;
+use server::launch::Launched;
+use server::scraper::Scraper;
+use target_run::TargetRun;
+use transport::read_scheduler::{self, ReadScheduler};
 
 /// Becomes true when the run is to stop.
 pub type Stop = watch::Receiver<bool>;
@@ -108,7 +95,7 @@ impl Engine {
     }
 
     fn run_passes(&mut self, job: &Job, outbox: &Outbox, stop: &Stop, recording: &mut Recording) -> Result<(), Ending> {
-        limits::check(&job.plan, job.shard).map_err(Ending::Broken)?;
+        fd_limit::check(&job.plan, job.shard).map_err(Ending::Broken)?;
         // A second target that is down should show before the first one's load. A launched one must wait its turn.
         for target in job.plan.targets.iter().skip(1).filter(|target| target.launch.is_none()) {
             self.connect(&self.timing_runtime()?, target, job.folder, stop)?;
@@ -118,16 +105,17 @@ impl Engine {
             let timing = self.timing_runtime()?;
             let server = self.connect(&timing, target, job.folder, stop)?;
             let (sender, events) = mpsc::unbounded_channel();
-            let inbox = Inbox::start(timing.handle(), clock.clone()).map_err(pass::client_fault)?;
+            let read_scheduler =
+                ReadScheduler::start(timing.handle(), clock.clone()).map_err(target_run::client_fault)?;
             let tokenizer = workload.tokenizer();
-            let context = Arc::new(Context { server, clock: clock.clone(), inbox, tokenizer, events: sender });
+            let context = Arc::new(Context { server, clock: clock.clone(), read_scheduler, tokenizer, events: sender });
             let scraper = Scraper::start(self.side(), &job.plan.name, &context).map_err(Ending::Broken)?;
-            let pass = Pass::new(job, context, workload.clone(), scraper, recording.clone());
+            let pass = TargetRun::new(job, context, workload.clone(), scraper, recording.clone());
             let running = pass.run(events, outbox.clone(), stop.clone());
             // As a task, the loop runs on the thread that its timer wakes.
             let finished = timing.block_on(timing.spawn(running));
             *recording = finished.map_err(|error| Ending::Broken(format!("the engine failed: {error}")))?;
-            recording.warnings.extend(self.launched.as_mut().and_then(Launched::obituary));
+            recording.warnings.extend(self.launched.as_mut().and_then(Launched::exit_report));
             if recording.ending != Ending::Complete {
                 break;
             }
@@ -139,8 +127,8 @@ impl Engine {
     fn timing_runtime(&self) -> Result<Runtime, Ending> {
         let mut builder = if self.threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         builder.worker_threads(self.threads).max_blocking_threads(self.threads + 1);
-        builder.max_io_events_per_tick(inbox::EVENTS_PER_TICK);
-        builder.enable_all().build().map_err(pass::client_fault)
+        builder.max_io_events_per_tick(read_scheduler::EVENTS_PER_TICK);
+        builder.enable_all().build().map_err(target_run::client_fault)
     }
 
     /// Starts the target's server if it names one, and waits until it is ready.
@@ -155,7 +143,7 @@ impl Engine {
                 server.expect_absent().await?;
                 *launched = Some(Launched::start(launch, target, folder)?);
             }
-            server.ready(|| launched.as_mut()?.obituary()).await
+            server.ready(|| launched.as_mut()?.exit_report()).await
         };
         timing.block_on(async {
             tokio::select! {

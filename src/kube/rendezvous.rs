@@ -54,7 +54,7 @@ impl Rendezvous {
     /// Says that worker `number` is ready, and waits for the rest for as long as they take, or until `is_stopped`.
     pub fn join(&self, number: u32, is_stopped: impl Fn() -> bool) -> io::Result<DateTime<Utc>> {
         let token = RandomState::new().hash_one(std::process::id()).to_string();
-        if self.bucket.settle(&format!("sync/ready/{number}"), token.as_bytes())? != token.as_bytes() {
+        if self.bucket.put_if_absent(&format!("sync/ready/{number}"), token.as_bytes())? != token.as_bytes() {
             return Err(self.taken(number));
         }
         if self.bucket.list("sync/ready")?.len() >= self.workers as usize && !is_stopped() {
@@ -110,6 +110,6 @@ impl Rendezvous {
     }
 
     fn decide(&self, decision: &Decision) -> io::Result<()> {
-        self.bucket.settle("sync/start", &serde_json::to_vec(decision)?).map(drop)
+        self.bucket.put_if_absent("sync/start", &serde_json::to_vec(decision)?).map(drop)
     }
 }

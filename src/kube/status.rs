@@ -5,8 +5,9 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::summary::{RunResult, ScenarioResult};
 use crate::syntax::Diagnostic;
-use crate::verdict::{RunResult, ScenarioResult, Verdict};
+use crate::verdict::Verdict;
 
 /// Kubernetes keeps this much of a container's termination message.
 const MESSAGE_BYTES: usize = 4_096;

@@ -42,9 +42,9 @@ fn strings_of_the_short_form_stay_strings() {
     let path = "s3://data/\" }; stage extra { rate = 9; requests = 9 }; dataset file { path = \"\\";
     let traffic = json!({ "requestRate": 1, "totalPrompts": 5, "dataset": { "kind": "File", "path": path } });
     let text = source(json!({ "traffic": traffic })).unwrap();
-    let options = crate::plan::compile::Options { backends: compiler().backends, offline: true, ..Default::default() };
-    let input = crate::plan::compile::Input::Text { name: "a".into(), text };
-    let mut plan = crate::plan::compile::compile(&[input], &options).unwrap().scenarios.remove(0);
+    let options = crate::compile::Options { backends: compiler().backends, offline: true, ..Default::default() };
+    let input = crate::compile::Input::Text { name: "a".into(), text };
+    let mut plan = crate::compile::compile(&[input], &options).unwrap().scenarios.remove(0);
     assert_eq!((plan.stages.len(), plan.datasets[0].source.path_mut().unwrap().to_str()), (1, Some(path)));
 }
 

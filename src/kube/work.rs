@@ -4,7 +4,8 @@ use url::Url;
 
 use super::resource::{BenchmarkSpec, MOST_WORKERS, ModelType, Server};
 use super::source;
-use crate::plan::compile::{self, Input, Options};
+use crate::compile;
+use crate::compile::{Input, Options};
 use crate::plan::{BackendTraits, Scenario, Task};
 use crate::store::Location;
 use crate::syntax::Diagnostic;

@@ -1,7 +1,6 @@
 //! The plan: what a scenario asks for, as plain resolved data, and the pure functions over it.
 //! Nothing here touches the network, and nothing after it sees a syntax tree.
 
-pub mod compile;
 pub mod job;
 pub mod loose_json;
 

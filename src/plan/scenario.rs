@@ -111,7 +111,7 @@ pub enum Arrival {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Search {
-    pub knob: Knob,
+    pub knob: SearchVariable,
     pub low: f64,
     pub high: f64,
     /// The widest bracket that ends the search, as a share of its good end.
@@ -123,7 +123,7 @@ pub struct Search {
 /// What a search turns up and down.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Knob {
+pub enum SearchVariable {
     Rate(Arrival),
     Concurrency,
 }
@@ -132,8 +132,8 @@ impl Search {
     pub fn probe_load(&self, level: f64) -> Load {
         let curve = Curve::constant(level);
         match self.knob {
-            Knob::Rate(arrival) => Load::Rate { curve, arrival },
-            Knob::Concurrency => Load::Concurrency { curve },
+            SearchVariable::Rate(arrival) => Load::Rate { curve, arrival },
+            SearchVariable::Concurrency => Load::Concurrency { curve },
         }
     }
 }

@@ -3,7 +3,8 @@
 use super::finding::{Finding, findings};
 use super::style::printable;
 use super::wording;
-use crate::verdict::{RunResult, ScenarioResult, Verdict};
+use crate::summary::{RunResult, ScenarioResult};
+use crate::verdict::Verdict;
 
 pub fn render(result: &RunResult) -> String {
     let mut commands = String::new();

@@ -8,7 +8,7 @@ use super::figure::{self, ABSENT, in_unit, or_absent};
 use super::style::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint, printable, shortened};
 use super::table::{Align, Cell, Table};
 use crate::plan::Unit;
-use crate::verdict::{Change, Comparison, Mark, Section};
+use crate::summary::{Change, Comparison, Mark, Section};
 
 const NAME_COLUMNS: usize = 24;
 

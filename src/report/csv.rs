@@ -6,7 +6,7 @@ use super::style::printable;
 use super::{grid, wording};
 use crate::measure::Metrics;
 use crate::plan::{RequestMetric, Total, Unit};
-use crate::verdict::{RunResult, ScenarioResult};
+use crate::summary::{RunResult, ScenarioResult};
 
 const LABELS: [&str; 10] =
     ["scenario", "verdict", "simulated", "partial", "kind", "name", "target", "load", "outcome", "capacity"];

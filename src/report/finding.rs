@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use super::style::{WIDTH, printable, printable_char};
 use super::wording;
+use crate::summary::{AssertionResult, ScenarioResult};
 use crate::syntax::{Diagnostic, Quote};
-use crate::verdict::{AssertionResult, Problem, ScenarioResult, Verdict};
+use crate::verdict::{Problem, Verdict};
 
 pub struct Finding<'a> {
     pub verdict: Verdict,

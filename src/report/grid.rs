@@ -4,7 +4,7 @@ use super::figure::{in_unit, or_absent, share};
 use super::wording;
 use crate::measure::{Metrics, ProbeOutcome};
 use crate::plan::Unit::{self, Ms, Number, PerSecond};
-use crate::verdict::{Group, ScenarioResult, SearchResult};
+use crate::summary::{Group, ScenarioResult, SearchResult};
 
 /// A group of requests under a name.
 pub struct Row<'a> {

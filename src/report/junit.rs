@@ -9,7 +9,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::finding::{Finding, is_missed};
 use super::style::printable;
 use super::{text, wording};
-use crate::verdict::{AssertionResult, RunResult, ScenarioResult, Verdict};
+use crate::summary::{AssertionResult, RunResult, ScenarioResult};
+use crate::verdict::Verdict;
 
 const BUILT_IN: &str = "built-in checks";
 

@@ -9,7 +9,8 @@ use super::finding::findings;
 use super::grid::{self, Grid};
 use super::style::{printable, shortened};
 use super::wording;
-use crate::verdict::{RunResult, ScenarioResult, Verdict};
+use crate::summary::{RunResult, ScenarioResult};
+use crate::verdict::Verdict;
 
 /// The bytes that each of the three parts may take. GitHub refuses a comment of over 65,536 characters.
 const PART_BUDGET: usize = 20_000;

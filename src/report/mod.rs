@@ -1,7 +1,7 @@
 //! Views of a result. Each gives text and writes nothing; terminal text has ANSI colours, which the console may strip.
 
 pub mod compare;
-pub mod foreign;
+pub mod external;
 pub mod plan;
 pub mod progress;
 pub mod style;
@@ -29,7 +29,7 @@ pub use style::printable;
 pub use text::{closing as closing_text, whole as text};
 
 use crate::plan::Scenario;
-use crate::verdict::{RunResult, ScenarioResult};
+use crate::summary::{RunResult, ScenarioResult};
 
 /// A result with the plans that it came from, which are matched by name.
 #[derive(Clone, Copy)]

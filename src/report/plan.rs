@@ -7,7 +7,7 @@ use serde::Serialize;
 
 pub use text::text;
 
-use crate::workload::Census;
+use crate::workload::RowCounts;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -108,7 +108,7 @@ pub struct DatasetPreview {
     pub path: Option<String>,
     /// For a mix, the share of each part.
     pub parts: Option<IndexMap<String, f64>>,
-    pub rows: Option<Census>,
+    pub rows: Option<RowCounts>,
     /// Of first turns.
     pub input_tokens: Option<Spread>,
     pub output_tokens: Option<Spread>,

@@ -11,7 +11,8 @@ use super::style::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, WIDTH, paint, pri
 use super::table::{Align, Cell, Table};
 use super::wording;
 use crate::measure::ProbeOutcome;
-use crate::verdict::{AssertionResult, ErrorCount, RunResult, ScenarioResult, StageResult, Verdict};
+use crate::summary::{AssertionResult, ErrorCount, RunResult, ScenarioResult, StageResult};
+use crate::verdict::Verdict;
 
 const INDENT: usize = 2;
 /// A row's label is cut to make its table fit, but never below this.

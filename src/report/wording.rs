@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::figure::{self, count, counted, in_unit};
-use crate::verdict::{AssertionResult, RunResult, ScenarioResult, StageResult, Verdict};
+use crate::summary::{AssertionResult, RunResult, ScenarioResult, StageResult};
+use crate::verdict::Verdict;
 
 pub const SIMULATED: &str = "simulated: measured on the built-in simulator, not on a real server";
 pub const PARTIAL: &str = "partial: only a part of the plan was run";

@@ -1,6 +1,6 @@
 //! The folder of a run: written as the run goes, and read back for judging.
 
-pub mod foreign;
+pub mod external;
 
 mod bucket;
 mod gaps;
@@ -29,7 +29,8 @@ pub use writer::{RUN_FILES, RunWriter};
 use crate::engine::Shard;
 use crate::measure::Recording;
 use crate::plan::Scenario;
-use crate::verdict::{self, Case};
+use crate::query::Case;
+use crate::summary;
 
 pub const RESULTS: &str = "results.json";
 /// A `Header`, then an `Entry` for each case as it ends.
@@ -55,7 +56,7 @@ pub struct Header {
 impl Header {
     pub fn new(scenarios: &[Scenario], skipped: usize) -> Self {
         Self {
-            format: verdict::FORMAT,
+            format: summary::FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: Utc::now(),
             labels: BTreeMap::new(),

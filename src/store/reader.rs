@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, damaged, naming};
-use crate::verdict::{FORMAT, RunResult};
+use crate::summary::{FORMAT, RunResult};
 
 pub struct SavedRun {
     pub folder: PathBuf,

@@ -7,7 +7,7 @@ use std::vec::IntoIter;
 use pest::iterators::Pair;
 
 use super::parser::{Parsed, Rule, child, children, entry, span, word};
-use super::{Expr, Form, MAX_DEPTH, Operator, Segment, Source, Span};
+use super::{Expr, ExprKind, MAX_DEPTH, Operator, Segment, Source, Span};
 
 /// From the loosest to the tightest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,11 +67,11 @@ fn term(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
     let span = span(source, &pair);
     let form = match pair.as_rule() {
         Rule::path => return path(source, pair),
-        Rule::string => Form::Text(word(source, &pair)?.text),
+        Rule::string => ExprKind::Text(word(source, &pair)?.text),
         Rule::group => expression(source, child(&mut children(pair)))?.form,
-        Rule::list => Form::List(expressions(source, pair)?),
-        Rule::map => Form::Map(children(pair).map(|field| entry(source, field)).collect::<Parsed<_>>()?),
-        _ => Form::Number(pair.as_str().to_owned()),
+        Rule::list => ExprKind::List(expressions(source, pair)?),
+        Rule::map => ExprKind::Map(children(pair).map(|field| entry(source, field)).collect::<Parsed<_>>()?),
+        _ => ExprKind::Number(pair.as_str().to_owned()),
     };
     Ok(Expr { form, span })
 }
@@ -91,7 +91,7 @@ fn path(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
             _ => segments.push(Segment { name: word(source, &part)?, arguments: None }),
         }
     }
-    Ok(Expr { form: Form::Path(segments), span: whole })
+    Ok(Expr { form: ExprKind::Path(segments), span: whole })
 }
 
 struct Climber {
@@ -133,7 +133,7 @@ impl Climber {
             whole.end = right.span.end;
             rest.push((operator, right));
         }
-        Ok(Expr { form: Form::Chain(Box::new(first), rest), span: whole })
+        Ok(Expr { form: ExprKind::Chain(Box::new(first), rest), span: whole })
     }
 
     fn operand(&mut self) -> Parsed<Expr> {
@@ -146,8 +146,8 @@ impl Climber {
         let inner = self.nested(if written == "not" { Level::Not } else { Level::Sign }, &sign)?;
         let span = sign.to(&inner.span);
         let form = match written {
-            "not" => Form::Not(Box::new(inner)),
-            "-" => Form::Negative(Box::new(inner)),
+            "not" => ExprKind::Not(Box::new(inner)),
+            "-" => ExprKind::Negative(Box::new(inner)),
             _ => inner.form,
         };
         Ok(Expr { form, span })

@@ -7,7 +7,7 @@ use pest::error::Error;
 use pest::iterators::{Pair, Pairs};
 
 use super::expression::expression;
-use super::mistake::{check_nesting, explain, separable_line};
+use super::parse_error::{check_nesting, explain, separable_line};
 use super::{Block, Diagnostic, Entry, Expr, RuleLine, Source, Span, Statement, Verb, Word};
 
 /// The limit on nested brackets, operators, params and imports.

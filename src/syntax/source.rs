@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::mask::{masked, secret_ranges};
+use super::redact::{masked, secret_ranges};
 use super::token::{Kind, tokens};
 use super::{Diagnostic, Quote};
 

@@ -5,21 +5,23 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::conduct::Conduct;
-use super::digest::{Digest, Summarised};
+use super::Baseline;
+use super::checks::Conduct;
 use super::logic::unspelt;
-use super::overview::Overview;
-use super::question::{Answer, Gap, Lag, Question, Source};
-use super::reading::Recorded;
-use super::{Baseline, BaselineResult, Case, Quantiles, is_measured};
 use crate::measure::Ending;
 use crate::plan::{Condition, Curve, Dataset, Load, Scenario, Source as Rows, Stage};
+use crate::query::aggregate::Recorded;
+use crate::query::external::{ExternalResult, Summarised};
+use crate::query::scope::{Answer, Gap, Lag, Question, Source};
+use crate::query::{Case, is_measured};
+use crate::summary::overview::Overview;
+use crate::summary::{BaselineResult, Quantiles};
 
 /// The baseline of one scenario.
 pub struct Earlier<'a> {
     plan: &'a Scenario,
     /// Another tool's result, where that is what is being judged.
-    judged: Option<&'a Digest>,
+    judged: Option<&'a ExternalResult>,
     baseline: Baseline<'a>,
     /// Known once its records have been read.
     survey: RefCell<Option<Survey>>,
@@ -33,15 +35,19 @@ impl<'a> Earlier<'a> {
         Self { plan, judged: None, baseline, survey: RefCell::new(None) }
     }
 
-    pub fn standing_in(plan: &'a Scenario, judged: &'a Digest, baseline: Baseline<'a>) -> Self {
+    pub fn standing_in(plan: &'a Scenario, judged: &'a ExternalResult, baseline: Baseline<'a>) -> Self {
         Self { judged: Some(judged), ..Self::new(plan, baseline) }
     }
 
     /// Why it cannot be used, where either side is another tool's result.
     fn foreign_flaw(&self) -> Option<String> {
         match (self.baseline, self.judged) {
-            (Baseline::Digest(earlier), Some(judged)) => earlier.unlike(judged).map(|it| format!("the baseline {it}")),
-            (Baseline::Digest(earlier), None) => earlier.unlike_plan(self.plan).map(|it| format!("the baseline {it}")),
+            (Baseline::ExternalResult(earlier), Some(judged)) => {
+                earlier.unlike(judged).map(|it| format!("the baseline {it}"))
+            }
+            (Baseline::ExternalResult(earlier), None) => {
+                earlier.unlike_plan(self.plan).map(|it| format!("the baseline {it}"))
+            }
             (Baseline::Run(earlier), Some(judged)) => {
                 judged.unlike_plan(earlier.plan).map(|it| format!("beside the baseline, this file {it}"))
             }
@@ -54,7 +60,7 @@ impl<'a> Earlier<'a> {
         let earlier = match (self.baseline, self.foreign_flaw()) {
             (_, Some(flaw)) => return Some(Err(flaw)),
             (Baseline::Run(earlier), _) => earlier,
-            (Baseline::Digest(it), _) => {
+            (Baseline::ExternalResult(it), _) => {
                 return Some(Ok((BaselineResult { started_at: it.started_at, metrics: it.metrics() }, Vec::new())));
             }
             (Baseline::Missing { .. }, _) => return None,
@@ -94,7 +100,9 @@ impl Source for Earlier<'_> {
         }
         let earlier = match self.baseline {
             Baseline::Run(earlier) => earlier,
-            Baseline::Digest(digest) => return Summarised { digest, plan: Some(self.plan) }.answer(questions, lag),
+            Baseline::ExternalResult(external) => {
+                return Summarised { external, plan: Some(self.plan) }.answer(questions, lag);
+            }
             Baseline::Missing { reason, allowed: true } => return all(Gap::Excused(reason.to_owned())),
             Baseline::Missing { reason, allowed: false } => return all(Gap::Unusable(reason.to_owned())),
         };

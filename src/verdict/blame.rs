@@ -3,11 +3,11 @@
 use std::io;
 
 use super::Verdict;
-use super::exam::{Exam, Placed};
+use super::evaluate::{Exam, Placed};
 use super::finding::Finding;
-use super::question::{Lag, Source};
 use crate::measure::figure;
 use crate::plan::{Measure, RequestMetric, Scenario};
+use crate::query::scope::{Lag, Source};
 
 pub struct Examined {
     pub finding: Finding,

@@ -1,11 +1,11 @@
 //! What was found of a condition, in figures and in words, given a reading of each operand.
 
-use super::decide::{USUAL_CONFIDENCE, Variables};
 use super::logic::{self, Join, Test};
-use super::question::{Gap, Reading, Scope};
+use super::propagation::{USUAL_CONFIDENCE, Variables};
 use super::{Interval, Verdict};
 use crate::measure::figure::{self, counted, in_unit};
 use crate::plan::{Comparison, Condition, Measure, Operand, Statistic, Total, Unit};
+use crate::query::scope::{Gap, Reading, Scope};
 
 #[derive(Clone, Debug)]
 pub struct Finding {

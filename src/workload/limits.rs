@@ -1,7 +1,7 @@
 //! Holding a request's lengths against a dataset's `max_*_tokens`.
 
+use super::generator::Lengths;
 use super::length::MOST_TOKENS;
-use super::maker::Lengths;
 use crate::plan::RowLimits;
 
 /// Why a row of these lengths is dropped, if it is.

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::maker::Maker;
+use super::datasets::rows::{Reading, RowSampler, Table, Terms};
+use super::datasets::sonnet::{Corpus, SonnetMaker};
+use super::datasets::synthetic::SyntheticMaker;
+use super::datasets::trace::{Cut, Trace, TraceMaker};
+use super::formats::Fault;
+use super::generator::Generator;
 use super::mix::Mix;
-use super::read::Fault;
-use super::rows::{Deck, Reading, Table, Terms};
-use super::sonnet::{SonnetMaker, Verses};
-use super::synthetic::SyntheticMaker;
 use super::tokenizer::hub::{Found, Hub};
 use super::tokenizer::{Counter, Tokenizer};
-use super::trace::{Cut, Trace, TraceMaker};
 use super::words::Words;
-use super::{Census, Loaded, Origin, StageDraws, Supply, Workload};
+use super::{Loaded, Origin, RowCounts, StageDraws, Supply, Workload};
 use crate::plan::{Dataset, Key, Length, Load, Scenario, Source, Target, Task, survey_rate};
 use crate::syntax::Diagnostic;
 
@@ -26,9 +26,9 @@ pub struct Loader {
     /// With a warning about each.
     counters: Cache<(Counter, Option<String>)>,
     tables: Cache<Arc<Table>>,
-    verses: Cache<Arc<Verses>>,
+    verses: Cache<Arc<Corpus>>,
     traces: Cache<Arc<Trace>>,
-    makers: Cache<Arc<dyn Maker>>,
+    makers: Cache<Arc<dyn Generator>>,
 }
 
 /// Told how far the reading of a large file has come.
@@ -83,7 +83,7 @@ impl Loader {
         for (index, dataset) in plan.datasets.iter().enumerate() {
             match self.supply(&setting, index, progress) {
                 Ok(supply) => {
-                    if let Origin::Maker { maker, .. } = &supply.origin {
+                    if let Origin::Generator { maker, .. } = &supply.origin {
                         warnings.extend(maker.census().iter().flat_map(|census| census_warnings(dataset, census)));
                     }
                     datasets.push(supply);
@@ -130,7 +130,9 @@ impl Loader {
                 let (parts, weights): (Vec<_>, Vec<_>) = parts.iter().copied().unzip();
                 Origin::Mix { mix: Mix::new(&weights, key), parts }
             }
-            _ => Origin::Maker { maker: self.maker(setting, index, salted_by_default, progress)?, salted_by_default },
+            _ => {
+                Origin::Generator { maker: self.maker(setting, index, salted_by_default, progress)?, salted_by_default }
+            }
         };
         let Dataset { salt, turns, think_time, .. } = *dataset;
         Ok(Supply { name: dataset.name.as_str().into(), key, salt, turns, think_time, origin })
@@ -142,7 +144,7 @@ impl Loader {
         index: usize,
         salted_by_default: bool,
         progress: &mut dyn LoadProgress,
-    ) -> Result<Arc<dyn Maker>, Fault> {
+    ) -> Result<Arc<dyn Generator>, Fault> {
         let Setting { plan, target, task, counter } = setting;
         let dataset = &plan.datasets[index];
         let users = || plan.datasets.iter().enumerate().filter(|(user, _)| draws_from(plan, *user, index));
@@ -151,10 +153,10 @@ impl Loader {
         let shuffle = dataset.shuffle.then(|| Key::new(plan.seed).named("order"));
         let inputs = (&dataset.source, conversations, salted, shuffle, task, &target.tokenizer);
         let maker = self.makers.get(inputs, || {
-            let mut deck = |reading: Reading, limits, output_tokens| -> Result<Arc<dyn Maker>, Fault> {
+            let mut deck = |reading: Reading, limits, output_tokens| -> Result<Arc<dyn Generator>, Fault> {
                 let table = self.tables.get(&reading, || Table::read(&reading, progress).map(Arc::new))?;
                 let terms = Terms { limits, output_tokens, salted, shuffle, counter: counter.clone() };
-                Ok(Arc::new(Deck::new(table, terms)?))
+                Ok(Arc::new(RowSampler::new(table, terms)?))
             };
             let exact = counter.tokenizer.is_some();
             match &dataset.source {
@@ -168,7 +170,7 @@ impl Loader {
                     deck(Reading::file(file, conversations, exact), file.limits, output_tokens)
                 }
                 &Source::Sonnet { ref path, input_tokens, output_tokens, prefix_tokens } => {
-                    let read = || Verses::read(path, counter, progress).map(Arc::new);
+                    let read = || Corpus::read(path, counter, progress).map(Arc::new);
                     let (verses, words) = (self.verses.get((path, &target.tokenizer), read)?, counter.words.clone());
                     Ok(Arc::new(SonnetMaker { verses, words, input_tokens, output_tokens, prefix_tokens }))
                 }
@@ -230,7 +232,7 @@ fn open_tokenizer(name: &str, offline: bool) -> Result<(Counter, Option<String>)
     Ok((Counter { tokenizer: Some(Arc::new(tokenizer)), words: words.unwrap_or_else(Words::common) }, warning))
 }
 
-fn census_warnings(dataset: &Dataset, census: &Census) -> Vec<Diagnostic> {
+fn census_warnings(dataset: &Dataset, census: &RowCounts) -> Vec<Diagnostic> {
     let warn =
         |text: &str| Diagnostic::warning(format!("dataset `{}`: {text}", dataset.name)).at(dataset.quote.clone());
     let mut warnings: Vec<_> = census.notes.iter().map(|note| warn(note)).collect();

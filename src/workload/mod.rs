@@ -1,35 +1,32 @@
 //! Datasets to prompts. Once loaded, any request is a pure function of its place in the plan.
 
-mod census;
+mod datasets;
+mod formats;
+mod generator;
 mod image;
 mod length;
 mod limits;
 mod loader;
-mod maker;
 mod mix;
 mod prompt;
-mod read;
-mod rows;
-mod sonnet;
-mod synthetic;
+mod row_counts;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
-mod trace;
 mod words;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use census::Census;
+pub use generator::Lengths;
 pub use loader::{LoadProgress, Loader};
-pub use maker::Lengths;
 pub use prompt::*;
+pub use row_counts::RowCounts;
 pub use tokenizer::{Tokenizer, estimate_tokens};
 
 use crate::plan::{Key, Length};
 use crate::syntax::Diagnostic;
-use maker::{Maker, Ticket};
+use generator::{DrawContext, Generator};
 use mix::Mix;
 
 const MOST_TURNS: u32 = 10_000;
@@ -66,7 +63,7 @@ struct Supply {
 }
 
 enum Origin {
-    Maker { maker: Arc<dyn Maker>, salted_by_default: bool },
+    Generator { maker: Arc<dyn Generator>, salted_by_default: bool },
     Mix { mix: Mix, parts: Vec<usize> },
 }
 
@@ -86,8 +83,8 @@ pub struct Draw {
 /// A draw, traced through any mix to the dataset that makes it.
 struct Order<'a> {
     dataset: usize,
-    maker: &'a dyn Maker,
-    ticket: Ticket,
+    maker: &'a dyn Generator,
+    ticket: DrawContext,
     think_time: Option<Length>,
 }
 
@@ -145,17 +142,19 @@ impl Workload {
         let position = if stage.replay { draw.index } else { draw.earlier + draw.index };
         let outer = &self.0.datasets[stage.dataset];
         let (dataset, position) = match &outer.origin {
-            Origin::Maker { .. } => (stage.dataset, position),
+            Origin::Generator { .. } => (stage.dataset, position),
             Origin::Mix { mix, parts } => {
                 let (part, position) = mix.choose(position);
                 (parts[part], position)
             }
         };
         let supply = &self.0.datasets[dataset];
-        let Origin::Maker { maker, salted_by_default } = &supply.origin else { unreachable!("a part is never a mix") };
+        let Origin::Generator { maker, salted_by_default } = &supply.origin else {
+            unreachable!("a part is never a mix")
+        };
         let own = stage.key.indexed(draw.index);
         let turns = supply.turns.or(outer.turns).filter(|_| self.0.generates_text);
-        let ticket = Ticket {
+        let ticket = DrawContext {
             own,
             shared: supply.key,
             salt: supply.salt.or(outer.salt).unwrap_or(*salted_by_default).then_some(draw.salt),
@@ -167,9 +166,9 @@ impl Workload {
         Order { dataset, maker: maker.as_ref(), ticket, think_time: supply.think_time.or(outer.think_time) }
     }
 
-    fn maker(&self, dataset: usize) -> Option<&Arc<dyn Maker>> {
+    fn maker(&self, dataset: usize) -> Option<&Arc<dyn Generator>> {
         match &self.0.datasets[dataset].origin {
-            Origin::Maker { maker, .. } => Some(maker),
+            Origin::Generator { maker, .. } => Some(maker),
             Origin::Mix { .. } => None,
         }
     }
@@ -186,7 +185,7 @@ impl Workload {
     }
 
     /// What became of the rows of the scenario's dataset with this index, if it reads a file.
-    pub fn census(&self, dataset: usize) -> Option<Census> {
+    pub fn census(&self, dataset: usize) -> Option<RowCounts> {
         self.maker(dataset)?.census()
     }
 
@@ -194,12 +193,12 @@ impl Workload {
     pub fn reuse_warning(&self, dataset: usize, drawn: u64) -> Option<String> {
         let outer = &self.0.datasets[dataset];
         let draws = match &outer.origin {
-            Origin::Maker { .. } => vec![(dataset, drawn)],
+            Origin::Generator { .. } => vec![(dataset, drawn)],
             Origin::Mix { mix, parts } => parts.iter().copied().zip(mix.counts(drawn)).collect(),
         };
         let reuses = draws.into_iter().filter_map(|(dataset, drawn)| {
             let supply = &self.0.datasets[dataset];
-            let Origin::Maker { maker, salted_by_default } = &supply.origin else { return None };
+            let Origin::Generator { maker, salted_by_default } = &supply.origin else { return None };
             let rows = maker.exhausted_by(drawn)?;
             let effect = match supply.salt.or(outer.salt).unwrap_or(*salted_by_default) {
                 true => "each pass with a fresh salt",

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, Decoder, Key, role_name};
-use crate::backend::tally::{Progress, Tally};
+use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::spec::{Backend, Decoder, Key, RequestContext, role_name};
 use crate::measure::Failure;
 use crate::workload::Role;
 
@@ -16,7 +16,7 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("anthropic", encode, decoder).under_v1("/v1/messages").seeing_images()
 };
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let system = ask.prompt.messages.iter().filter(|message| message.role == Role::System);
     let system = Some(system.map(|message| &message.text).join("\n\n")).filter(|text| !text.is_empty());
     let turns = ask.messages().filter(|(message, _)| message.role != Role::System);
@@ -88,12 +88,12 @@ struct Usage<'a> {
 #[derive(Default)]
 struct PromptParts([Option<u32>; 3]);
 
-fn decoder(_: &Ask) -> Decoder {
+fn decoder(_: &RequestContext) -> Decoder {
     let mut parts = PromptParts::default();
     Box::new(move |event, tally| decode(&parse(event)?, &mut parts, tally))
 }
 
-fn decode(event: &Event, parts: &mut PromptParts, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &Event, parts: &mut PromptParts, tally: &mut ReplyState) -> Result<(), Failure> {
     // The output count of `message_start` is a placeholder.
     if let Some(usage) = event.message.as_ref().and_then(|message| message.usage.as_ref()) {
         parts.update(usage, tally);
@@ -115,7 +115,7 @@ fn decode(event: &Event, parts: &mut PromptParts, tally: &mut Tally) -> Result<(
 }
 
 impl Block<'_> {
-    fn report(&self, tally: &mut Tally) {
+    fn report(&self, tally: &mut ReplyState) {
         tally.reasoning(self.thinking.text());
         tally.answer(self.text.text());
         tally.tool_call(self.name.text());
@@ -124,7 +124,7 @@ impl Block<'_> {
 }
 
 impl PromptParts {
-    fn update(&mut self, usage: &Usage, tally: &mut Tally) {
+    fn update(&mut self, usage: &Usage, tally: &mut ReplyState) {
         let counts = [usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens];
         for (part, count) in self.0.iter_mut().zip(counts) {
             *part = count.count().filter(|&count| count > 0 || part.is_none()).or(*part);

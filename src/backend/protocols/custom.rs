@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use minijinja::{Value, context};
 
-use crate::backend::failure;
+use crate::backend::error_body;
 use crate::backend::framing::Framing;
 use crate::backend::json::Raw;
 use crate::backend::pointer::Pointer;
-use crate::backend::spec::{Ask, Backend, Decoder, role_name};
-use crate::backend::tally::Tally;
+use crate::backend::reply_state::ReplyState;
+use crate::backend::spec::{Backend, Decoder, RequestContext, role_name};
 use crate::backend::template::Template;
 use crate::measure::Failure;
 use crate::plan::{self, Custom};
@@ -18,7 +18,7 @@ use crate::plan::{self, Custom};
 pub const BACKEND: Backend =
     Backend { path: "", echoes: true, ..Backend::native("custom", encode, decoder).seeing_images() };
 
-pub struct Described {
+pub struct CustomProtocol {
     template: Template,
     framing: plan::Framing,
     text: Pointer,
@@ -28,7 +28,7 @@ pub struct Described {
     done: Option<Pointer>,
 }
 
-impl Described {
+impl CustomProtocol {
     pub fn new(custom: &Custom) -> Result<Self, String> {
         let optional = |key, written: &Option<String>| written.as_ref().map(|path| Pointer::new(key, path)).transpose();
         Ok(Self {
@@ -56,11 +56,11 @@ impl Described {
         backend.models = backend.needs_model.then_some("/v1/models");
     }
 
-    fn decode(&self, event: &str, tally: &mut Tally) -> Result<(), Failure> {
+    fn decode(&self, event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
         let find = |pointer: &Option<Pointer>| pointer.as_ref().map_or(Ok(Raw::default()), |it| it.find_rare(event));
         let error = find(&self.error)?;
         if error.is_set() {
-            return Err(failure::in_stream(if error.0 == "true" { event } else { error.0 }));
+            return Err(error_body::in_stream(if error.0 == "true" { event } else { error.0 }));
         }
         tally.answer(self.text.find(event)?.text());
         tally.usage(find(&self.input_tokens)?.count(), find(&self.output_tokens)?.count());
@@ -68,7 +68,7 @@ impl Described {
     }
 }
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let described = ask.described.ok_or("backend `custom` needs a `request` template and a `text_pointer`")?;
     let messages = ask.prompt.messages.iter();
     let messages = messages.map(|message| context! { role => role_name(message.role), content => &message.text });
@@ -84,7 +84,7 @@ fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
     })
 }
 
-fn decoder(ask: &Ask) -> Decoder {
+fn decoder(ask: &RequestContext) -> Decoder {
     let described = ask.described.map(Arc::clone);
     Box::new(move |event, tally| described.as_ref().map_or(Ok(()), |described| described.decode(event, tally)))
 }

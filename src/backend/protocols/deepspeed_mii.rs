@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::spec::{Ask, Backend};
-use crate::backend::tally::Tally;
+use crate::backend::reply_state::ReplyState;
+use crate::backend::spec::{Backend, RequestContext};
 use crate::measure::Failure;
 use crate::plan::Task;
 
@@ -15,7 +15,7 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("deepspeed-mii", encode, |_| Box::new(decode)).unstreamed(Task::Text)
 };
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     Object::for_request(ask)
         .field("prompts", [ask.text()])
         .field("max_new_tokens", ask.max_tokens())
@@ -32,7 +32,7 @@ struct Generation<'a> {
     finish_reason: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     let generation = parse::<First<Generation>>(event)?.0.unwrap_or_default();
     tally.answer(generation.generated_text.text());
     tally.usage(generation.prompt_length.count(), generation.generated_length.count());

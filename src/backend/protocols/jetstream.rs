@@ -3,11 +3,11 @@
 use serde::Deserialize;
 
 use crate::backend::body::Object;
-use crate::backend::failure;
+use crate::backend::error_body;
 use crate::backend::framing::Framing;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::spec::{Ask, Backend};
-use crate::backend::tally::Tally;
+use crate::backend::reply_state::ReplyState;
+use crate::backend::spec::{Backend, RequestContext};
 use crate::measure::Failure;
 
 const OWN_SERVER: &str = "/v1/generate";
@@ -19,7 +19,7 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("jetstream", encode, |_| Box::new(decode))
 };
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask);
     if ask.path.ends_with(OWN_SERVER) {
         let body = body.object("text_content", |content| content.field("text", ask.text()));
@@ -55,10 +55,10 @@ struct Sample<'a> {
     token_ids: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     if event.detail.is_set() {
-        return Err(failure::in_stream(event.detail.0));
+        return Err(error_body::in_stream(event.detail.0));
     }
     // An older proxy ignores `stream`.
     tally.streamed &= event.response.is_null();

@@ -6,8 +6,8 @@ use super::openai_chat::ToolCall;
 use crate::backend::body::Object;
 use crate::backend::framing::Framing;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, role_name};
-use crate::backend::tally::{Progress, Tally};
+use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::spec::{Backend, RequestContext, role_name};
 use crate::measure::{ErrorKind, Failure};
 
 const GENERATE: &str = "/api/generate";
@@ -22,7 +22,7 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("ollama", encode, |_| Box::new(decode)).seeing_images()
 };
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).optional("model", ask.model);
     let body = if ask.path.ends_with(GENERATE) {
         let images = &ask.prompt.images;
@@ -61,7 +61,7 @@ struct Message<'a> {
     tool_calls: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     tally.reasoning(event.thinking.text());
     tally.answer(event.response.text());

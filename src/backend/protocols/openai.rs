@@ -5,8 +5,8 @@ use serde::Deserialize;
 use super::usage::{self, Timings, Usage};
 use crate::backend::body::Object;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::spec::{Ask, Backend};
-use crate::backend::tally::Tally;
+use crate::backend::reply_state::ReplyState;
+use crate::backend::spec::{Backend, RequestContext};
 use crate::measure::Failure;
 
 pub const BACKEND: Backend = Backend::native("openai", encode, |_| Box::new(decode))
@@ -14,13 +14,13 @@ pub const BACKEND: Backend = Backend::native("openai", encode, |_| Box::new(deco
     .fitting_moulds()
     .also_named(&["vllm"]);
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).optional("model", ask.model).field("prompt", ask.text());
     finish_request(body.field("max_tokens", ask.max_tokens()), ask)
 }
 
 /// The fields that text and chat completions share.
-pub fn finish_request(body: Object, ask: &Ask) -> Result<Vec<u8>, String> {
+pub fn finish_request(body: Object, ask: &RequestContext) -> Result<Vec<u8>, String> {
     body.field("stream", ask.stream)
         .when(ask.stream, |body| body.object("stream_options", |options| options.field("include_usage", true)))
         .optional("ignore_eos", ask.ignore_eos_if_on())
@@ -42,7 +42,7 @@ struct Choice<'a> {
     finish_reason: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     if let Some(choice) = &event.choices.0 {
         tally.answer(choice.text.text());

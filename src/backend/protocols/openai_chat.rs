@@ -7,8 +7,8 @@ use super::usage::{self, Timings, Usage};
 use crate::backend::body::{Object, PngUrl};
 use crate::backend::hosted::wants_max_completion_tokens;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::spec::{Ask, Backend, role_name};
-use crate::backend::tally::Tally;
+use crate::backend::reply_state::ReplyState;
+use crate::backend::spec::{Backend, RequestContext, role_name};
 use crate::measure::Failure;
 use crate::plan::Address;
 
@@ -17,7 +17,7 @@ pub const BACKEND: Backend = Backend::native("openai-chat", encode, |_| Box::new
     .seeing_images()
     .fitting_moulds();
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).optional("model", ask.model).list("messages", |list| {
         list.items(ask.messages(), |item, (message, images)| {
             let item = item.field("role", role_name(message.role));
@@ -35,7 +35,7 @@ fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
 }
 
 /// A cap in the target's `body` must replace ours, not stand beside it under the other name.
-fn cap_name(ask: &Ask) -> &'static str {
+fn cap_name(ask: &RequestContext) -> &'static str {
     let is_given = |name: &str| ask.target.body.get(name).is_some_and(|cap| !cap.is_null());
     let url = ask.target.url.as_ref().map(Address::expose);
     if is_given("max_completion_tokens") || (!is_given("max_tokens") && wants_max_completion_tokens(url, ask.model)) {
@@ -95,7 +95,7 @@ struct Function<'a> {
     arguments: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     if let Some(choice) = &event.choices.0 {
         if let Some(content) = choice.delta.as_ref().or(choice.message.as_ref()) {
@@ -108,7 +108,7 @@ fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
 }
 
 impl Content<'_> {
-    fn report(&self, tally: &mut Tally) -> Result<(), Failure> {
+    fn report(&self, tally: &mut ReplyState) -> Result<(), Failure> {
         // Some servers send the same reasoning under several names.
         match [self.reasoning, self.reasoning_content].map(Raw::text).into_iter().find(|text| !text.is_empty()) {
             Some(text) => tally.reasoning(text),
@@ -128,7 +128,7 @@ impl Content<'_> {
     }
 }
 
-fn report_reasoning_parts(parts: Raw, tally: &mut Tally) -> Result<(), Failure> {
+fn report_reasoning_parts(parts: Raw, tally: &mut ReplyState) -> Result<(), Failure> {
     parts.each(|part: Part| {
         tally.reasoning(part.text.text());
         tally.reasoning(part.summary.text());
@@ -136,13 +136,13 @@ fn report_reasoning_parts(parts: Raw, tally: &mut Tally) -> Result<(), Failure> 
 }
 
 impl ToolCall<'_> {
-    pub fn report(&self, tally: &mut Tally) {
+    pub fn report(&self, tally: &mut ReplyState) {
         self.function.iter().for_each(|function| function.report(tally));
     }
 }
 
 impl Function<'_> {
-    fn report(&self, tally: &mut Tally) {
+    fn report(&self, tally: &mut ReplyState) {
         tally.tool_call(self.name.text());
         tally.tool_call(self.arguments.text());
     }

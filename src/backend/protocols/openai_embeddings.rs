@@ -4,15 +4,15 @@ use serde::Deserialize;
 
 use super::usage::Usage;
 use crate::backend::body::Object;
-use crate::backend::failure::check_batch;
+use crate::backend::error_body::check_batch;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::plan::Task;
 
 pub const BACKEND: Backend =
     Backend::native("openai-embeddings", encode, decoder).under_v1("/v1/embeddings").unstreamed(Task::Embedding);
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let texts: Vec<&str> = ask.prompt.messages.iter().map(|message| message.text.as_str()).collect();
     Object::for_request(ask).optional("model", ask.model).field("input", texts).finish()
 }
@@ -31,7 +31,7 @@ struct Item<'a> {
     embedding: Raw<'a>,
 }
 
-fn decoder(ask: &Ask) -> Decoder {
+fn decoder(ask: &RequestContext) -> Decoder {
     let asked = if ask.target.body.contains_key("input") { 1 } else { ask.prompt.messages.len() };
     Box::new(move |event, tally| {
         let reply: Reply = parse(event)?;

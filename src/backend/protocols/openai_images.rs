@@ -3,15 +3,15 @@
 use serde::Deserialize;
 
 use crate::backend::body::Object;
-use crate::backend::failure::check_batch;
+use crate::backend::error_body::check_batch;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::plan::Task;
 
 pub const BACKEND: Backend =
     Backend::native("openai-images", encode, decoder).under_v1("/v1/images/generations").unstreamed(Task::Image);
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let wanted = ask.prompt.wanted_images;
     Object::for_request(ask)
         .optional("model", ask.model)
@@ -34,7 +34,7 @@ struct Image<'a> {
     url: Raw<'a>,
 }
 
-fn decoder(ask: &Ask) -> Decoder {
+fn decoder(ask: &RequestContext) -> Decoder {
     let wanted = ask.prompt.wanted_images.filter(|_| !ask.target.body.contains_key("n"));
     let asked = wanted.map_or(1, |(count, _)| count as usize);
     Box::new(move |event, tally| {

@@ -4,16 +4,16 @@ use serde::Deserialize;
 
 use super::usage::Usage;
 use crate::backend::body::{Object, PngUrl};
-use crate::backend::failure;
+use crate::backend::error_body;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, role_name};
-use crate::backend::tally::{Progress, Tally};
+use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::spec::{Backend, RequestContext, role_name};
 use crate::measure::{ErrorKind, Failure};
 
 pub const BACKEND: Backend =
     Backend::native("openai-responses", encode, |_| Box::new(decode)).under_v1("/v1/responses").seeing_images();
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let mut body = Object::for_request(ask).optional("model", ask.model).list("input", |list| {
         list.items(ask.messages(), |item, (message, images)| {
             let item = item.field("type", "message").field("role", role_name(message.role));
@@ -79,7 +79,7 @@ struct Part<'a> {
     refusal: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     if !tally.streamed {
         let response: Response = parse(event)?;
         response.output.each(|item: Item| item.report(tally))?;
@@ -103,9 +103,9 @@ fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
 
 impl Response<'_> {
     /// `incomplete` is how a reply that reached its token cap ends.
-    fn conclude(&self, tally: &mut Tally) -> Result<(), Failure> {
+    fn conclude(&self, tally: &mut ReplyState) -> Result<(), Failure> {
         if self.error.is_set() {
-            return Err(failure::in_stream(self.error.0));
+            return Err(error_body::in_stream(self.error.0));
         }
         let status = self.status.text().0;
         if !["", "completed", "incomplete"].contains(&status) {
@@ -118,8 +118,8 @@ impl Response<'_> {
 }
 
 impl Item<'_> {
-    fn report(&self, tally: &mut Tally) {
-        let report = if self.r#type.text().0 == "reasoning" { Tally::reasoning } else { Tally::answer };
+    fn report(&self, tally: &mut ReplyState) {
+        let report = if self.r#type.text().0 == "reasoning" { ReplyState::reasoning } else { ReplyState::answer };
         for part in self.content.iter().chain(&self.summary).flatten() {
             report(tally, part.text.text());
             report(tally, part.refusal.text());

@@ -4,9 +4,9 @@ use serde::Deserialize;
 
 use super::usage::Usage;
 use crate::backend::body::Object;
-use crate::backend::failure::check_batch;
+use crate::backend::error_body::check_batch;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::plan::Task;
 use crate::workload::Message;
 
@@ -15,7 +15,7 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("rerank", encode, decoder).under_v1("/v1/rerank").unstreamed(Task::Rerank)
 };
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let documents: Vec<&str> = documents(ask).iter().map(|message| message.text.as_str()).collect();
     Object::for_request(ask)
         .optional("model", ask.model)
@@ -25,7 +25,7 @@ fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
 }
 
 /// A prompt of one text is ranked against itself, as servers refuse an empty list.
-fn documents<'a>(ask: &Ask<'a>) -> &'a [Message] {
+fn documents<'a>(ask: &RequestContext<'a>) -> &'a [Message] {
     match ask.prompt.messages.as_slice() {
         [_query, documents @ ..] if !documents.is_empty() => documents,
         alone => alone,
@@ -47,7 +47,7 @@ struct Ranked<'a> {
     score: Raw<'a>,
 }
 
-fn decoder(ask: &Ask) -> Decoder {
+fn decoder(ask: &RequestContext) -> Decoder {
     let is_overridden = ["top_n", "top_k", "documents"].iter().any(|name| ask.target.body.contains_key(*name));
     let asked = if is_overridden { 1 } else { documents(ask).len() };
     Box::new(move |event, tally| {

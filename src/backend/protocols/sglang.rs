@@ -3,16 +3,17 @@
 use serde::Deserialize;
 
 use crate::backend::body::Object;
-use crate::backend::failure::{self, check_finish_reason};
+use crate::backend::error_body;
+use crate::backend::error_body::check_finish_reason;
 use crate::backend::json::{Raw, Text, parse};
-use crate::backend::spec::{Ask, Backend, Decoder};
-use crate::backend::tally::{Progress, Tally, keep};
+use crate::backend::reply_state::{Progress, ReplyState, keep};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::measure::Failure;
 
 // `/health` generates a token, and `/ready` is missing from older releases.
 pub const BACKEND: Backend = Backend { health: "/v1/models", ..Backend::native("sglang", encode, decoder) };
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     Object::for_request(ask)
         .field("text", ask.text())
         .object("sampling_params", |sampling| {
@@ -45,15 +46,19 @@ struct Reason<'a> {
     message: Raw<'a>,
 }
 
-fn decoder(_: &Ask) -> Decoder {
+fn decoder(_: &RequestContext) -> Decoder {
     let mut history = History::default();
     Box::new(move |event, tally| decode(&parse(event)?, &mut history, tally))
 }
 
-fn decode(Event { text, meta_info: meta }: &Event, history: &mut History, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(
+    Event { text, meta_info: meta }: &Event,
+    history: &mut History,
+    tally: &mut ReplyState,
+) -> Result<(), Failure> {
     if let Some(reason) = &meta.finish_reason {
         check_finish_reason(reason.r#type.text().0)
-            .map_err(|bare| if reason.message.is_set() { failure::in_stream(reason.message.0) } else { bare })?;
+            .map_err(|bare| if reason.message.is_set() { error_body::in_stream(reason.message.0) } else { bare })?;
         tally.reach(Progress::Finished);
     }
     // The running count tells new output from a repeat, whichever kind the text is.

@@ -4,15 +4,15 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::spec::{Ask, Backend};
-use crate::backend::tally::{Progress, Tally};
+use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::spec::{Backend, RequestContext};
 use crate::measure::Failure;
 
 pub const BACKEND: Backend =
     Backend { stream_path: Some("/generate_stream"), ..Backend::native("tgi", encode, |_| Box::new(decode)) };
 
 /// No sampling parameter is sent: the server rejects the usual neutral ones, `temperature` 0 and `top_p` 1.
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     Object::for_request(ask)
         .field("inputs", ask.text())
         .object("parameters", |parameters| {
@@ -46,7 +46,7 @@ struct Details<'a> {
     input_length: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut Tally) -> Result<(), Failure> {
+fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
     // `/` wraps a whole reply in a list.
     let event: Event =
         if event.starts_with('[') { parse::<First<_>>(event)?.0.unwrap_or_default() } else { parse(event)? };

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{Raw, parse};
-use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 
 pub const BACKEND: Backend = Backend {
     path: "/v2/models/{model}/generate",
@@ -17,14 +17,14 @@ pub const BACKEND: Backend = Backend {
 };
 
 /// The newer LLM API backend has other names for its inputs, and each of its events repeats the text so far.
-fn is_llm_api(ask: &Ask) -> bool {
+fn is_llm_api(ask: &RequestContext) -> bool {
     const USUAL_MODEL: &str = "tensorrt_llm";
     ask.model == Some(USUAL_MODEL)
         || ask.path.split('/').any(|segment| segment == USUAL_MODEL)
         || ask.target.body.keys().any(|name| name.starts_with("sampling_param_"))
 }
 
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     let body = Object::for_request(ask).field("text_input", ask.text());
     if is_llm_api(ask) {
         return body
@@ -48,7 +48,7 @@ struct Event<'a> {
     text_output: Raw<'a>,
 }
 
-fn decoder(ask: &Ask) -> Decoder {
+fn decoder(ask: &RequestContext) -> Decoder {
     let mut seen = is_llm_api(ask).then_some(0);
     Box::new(move |event, tally| {
         let Event { text_output } = parse(event)?;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::backend::json::Raw;
-use crate::backend::tally::Tally;
+use crate::backend::reply_state::ReplyState;
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -35,19 +35,19 @@ impl Usage<'_> {
         self.prompt_tokens.count().or(self.input_tokens.count())
     }
 
-    pub fn report(&self, tally: &mut Tally) {
+    pub fn report(&self, tally: &mut ReplyState) {
         tally.usage(self.input(), self.completion_tokens.count().or(self.output_tokens.count()));
         let details = self.prompt_tokens_details.as_ref().or(self.input_tokens_details.as_ref());
         tally.cached(details.and_then(|details| details.cached_tokens.count()));
     }
 
     /// For a task that generates no text, where the total is all input.
-    pub fn report_input(&self, tally: &mut Tally) {
+    pub fn report_input(&self, tally: &mut ReplyState) {
         tally.usage(self.input().or(self.total_tokens.count()), None);
     }
 }
 
-pub fn report(usage: Option<&Usage>, timings: Option<&Timings>, tally: &mut Tally) {
+pub fn report(usage: Option<&Usage>, timings: Option<&Timings>, tally: &mut ReplyState) {
     if let Some(timings) = timings {
         tally.cached(timings.cache_n.count());
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::backend::body::Object;
 use crate::backend::framing::Framing;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::spec::{Ask, Backend, Decoder};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 
 pub const BACKEND: Backend = Backend {
     framing: Framing::Lines,
@@ -15,7 +15,7 @@ pub const BACKEND: Backend = Backend {
 };
 
 /// The server fails on any field that is no sampling parameter, `model` included.
-fn encode(ask: &Ask) -> Result<Vec<u8>, String> {
+fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
     Object::for_request(ask)
         .field("prompt", ask.text())
         .field("max_tokens", ask.max_tokens())
@@ -30,7 +30,7 @@ struct Event<'a> {
     text: First<Raw<'a>>,
 }
 
-fn decoder(_: &Ask) -> Decoder {
+fn decoder(_: &RequestContext) -> Decoder {
     let mut seen = 0;
     Box::new(move |event, tally| {
         tally.answer_so_far(parse::<Event>(event)?.text.0.unwrap_or_default().text(), &mut seen);

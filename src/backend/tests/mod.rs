@@ -1,7 +1,7 @@
 //! Tests of the backends through `Codec` and `Reader`, and what they share.
 
+mod event_templates;
 mod limits;
-mod moulds;
 mod requests;
 mod routes;
 mod templates;

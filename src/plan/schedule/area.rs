@@ -1,14 +1,14 @@
 //! The running area under a rate curve, and the times at which it passes given amounts.
 
-use super::cutter::Cutter;
 use super::piece::Piece;
+use super::segmenter::Segmenter;
 use crate::plan::Curve;
 
 /// However much rounding error may have built up, no request is held back by more than this share of a gap.
 const MAX_SLACK: f64 = 0.01;
 
 pub struct Area {
-    pub cutter: Cutter,
+    pub segmenter: Segmenter,
     /// The latest piece that has any area.
     pub piece: Piece,
     before: f64,
@@ -20,12 +20,12 @@ pub struct Area {
 impl Area {
     pub fn new(curve: &Curve, horizon: f64) -> Self {
         let piece = Piece::level(0.0, 0.0, 0.0);
-        Self { cutter: Cutter::new(curve, horizon), piece, before: 0.0, total: 0.0, slack: 0.0 }
+        Self { segmenter: Segmenter::new(curve, horizon), piece, before: 0.0, total: 0.0, slack: 0.0 }
     }
 
     /// Takes in the next piece that has any area, if there is one.
     pub fn advance(&mut self) -> bool {
-        let Some(piece) = self.cutter.find(|piece| piece.area() > 0.0) else { return false };
+        let Some(piece) = self.segmenter.find(|piece| piece.area() > 0.0) else { return false };
         self.before = self.total;
         self.total += piece.area();
         self.slack = (self.slack + piece.area_error() + self.total * f64::EPSILON).min(MAX_SLACK);

@@ -8,7 +8,7 @@ use super::area::Area;
 use super::{CurveFault, MAX_STAGE_DURATION, MAX_STAGE_REQUESTS, to_duration};
 use crate::plan::{Arrival, Curve, Key};
 
-/// The work that each request adds to the cutter's allowance, so that a long stage stays exact to its end.
+/// The work that each request adds to the segmenter's allowance, so that a long stage stays exact to its end.
 const ALLOWANCE_PER_REQUEST: u64 = 20_000;
 
 /// The due times of an open-loop stage, from its start, in order.
@@ -55,7 +55,7 @@ impl Arrivals {
             return None;
         }
         let ran_out = self.duration.is_none().then_some(CurveFault::NeverReaches { requests: self.count });
-        self.area.cutter.fault().or(ran_out)
+        self.area.segmenter.fault().or(ran_out)
     }
 
     fn random_gap(&self) -> Option<f64> {
@@ -85,7 +85,7 @@ impl Iterator for Arrivals {
         };
         self.count += 1;
         self.mark += self.random_gap().unwrap_or(1.0);
-        self.area.cutter.allow(ALLOWANCE_PER_REQUEST);
+        self.area.segmenter.allow(ALLOWANCE_PER_REQUEST);
         let last_instant = self.duration.unwrap_or(MAX_STAGE_DURATION).saturating_sub(Duration::from_nanos(1));
         self.latest = to_duration(seconds).min(last_instant).max(self.latest);
         Some(self.latest)

@@ -1,12 +1,12 @@
 //! When requests are due: a pure, lazy function of the plan.
 //!
-//! `cutter` cuts a curve into pieces that have a known area, `area` adds them up, and both `Arrivals` and the surveys
+//! `segmenter` cuts a curve into pieces that have a known area, `area` adds them up, and both `Arrivals` and the surveys
 //! read that one sum, which is why they agree.
 
 mod area;
 mod arrivals;
-mod cutter;
 mod piece;
+mod segmenter;
 mod series;
 #[cfg(test)]
 mod tests;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use super::Curve;
 use area::Area;
 pub use arrivals::Arrivals;
-use cutter::Cutter;
+use segmenter::Segmenter;
 
 /// The highest rate or concurrency.
 const MAX_LOAD: f64 = 1e6;
@@ -54,28 +54,28 @@ pub fn survey_rate(curve: &Curve, duration: Option<Duration>, requests: Option<u
         planned = planned.max(area.at_least().ceil() as u64).min(wanted);
         peak = peak.max(area.piece.peak(area.time_at(wanted as f64)));
     }
-    let duration = match area.cutter.fault() {
+    let duration = match area.segmenter.fault() {
         _ if planned > MAX_STAGE_REQUESTS => return Err(CurveFault::TooManyRequests),
         _ if planned == wanted => to_duration(area.time_at(wanted as f64)),
         Some(fault) => return Err(fault),
         None => duration.ok_or(CurveFault::NeverReaches { requests: planned })?,
     };
-    Ok(Survey { requests: planned, duration, peak: tidy(peak), exact: area.cutter.is_exact() })
+    Ok(Survey { requests: planned, duration, peak: tidy(peak), exact: area.segmenter.is_exact() })
 }
 
 /// Checks a concurrency curve and gives its peak. With no duration, it must not stay below 1 for ever.
 pub fn survey_concurrency(curve: &Curve, duration: Option<Duration>) -> Result<f64, CurveFault> {
     let horizon = duration.unwrap_or(MAX_STAGE_DURATION).as_secs_f64();
-    let mut cutter = Cutter::new(curve, horizon);
+    let mut segmenter = Segmenter::new(curve, horizon);
     let (mut peak, mut busy_until) = (0f64, 0.0);
-    for piece in &mut cutter {
+    for piece in &mut segmenter {
         let height = tidy(piece.peak(piece.end));
         peak = peak.max(height);
         if height >= 1.0 {
             busy_until = piece.end;
         }
     }
-    match cutter.fault() {
+    match segmenter.fault() {
         // Any rising curve gets there in the end, but only the run can tell whether the stage lasts that long.
         Some(CurveFault::BadValue { value, .. })
             if duration.is_none() && peak >= 1.0 && value.is_finite() && value > 0.0 =>

@@ -16,7 +16,7 @@ pub enum Form {
 }
 
 /// How far rounding may move a time. Within this of a step, the curve is not looked at.
-pub fn blur(seconds: f64) -> f64 {
+pub fn time_epsilon(seconds: f64) -> f64 {
     4.0 * f64::EPSILON * seconds.max(1.0)
 }
 
@@ -45,8 +45,10 @@ impl Piece {
     /// A bound on the error of `area`.
     pub fn area_error(&self) -> f64 {
         match &self.form {
-            Form::Line { .. } => 2.0 * self.peak(self.end) * blur(self.end),
-            Form::Series(series) => 2.0 * self.area() / self.width() * blur(self.end) + series.error() * self.width(),
+            Form::Line { .. } => 2.0 * self.peak(self.end) * time_epsilon(self.end),
+            Form::Series(series) => {
+                2.0 * self.area() / self.width() * time_epsilon(self.end) + series.error() * self.width()
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use super::chart::{COLOURS, Figure, Limit, Series, Sketch, Stop};
 use crate::measure::{Metrics, Summary};
 use crate::plan::Unit;
 use crate::report::{figure, grid, wording};
-use crate::verdict::{Quantiles, ScenarioResult, SearchResult};
+use crate::summary::{Quantiles, ScenarioResult, SearchResult};
 
 /// By how much the measured rate of a stage may fall short of the last one's while its load is higher.
 const RATE_NOISE: f64 = 0.2;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::chart::Limit;
 use crate::plan::{Comparison, Condition, Load, Measure, Rule, Scenario, Selector, Stage, Statistic};
 use crate::report::figure::millis;
-use crate::verdict::{ScenarioResult, StageResult};
+use crate::summary::{ScenarioResult, StageResult};
 
 /// A comparison of a bare statistic with a constant: `ttft.p99 < 500ms`.
 struct Bound<'a> {
@@ -91,7 +91,7 @@ fn bound<'a>(rule: &'a Rule, comparison: &'a Comparison, metric: &str) -> Option
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::compile::{Input, Options, compile};
+    use crate::compile::{Input, Options, compile};
     use crate::report::tests::fixture;
 
     #[test]

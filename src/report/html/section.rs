@@ -10,7 +10,7 @@ use super::{curves, limits};
 use crate::plan::Scenario;
 use crate::report::figure::{count, or_absent, seconds};
 use crate::report::{grid, wording};
-use crate::verdict::{ScenarioResult, StageResult};
+use crate::summary::{ScenarioResult, StageResult};
 
 #[derive(Serialize)]
 pub struct Section<'a> {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::plan::{Arrival, Knob, Load, Scenario, Stage};
+use crate::plan::{Arrival, Load, Scenario, SearchVariable, Stage};
 use crate::report::figure::{count, number, seconds, share};
 
 #[derive(Serialize)]
@@ -47,8 +47,8 @@ fn stage(plan: &Scenario, stage: &Stage) -> Settings {
         Load::Search(search) => {
             let range = format!("{}..{}", search.low, search.high);
             let mut entries = match search.knob {
-                Knob::Rate(arrival) => vec![("rate", range), ("arrival", arrival_name(arrival))],
-                Knob::Concurrency => vec![("concurrency", range)],
+                SearchVariable::Rate(arrival) => vec![("rate", range), ("arrival", arrival_name(arrival))],
+                SearchVariable::Concurrency => vec![("concurrency", range)],
             };
             entries.push(("precision", share(search.precision)));
             entries.extend(search.requirements.iter().map(|rule| ("require", rule.text.clone())));

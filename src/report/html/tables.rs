@@ -7,7 +7,7 @@ use crate::measure::{Metrics, Summary};
 use crate::report::figure::{ABSENT, count, in_unit, millis, number, or_absent, share};
 use crate::report::grid::{self, Column, Grid};
 use crate::report::{finding, wording};
-use crate::verdict::{AssertionResult, ScenarioResult, SearchResult};
+use crate::summary::{AssertionResult, ScenarioResult, SearchResult};
 
 #[derive(Serialize)]
 pub struct Table {

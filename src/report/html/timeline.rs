@@ -8,7 +8,7 @@ use super::chart::{Chart, Figure, Limit, Series, Sketch, Stop};
 use super::limits;
 use crate::plan::{Load, Scenario, Unit};
 use crate::report::{figure, wording};
-use crate::verdict::{Bin, ScenarioResult, StageResult, Timeline};
+use crate::summary::{Bin, ScenarioResult, StageResult, Timeline};
 
 /// Servers are scraped each second and a slow stage leaves bins empty, so a line outlasts a gap of this length.
 const BRIDGE_S: f64 = 2.5;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::measure::{Metrics, Summary};
-use crate::verdict::RunResult;
+use crate::summary::RunResult;
 
 pub fn result() -> RunResult {
     let result = json!({

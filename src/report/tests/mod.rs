@@ -8,7 +8,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::*;
 use crate::measure::Metrics;
-use crate::verdict::{Bin, Verdict};
+use crate::summary::Bin;
+use crate::verdict::Verdict;
 
 pub(super) fn golden(name: &str, text: &str) {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/golden/reports");

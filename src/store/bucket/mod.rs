@@ -136,7 +136,7 @@ impl Bucket {
 
     /// Writes a file unless there is one, and gives what the file then holds. A request that was retried may have
     /// lost to its own first try, so only the contents can tell who won.
-    pub fn settle(&self, name: &str, contents: &[u8]) -> io::Result<Vec<u8>> {
+    pub fn put_if_absent(&self, name: &str, contents: &[u8]) -> io::Result<Vec<u8>> {
         match self.files.create(name, contents) {
             Ok(()) => Ok(contents.to_vec()),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => self.read(name),
@@ -162,7 +162,7 @@ impl Bucket {
         }
         // Of two runs that found the place empty, only one goes on.
         let index = fs::read(folder.join(INDEX)).map_err(naming(&folder.join(INDEX)))?;
-        if self.settle(INDEX, &index)? != index {
+        if self.put_if_absent(INDEX, &index)? != index {
             return Err(self.taken());
         }
         let rest = others().filter(|name| *name != INDEX && folder.join(name).exists());
@@ -225,8 +225,8 @@ mod tests {
     fn the_first_writer_settles_a_file() {
         let folder = tempfile::tempdir().unwrap();
         let bucket = Location(Url::from_file_path(folder.path()).unwrap()).open(Effort::Once).unwrap();
-        assert_eq!(bucket.settle("start/time", b"first").unwrap(), b"first");
-        assert_eq!(bucket.settle("start/time", b"second").unwrap(), b"first");
+        assert_eq!(bucket.put_if_absent("start/time", b"first").unwrap(), b"first");
+        assert_eq!(bucket.put_if_absent("start/time", b"second").unwrap(), b"first");
         assert_eq!(bucket.list("start").unwrap(), ["time"]);
     }
 }

@@ -1,6 +1,6 @@
 //! Joins the shards of a run into one. Whatever is wrong with a shard becomes a doubt, which rules out a pass.
 
-mod kinship;
+mod compatibility;
 mod recording;
 mod records;
 
@@ -51,8 +51,8 @@ impl Shards {
                 Err(error) => doubts.push(format!("a shard cannot be read: {error}")),
             }
         }
-        let Some(typical) = kinship::most_typical(&candidates) else { return Err(doubts) };
-        let differences: Vec<_> = candidates.iter().map(|member| kinship::difference(member, typical)).collect();
+        let Some(typical) = compatibility::most_typical(&candidates) else { return Err(doubts) };
+        let differences: Vec<_> = candidates.iter().map(|member| compatibility::difference(member, typical)).collect();
         let count = typical.shard.count;
 
         let mut members = BTreeMap::<u32, Member>::new();

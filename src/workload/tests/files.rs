@@ -128,7 +128,7 @@ fn a_malformed_file_is_refused_with_the_place_and_the_cause() {
 
 #[test]
 fn a_row_past_the_limit_is_refused() {
-    let (folder, row) = (Folder::new(), "a".repeat(read::LARGEST_ROW + 1));
+    let (folder, row) = (Folder::new(), "a".repeat(formats::LARGEST_ROW + 1));
     assert_refused(Source::File(file(folder.file("a.txt", &row))), "line 1 is longer than 64 MiB");
     assert_refused(sharegpt(folder.file("a.json", format!("[\"{row}\"]"))), "line 1 is longer than 64 MiB");
 }

@@ -1,0 +1,152 @@
+//! The summary block of `bench serve`, and the file of `--save-result`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use super::number;
+use super::server::ServerFlags;
+use super::traffic::TrafficFlags;
+use crate::measure::{Moment, Record};
+use crate::query::Case;
+use crate::report::external::vllm::{Metric, Options, Summary};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Summary")]
+#[command(group = clap::ArgGroup::new("saving").args(["save_result", "append_result"]).multiple(true))]
+pub struct SummaryFlags {
+    /// Of ttft, tpot, itl and e2el [default: ttft,tpot,itl; e2el where no text is generated]
+    #[arg(long, value_name = "METRICS", value_parser = metrics)]
+    percentile_metrics: Option<Box<[Metric]>>,
+    /// The percentiles to show, such as 50,90,99
+    #[arg(long, value_name = "LIST", default_value = "99", value_parser = percentiles)]
+    metric_percentiles: Box<[f64]>,
+    /// Count the requests within these limits in ms, such as ttft:200 tpot:50 e2el:3000
+    #[arg(long, value_name = "METRIC:MS", num_args = 1.., value_parser = limit)]
+    goodput: Vec<(Metric, f64)>,
+    /// Save the summary as JSON, with vLLM's keys
+    #[arg(long)]
+    save_result: bool,
+    /// Add it to that file as one more line
+    #[arg(long)]
+    append_result: bool,
+    /// Save each request's lengths, times and error too
+    #[arg(long, requires = "saving")]
+    save_detailed: bool,
+    /// The folder of that file
+    #[arg(long, value_name = "DIR", requires = "saving")]
+    pub result_dir: Option<PathBuf>,
+    /// Its name [default: LABEL-RATEqps-MODEL-DATE.json]
+    #[arg(long, value_name = "FILE", requires = "saving")]
+    pub result_filename: Option<PathBuf>,
+    /// The start of that name [default: the backend]
+    #[arg(long = "label", value_name = "LABEL")]
+    result_label: Option<String>,
+}
+
+impl SummaryFlags {
+    pub fn options(&self, server: &ServerFlags) -> Options {
+        let usual: &[_] =
+            if server.generates_text() { &[Metric::Ttft, Metric::Tpot, Metric::Itl] } else { &[Metric::E2el] };
+        Options {
+            metrics: self.percentile_metrics.as_deref().unwrap_or(usual).into(),
+            percentiles: self.metric_percentiles.to_vec(),
+            goodput: self.goodput.clone(),
+        }
+    }
+
+    /// The keys of the file, if one was asked for. Where the flags say more than the run does, they are taken.
+    pub fn keys(
+        &self,
+        summary: &Summary,
+        case: Case,
+        (server, traffic): (&ServerFlags, &TrafficFlags),
+    ) -> io::Result<Option<Map<String, Value>>> {
+        if !self.save_result && !self.append_result {
+            return Ok(None);
+        }
+        let mut keys: Map<String, Value> = serde_json::from_str(&summary.json())?;
+        let mut set = |key: &str, value: Value| drop(keys.insert(key.into(), value));
+        set("label", json!(self.result_label));
+        ["backend", "endpoint_type"].into_iter().for_each(|key| set(key, json!(server.backend)));
+        server.model.iter().for_each(|model| set("model_id", json!(model)));
+        if let Some(ramp) = traffic.ramp() {
+            set("ramp_up_strategy", ramp.strategy().into());
+            set("ramp_up_start_rps", ramp.start.into());
+            set("ramp_up_end_rps", ramp.end.into());
+        }
+        if self.save_detailed {
+            details(case)?.into_iter().for_each(|(key, column)| set(key, column));
+        }
+        Ok(Some(keys))
+    }
+
+    pub fn path(&self, keys: &Map<String, Value>, traffic: &TrafficFlags) -> PathBuf {
+        let text = |key: &str| keys.get(key).and_then(Value::as_str);
+        let model = text("model_id").and_then(|model| model.rsplit('/').next());
+        let parts =
+            [text("label").or(text("backend")), Some(&traffic.in_file_name()), model, text("date")].map(|part| {
+                // The model's name may be the server's own word.
+                part.map(|part| {
+                    part.chars().take(100).collect::<String>().replace(|c: char| c == '/' || c.is_control(), "_")
+                })
+            });
+        let usual = || PathBuf::from(parts.iter().flatten().cloned().collect::<Vec<_>>().join("-") + ".json");
+        self.result_dir.clone().unwrap_or_default().join(self.result_filename.clone().unwrap_or_else(usual))
+    }
+
+    pub fn save(&self, path: &Path, keys: Map<String, Value>) -> io::Result<()> {
+        let line = format!("{}\n", Value::from(keys));
+        if !self.append_result {
+            return fs::write(path, line);
+        }
+        // vLLM leaves its last line open.
+        let is_open = fs::read(path).is_ok_and(|earlier| earlier.last().is_some_and(|last| *last != b'\n'));
+        let mut file = File::options().create(true).append(true).open(path)?;
+        write!(file, "{}{line}", if is_open { "\n" } else { "" })
+    }
+}
+
+/// vLLM's arrays, in seconds and in the order of sending. As there, what a request lacks is 0 or empty.
+fn details(case: Case) -> io::Result<[(&'static str, Value); 7]> {
+    let mut records = Vec::new();
+    case.evidence.records(&mut |record| {
+        if case.plan.stage(&record.stage).is_some_and(|stage| !stage.warmup) {
+            records.push(record.clone());
+        }
+    })?;
+    let sent = |record: &Record| record.sent.unwrap_or(record.due);
+    records.sort_by_key(|record| (sent(record), record.index));
+    let since_sent =
+        |record: &Record, moment: Option<Moment>| moment.map_or(0.0, |it| (it - sent(record)).as_secs_f64());
+    let column = |value: &dyn Fn(&Record) -> Value| records.iter().map(value).collect();
+    Ok([
+        ("input_lens", column(&|it| it.input_tokens.or(it.asked_input_tokens).unwrap_or(0).into())),
+        ("output_lens", column(&|it| it.output_tokens.unwrap_or(0).into())),
+        ("start_times", column(&|it| (sent(it).ms() / 1e3).into())),
+        ("ttfts", column(&|it| since_sent(it, it.first_token).into())),
+        ("itls", column(&|it| it.gaps.iter().map(|gap| f64::from(*gap) / 1e6).collect())),
+        ("latencies", column(&|it| since_sent(it, it.last_token).into())),
+        ("errors", column(&|it| it.error.as_ref().map_or("", |failure| &failure.message).into())),
+    ])
+}
+
+fn metric(name: &str) -> Result<Metric, String> {
+    let found = Metric::ALL.into_iter().find(|metric| metric.name() == name.trim());
+    found.ok_or_else(|| format!("`{name}` is not one of ttft, tpot, itl and e2el"))
+}
+
+fn metrics(text: &str) -> Result<Box<[Metric]>, String> {
+    text.split(',').map(metric).collect()
+}
+
+fn percentiles(text: &str) -> Result<Box<[f64]>, String> {
+    text.split(',').map(number("percentiles from 0 to 100, such as 50,99", |it| (0.0..=100.0).contains(&it))).collect()
+}
+
+fn limit(text: &str) -> Result<(Metric, f64), String> {
+    let (name, ms) = text.split_once(':').ok_or("expected a metric and milliseconds, such as ttft:200")?;
+    Ok((metric(name)?, number("milliseconds, 0 or more", |it| it >= 0.0)(ms)?))
+}

@@ -1,0 +1,29 @@
+//! `benchrun import`: a staged job as a scenario.
+
+use crate::cli::generated;
+use crate::cli::generated::{Block, Pacing, seconds};
+use crate::cli::{Console, Error, Exit};
+use crate::compile::Options;
+use crate::plan::job::StagedJob;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A staged-job JSON file, or the JSON itself
+    #[arg(value_name = "JOB")]
+    job: String,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
+    let job = StagedJob::read(&args.job)?;
+    let scenario = Block::scenario(&job.name)
+        .line("# A job names no prompts, so replace these with your own.")
+        .blocks([Block::new("dataset synthetic").key("input_tokens", 128).key("output_tokens", 128)])
+        .optional("pause", (job.stages.len() > 1).then(|| seconds(job.pause_s)))
+        .line("")
+        .blocks(Pacing::POISSON.job_stages(&job.stages));
+    let text = generated::file("", &[scenario]);
+    let suite = generated::compile("imported job", &text, Options { offline: true, ..Options::default() })?;
+    console.diagnose(&suite.warnings);
+    console.print_data(&text)?;
+    Ok(Exit::Passed)
+}

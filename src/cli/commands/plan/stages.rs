@@ -1,0 +1,202 @@
+//! How long each stage lasts and how much it sends, worked out from the schedule and the draws that a run uses.
+
+use std::time::Duration;
+
+use crate::plan::{
+    Arrival, Arrivals, Curve, Key, Load, Scenario, SearchVariable, Source, Stage, concurrency_at, survey_rate,
+};
+use crate::report::figure::number;
+use crate::report::plan::{Figure, Shape, StagePreview, Volume};
+use crate::workload::{Draw, Workload};
+
+const SLICES: usize = 20;
+/// Each request that is measured through a tokenizer may cost milliseconds.
+const MOST_TOKENIZED: u64 = 2_000;
+
+/// How many of a stage's requests are gone through one by one. Past that, figures are estimates.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    arrivals: u64,
+    lengths: u64,
+}
+
+impl Effort {
+    pub fn shared_by(stages: usize) -> Self {
+        let share = |whole: u64| whole / stages.max(1) as u64;
+        Self { arrivals: share(40_000_000).clamp(20_000, 5_000_000), lengths: share(4_000_000).clamp(2_000, 200_000) }
+    }
+}
+
+/// Works through the stages in order, since each leaves the next its rows and what remains of the scenario's cap.
+struct Walk<'a> {
+    plan: &'a Scenario,
+    workload: &'a Workload,
+    effort: Effort,
+    /// The most and the least that can be left of the scenario's `requests`.
+    left: Option<(u64, u64)>,
+    /// For each dataset: the requests that are known to be drawn, and whether those are all.
+    drawn: Vec<(u64, bool)>,
+}
+
+/// The stages, and warnings of rows that they use more than once.
+pub fn preview(plan: &Scenario, workload: &Workload, effort: Effort) -> (Vec<StagePreview>, Vec<String>) {
+    let (left, drawn) = (plan.requests.map(|cap| (cap, cap)), vec![(0, true); plan.datasets.len()]);
+    let mut walk = Walk { plan, workload, effort, left, drawn };
+    let stages = (0..plan.stages.len()).map(|index| walk.stage(index)).collect();
+    let is_unmeasured = (0..plan.datasets.len()).any(|it| workload.census(it).is_some_and(|rows| rows.unmeasured > 0));
+    let drawn = walk.drawn.iter().enumerate().filter(|_| !is_unmeasured);
+    (stages, drawn.filter_map(|(dataset, (drawn, _))| workload.reuse_warning(dataset, *drawn)).collect())
+}
+
+impl Walk<'_> {
+    fn stage(&mut self, index: usize) -> StagePreview {
+        let stage = &self.plan.stages[index];
+        let (mut volume, shape) = self.schedule(index, stage);
+        if let Some((most, least)) = &mut self.left {
+            if volume.requests.is_some_and(|requests| requests > *least) {
+                volume = Volume { requests_at_most: volume.requests, ..Volume::default() };
+            }
+            *most -= volume.requests.unwrap_or(0).min(*most);
+            *least = least.saturating_sub(volume.requests.or(volume.requests_at_most).unwrap_or(u64::MAX));
+        }
+        self.add_tokens(index, &mut volume);
+        let search = if let Load::Search(search) = &stage.load { Some(search) } else { None };
+        if search.is_none() {
+            let (drawn, is_all) = &mut self.drawn[stage.dataset];
+            *drawn += volume.requests.unwrap_or(0);
+            *is_all &= volume.requests.is_some() && !volume.estimated.contains(&Figure::Requests);
+        }
+        StagePreview {
+            name: stage.name.clone(),
+            load: describe(stage),
+            warmup: stage.warmup,
+            dataset: self.plan.datasets[stage.dataset].name.clone(),
+            volume,
+            shape,
+            requirements: search.map(|search| super::rules(&search.requirements)).unwrap_or_default(),
+        }
+    }
+
+    fn schedule(&self, index: usize, stage: &Stage) -> (Volume, Option<Shape>) {
+        let left = self.left.map(|(most, _)| most);
+        let cap = stage.requests.into_iter().chain(left).min();
+        match &stage.load {
+            _ if cap == Some(0) => (known(0, Duration::ZERO), None),
+            Load::Rate { curve, arrival } => {
+                let volume = self.arrivals(stage, curve, *arrival, cap);
+                let shape = volume.duration_s.map(|end| Shape::Rate(sliced(end, |at| curve.at(at))));
+                (volume, shape)
+            }
+            // All are due at once, and the stage is over when the server has worked through them.
+            Load::Burst => (Volume { requests: cap, ..Volume::default() }, None),
+            Load::Concurrency { curve } => {
+                let duration_s = stage.duration.map(|duration| duration.as_secs_f64());
+                let (requests, requests_at_most) = if duration_s.is_none() { (cap, None) } else { (None, cap) };
+                let users = |at| concurrency_at(curve, Duration::from_secs_f64(at)).into();
+                let shown = duration_s.or(curve.formula.is_constant().then_some(1.0));
+                let volume = Volume { duration_s, requests, requests_at_most, ..Volume::default() };
+                (volume, shown.map(|end| Shape::Concurrency(sliced(end, users))))
+            }
+            Load::Replay { speed } => self.replay(index, stage, *speed, cap),
+            Load::Search(_) => (Volume { requests_at_most: left, ..Volume::default() }, None),
+        }
+    }
+
+    fn arrivals(&self, stage: &Stage, curve: &Curve, arrival: Arrival, cap: Option<u64>) -> Volume {
+        let Ok(survey) = survey_rate(curve, stage.duration, cap) else { return Volume::default() };
+        if arrival == Arrival::Even && survey.exact {
+            return known(survey.requests, survey.duration);
+        }
+        if survey.requests <= self.effort.arrivals {
+            let key = Key::new(self.plan.seed).named(&stage.name);
+            let mut arrivals = Arrivals::new(curve, arrival, stage.duration, cap, key);
+            // Very bursty arrivals can be far more than their mean.
+            let requests = arrivals.by_ref().take(2 * self.effort.arrivals as usize).count() as u64;
+            if arrivals.next().is_none() {
+                return known(requests, arrivals.end());
+            }
+        }
+        let uncertain = [(Figure::Duration, cap.is_some()), (Figure::Requests, stage.duration.is_some())];
+        let estimated = uncertain.into_iter().filter_map(|(figure, is)| is.then_some(figure)).collect();
+        Volume { estimated, ..known(survey.requests, survey.duration) }
+    }
+
+    fn replay(&self, index: usize, stage: &Stage, speed: f64, cap: Option<u64>) -> (Volume, Option<Shape>) {
+        let limit = stage.duration.unwrap_or(Duration::MAX);
+        let scaled = |time: Duration| Duration::try_from_secs_f64(time.as_secs_f64() / speed).ok();
+        let times = || self.workload.trace_times(index).map_while(scaled);
+        let requests = times().take(cap.map_or(usize::MAX, |cap| cap as usize)).take_while(|due| *due < limit).count();
+        // It ends when the next request would be due, or with the trace's last.
+        let end = times().take(requests + 1).last().unwrap_or_default().min(limit);
+        let slice = end.as_secs_f64() / SLICES as f64;
+        let mut counts = [0.0; SLICES];
+        times().take(requests).for_each(|due| counts[((due.as_secs_f64() / slice) as usize).min(SLICES - 1)] += 1.0);
+        (known(requests as u64, end), (slice > 0.0).then(|| Shape::Rate(counts.map(|count| count / slice).into())))
+    }
+
+    /// A later turn's prompt holds all the turns before it, with replies as long as were asked for.
+    fn add_tokens(&self, stage: usize, volume: &mut Volume) {
+        let Some(requests) = volume.requests else { return };
+        let (earlier, is_all) = self.drawn[self.plan.stages[stage].dataset];
+        let is_replay = matches!(self.plan.stages[stage].load, Load::Replay { .. });
+        let budget = if is_replay { u64::MAX } else { self.lengths_budget() };
+        let (mut measured, mut turns, mut input, mut output) = (0, 0, 0u64, 0u64);
+        while measured < requests && turns < budget {
+            let mut history = 0;
+            for turn in self.workload.lengths(Draw { stage, index: measured, earlier, salt: Key::new(0) }) {
+                input += history + u64::from(turn.input);
+                output += u64::from(turn.output);
+                history += u64::from(turn.input) + u64::from(turn.output);
+                turns += 1;
+            }
+            measured += 1;
+        }
+        let whole = |sum: u64| u64::try_from(u128::from(sum) * u128::from(requests) / u128::from(measured.max(1))).ok();
+        (volume.turns, volume.input_tokens, volume.output_tokens) = (whole(turns), whole(input), whole(output));
+        let is_synthetic = matches!(self.plan.datasets[self.plan.stages[stage].dataset].source, Source::Synthetic(_));
+        let rows_are_known = is_all || is_replay || is_synthetic || requests == 0;
+        if measured < requests || !rows_are_known || volume.estimated.contains(&Figure::Requests) {
+            volume.estimated.push(Figure::Tokens);
+        }
+    }
+
+    fn lengths_budget(&self) -> u64 {
+        let budget = |source: &Source| match source {
+            Source::Synthetic(keys) => self.effort.lengths / u64::from(keys.batch.max(1)),
+            Source::Sharegpt { .. } | Source::File(_) if self.workload.tokenizer().is_some() => MOST_TOKENIZED,
+            _ => self.effort.lengths,
+        };
+        self.plan.datasets.iter().map(|dataset| budget(&dataset.source)).min().unwrap_or(0).max(1)
+    }
+}
+
+fn known(requests: u64, duration: Duration) -> Volume {
+    Volume { duration_s: Some(duration.as_secs_f64()), requests: Some(requests), ..Volume::default() }
+}
+
+/// The highest load seen in each slice, so that a short spike still shows.
+fn sliced(end: f64, load: impl Fn(f64) -> f64) -> Vec<f64> {
+    const LOOKS: usize = 16;
+    let at = |look: usize| load(end * (look as f64 + 0.5) / (SLICES * LOOKS) as f64);
+    (0..SLICES).map(|slice| (slice * LOOKS..(slice + 1) * LOOKS).map(at).fold(0.0, f64::max)).collect()
+}
+
+fn describe(stage: &Stage) -> String {
+    let curve = |curve: &Curve| if curve.formula.is_constant() { number(curve.at(0.0)) } else { curve.text.clone() };
+    let arrival = |arrival: Arrival| match arrival {
+        Arrival::Poisson => "poisson".to_owned(),
+        Arrival::Even => "even".to_owned(),
+        Arrival::Gamma { shape } => format!("gamma({shape})"),
+    };
+    let load = match &stage.load {
+        Load::Rate { curve: rate, arrival: kind } => format!("rate = {}, {}", curve(rate), arrival(*kind)),
+        Load::Burst => "rate = inf".to_owned(),
+        Load::Concurrency { curve: users } => format!("concurrency = {}", curve(users)),
+        Load::Replay { speed } => format!("replay = {speed}"),
+        Load::Search(search) => {
+            let knob = if search.knob == SearchVariable::Concurrency { "concurrency" } else { "rate" };
+            format!("search of {knob} = {}..{}", search.low, search.high)
+        }
+    };
+    load + &stage.max_in_flight.map(|most| format!(", at most {most} in flight")).unwrap_or_default()
+}

@@ -1,0 +1,113 @@
+//! What a scenario has, for checking that its rules ask only for things that a run of it can measure.
+
+use super::condition::{Measuring, Within};
+use crate::compile::problems::{Checked, suggest};
+use crate::compile::targets::resolve::Resolved;
+use crate::plan::{Dataset, Length, Load, Measure, Operand, RequestMetric, Selector, Stage, Task};
+use crate::syntax::{Span, Verb};
+
+pub struct Outline<'a> {
+    pub stages: &'a [Stage],
+    pub targets: &'a [Resolved],
+    pub datasets: &'a [Dataset],
+}
+
+impl Outline<'_> {
+    /// Checks an operand, and names the stage of one that needs a stage where only one fits.
+    pub fn bind(&self, operand: &mut Operand, place: Measuring, span: &Span) -> Checked<()> {
+        self.check_selectors(&operand.selector, span)?;
+        self.check_streaming(operand, span)?;
+        let stage = operand.selector.stage.as_deref().or(place.stage);
+        let stage = stage.and_then(|name| self.stages.iter().find(|stage| stage.name == name));
+        let is_search = |stage: &Stage| matches!(stage.load, Load::Search(_));
+        let mut measured = self.stages.iter().filter(|stage| !stage.warmup && !is_search(stage));
+        let text = &operand.text;
+        let fitting: Vec<_> = match (&operand.measure, stage) {
+            (Measure::Capacity, Some(stage)) if !is_search(stage) => {
+                return Err(span
+                    .error(format!("only a `search` has a `capacity`, and `{}` is a stage", stage.name))
+                    .into());
+            }
+            (Measure::Recovery { .. }, Some(stage)) if is_search(stage) => {
+                return Err(span.error(format!("`recovery` needs a stage, and `{}` is a search", stage.name)).into());
+            }
+            (_, Some(_)) => return Ok(()),
+            (Measure::Capacity, None) => self.stages.iter().filter(|stage| is_search(stage)).collect(),
+            (Measure::Recovery { .. }, None) => measured.collect(),
+            _ if place.verb == Verb::Assert && place.within != Within::Request && measured.next().is_none() => {
+                let error = span.error(format!("no stage counts towards `{text}`"));
+                return Err(error.help("warm-ups and the probes of a search stay out of a scenario's metrics").into());
+            }
+            _ => return Ok(()),
+        };
+        match fitting.as_slice() {
+            [only] => operand.selector.stage = Some(only.name.clone()),
+            [] if operand.measure == Measure::Capacity => {
+                return Err(span.error("only a `search` has a `capacity`, and this scenario has none").into());
+            }
+            _ => {
+                let error = span.error(format!("`{text}` belongs to one stage"));
+                return Err(error.help("move the assertion into it, or put `stage(\"name\").` in front").into());
+            }
+        }
+        Ok(())
+    }
+
+    fn check_selectors(&self, selector: &Selector, span: &Span) -> Checked<()> {
+        let check = |kind: &str, wanted: &Option<String>, known: Vec<&str>| match wanted {
+            Some(wanted) if !known.contains(&wanted.as_str()) => {
+                let error = span.error(format!("this scenario has no {kind} `{wanted}`"));
+                Checked::Err(suggest(error, wanted, &format!("{kind}s"), known).into())
+            }
+            _ => Ok(()),
+        };
+        if *selector == Selector::default() {
+            return Ok(());
+        }
+        check("stage", &selector.stage, self.stages.iter().map(|stage| stage.name.as_str()).collect())?;
+        check("dataset", &selector.dataset, self.datasets.iter().map(|dataset| dataset.name.as_str()).collect())?;
+        if self.targets.iter().all(|resolved| resolved.traits.is_some()) {
+            check("target", &selector.target, self.targets.iter().map(|found| found.target.name.as_str()).collect())?;
+            // A target that names no model uses the server's, which only a run can tell.
+            for resolved in self.selected(selector).filter(|resolved| !resolved.target.models.is_empty()) {
+                check("model", &selector.model, resolved.target.models.keys().map(String::as_str).collect())?;
+            }
+        }
+        let most_turns = self.datasets.iter().map(|dataset| match dataset.turns {
+            None => 1.0,
+            Some(Length::Fixed(most) | Length::Uniform { high: most, .. }) => most.ceil(),
+            Some(_) => f64::INFINITY,
+        });
+        let most_turns = most_turns.fold(1.0, f64::max);
+        match selector.turn {
+            Some(turn) if f64::from(turn) > most_turns => {
+                Err(span.error(format!("no dataset of this scenario has {turn} `turns`")).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_streaming(&self, operand: &Operand, span: &Span) -> Checked<()> {
+        use RequestMetric::{AnswerTtft, Itl, MaxItl, Tpot, Ttft};
+        let (Measure::Statistic(metric, _) | Measure::OfRequest(metric)) = operand.measure else { return Ok(()) };
+        let silent = self.selected(&operand.selector).find(|resolved| !resolved.target.stream);
+        match silent {
+            Some(Resolved { target, traits: Some(traits) })
+                if [Ttft, AnswerTtft, Tpot, Itl, MaxItl].contains(&metric) =>
+            {
+                let reason = match traits.streams && traits.task == Task::Text && target.custom.is_none() {
+                    true => format!("the target `{}` has `stream = false`", target.name),
+                    false => format!("the backend `{}` does not stream", target.backend),
+                };
+                let error = span.error(format!("there is no `{}` to measure: {reason}", metric.name()));
+                Err(error.help("use `latency`").into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn selected(&self, selector: &Selector) -> impl Iterator<Item = &Resolved> {
+        let wanted = selector.target.clone();
+        self.targets.iter().filter(move |resolved| wanted.as_ref().is_none_or(|name| *name == resolved.target.name))
+    }
+}

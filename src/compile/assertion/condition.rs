@@ -1,0 +1,139 @@
+//! The condition of a rule: comparisons of metrics, joined by `and`, `or` and `not`.
+
+use std::mem;
+
+use super::binding::Outline;
+use crate::compile::expression::evaluate::Evaluator;
+use crate::compile::expression::term::{Dimension, Term};
+use crate::compile::problems::Checked;
+use crate::plan::{Comparison, Condition, Measure, Quantity, Relation};
+use crate::syntax::{Diagnostic, Expr, ExprKind, Operator, Span, Verb};
+
+/// Where a metric stands, which decides what it may be.
+#[derive(Clone, Copy)]
+pub struct Measuring<'a> {
+    /// `None` for an slo on its own, which could be used anywhere.
+    pub outline: Option<&'a Outline<'a>>,
+    pub stage: Option<&'a str>,
+    pub verb: Verb,
+    pub within: Within,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Within {
+    Whole,
+    /// Under `every` or inside `recovery`.
+    Window,
+    /// Inside `attainment` or `goodput`.
+    Request,
+}
+
+impl Evaluator<'_> {
+    pub fn condition(&mut self, expr: &Expr) -> Checked<Condition> {
+        match &expr.form {
+            ExprKind::Not(inner) => return Ok(Condition::Not(Box::new(self.condition(inner)?))),
+            ExprKind::Chain(first, rest) => {
+                let (operator, second) = &rest[0];
+                let relation = match operator {
+                    Operator::And | Operator::Or => {
+                        let parts = [&**first].into_iter().chain(rest.iter().map(|(_, part)| part));
+                        let parts = parts.map(|part| self.condition(part)).collect::<Checked<_>>()?;
+                        return Ok(if *operator == Operator::And {
+                            Condition::All(parts)
+                        } else {
+                            Condition::Any(parts)
+                        });
+                    }
+                    Operator::Less => Some(Relation::Less),
+                    Operator::AtMost => Some(Relation::AtMost),
+                    Operator::Greater => Some(Relation::Greater),
+                    Operator::AtLeast => Some(Relation::AtLeast),
+                    Operator::Equal | Operator::Unequal => Some(Relation::Equal),
+                    _ => None,
+                };
+                if let Some(relation) = relation {
+                    let compared = Condition::Compare(Box::new(self.comparison(first, relation, second)?));
+                    return Ok(if *operator == Operator::Unequal {
+                        Condition::Not(Box::new(compared))
+                    } else {
+                        compared
+                    });
+                }
+            }
+            _ => {}
+        }
+        self.side(expr)?;
+        let error = expr.span.error(format!("`{}` is not a comparison", expr.span.one_line()));
+        Err(error.help("compare a metric with a limit: `ttft.p99 < 500ms`").into())
+    }
+
+    fn comparison(&mut self, left: &Expr, relation: Relation, right: &Expr) -> Checked<Comparison> {
+        let span = left.span.to(&right.span);
+        let (left_term, left_side) = self.side(left)?;
+        let (right_term, right_side) = self.side(right)?;
+        if left_side.operands.is_empty() && right_side.operands.is_empty() {
+            let error = span.error("this comparison has no metric, so no run could change it");
+            return Err(error.help("compare a metric with a limit: `ttft.p99 < 500ms`").into());
+        }
+        let limit = [(&left_term, &left.span), (&right_term, &right.span)];
+        let limit = limit.into_iter().find_map(|(term, span)| Some((term.constant()?, term, span)));
+        let dimension = left_term.comparable(&right_term).map_err(|message| match limit {
+            Some((value, term, span)) if term.dimension == Dimension::Plain => {
+                let value = Term::plain(value);
+                span.error(message)
+                    .label(format!("{value} what?"))
+                    .help(format!("give it a unit: `{value}ms`, `{value}s`"))
+            }
+            _ => span.error(message),
+        })?;
+        let comparison = Comparison { left: left_side, relation, right: right_side, unit: dimension.unit() };
+        if let Some((value, term, limit_span)) = limit {
+            let is_share =
+                [&left_term, &right_term].iter().any(|side| side.dimension == Dimension::Share && *side != term);
+            check_limit(value, term, is_share, limit_span).map_or(Ok(()), Err)?;
+        }
+        if always_holds(&comparison) {
+            return Err(span.error("this comparison holds whatever is measured").into());
+        }
+        Ok(comparison)
+    }
+
+    fn side(&mut self, expr: &Expr) -> Checked<(Term, Quantity)> {
+        let outer = mem::take(&mut self.operands);
+        let term = self.term(expr);
+        let operands = mem::replace(&mut self.operands, outer);
+        let term = term?;
+        self.spend(8 + term.length(), &expr.span)?;
+        let formula = term.formula().map_err(|message| expr.span.error(message))?;
+        Ok((term, Quantity { formula, operands }))
+    }
+}
+
+fn check_limit(value: f64, limit: &Term, is_share: bool, span: &Span) -> Option<Diagnostic> {
+    if !value.is_finite() {
+        return Some(span.error("a limit must be a finite number"));
+    }
+    let error =
+        (is_share && value > 1.0).then(|| span.error(format!("a share is never above 100%, found `{limit}`")))?;
+    Some(if limit.dimension == Dimension::Plain && value <= 100.0 {
+        error.help(format!("did you mean `{limit}%`?"))
+    } else {
+        error
+    })
+}
+
+/// Catches `a <= a`, and a floor of zero or less under a metric that is never negative.
+fn always_holds(comparison: &Comparison) -> bool {
+    let Comparison { left, relation, right, .. } = comparison;
+    let (small, large, strict) = match relation {
+        Relation::Less => (left, right, true),
+        Relation::AtMost => (left, right, false),
+        Relation::Greater => (right, left, true),
+        Relation::AtLeast => (right, left, false),
+        Relation::Equal => return left == right,
+    };
+    let is_bare_metric = matches!(large.operands.as_slice(), [only] if !matches!(only.measure, Measure::Server { .. }))
+        && String::from(large.formula.clone()) == "x0";
+    let floor = small.formula.evaluate(&[]);
+    (!strict && small == large) || (is_bare_metric && (floor < 0.0 || (floor == 0.0 && !strict)))
+}

@@ -1,0 +1,5 @@
+//! Finds and loads scenario files, their imports and `benchrun.toml`.
+
+pub mod config;
+pub mod discover;
+pub mod imports;

@@ -1,0 +1,222 @@
+//! Reads a stage or a search, and checks that its load can be sent.
+
+use std::time::Duration;
+
+use super::body::Body;
+use super::expression::evaluate::{Evaluator, Mode};
+use super::expression::term::Term;
+use super::keys::Keys;
+use super::problems::{Checked, suggest};
+use super::schema::{SEARCH, STAGE};
+use super::scope::Scope;
+use super::shape;
+use crate::plan::{
+    Arrival, Curve, CurveFault, Load, Search, SearchVariable, Stage, Survey, survey_concurrency, survey_rate,
+};
+use crate::syntax::{Block, Diagnostic, Entry, Span};
+
+const DEFAULT_PRECISION: f64 = 0.05;
+/// What a stage costs to keep, and a curve in `t` to survey, in steps.
+const STAGE_STEPS: usize = 60;
+const SURVEY_STEPS_PER_BYTE: usize = 20;
+
+/// A stage that does not yet know its dataset or its requirements.
+pub struct Draft {
+    pub stage: Stage,
+    /// The line that sets its load.
+    pub load_span: Span,
+    /// For an open loop with a curve.
+    pub survey: Option<Survey>,
+}
+
+pub fn read_stage(scope: &Scope, block: &Block, body: &Body, cap: Option<u64>) -> Option<Draft> {
+    let keyword = block.keyword.text.as_str();
+    let is_search = keyword == "search";
+    scope.keep(scope.compilation.spend(STAGE_STEPS, &block.header))?;
+    let known = if is_search { SEARCH } else { STAGE };
+    let keys = Keys::new(scope, body.entries.iter().copied(), &format!("a {keyword}"), known);
+    let name = block.name.as_ref().filter(|name| block.kind.is_none() && !name.text.trim().is_empty());
+    if name.is_none() {
+        scope.report(block.header.error(format!("expected `{keyword} name {{ ... }}`")));
+    }
+    let (duration, requests) = (keys.get("duration", &shape::DURATION), keys.get("requests", &shape::REQUESTS));
+    let max_in_flight = keys.get("max_in_flight", &shape::POSITIVE_COUNT);
+    let warmup = keys.get("warmup", &shape::TRUTH).unwrap_or(false);
+    let entry = load_entry(&keys, block)?;
+    let reader = LoadReader { keys: &keys, entry, header: &block.header, duration, requests, cap };
+    let has_bounds = reader.check_bounds();
+    let (load, survey) = match entry.key.text.as_str() {
+        _ if is_search => (reader.search()?, None),
+        "replay" => (reader.replay()?, None),
+        "rate" => reader.rate(has_bounds)?,
+        _ => (reader.concurrency(has_bounds)?, None),
+    };
+    let (name, quote) = (name?.text.clone(), block.header.quote());
+    let stage = Stage { name, quote, load, duration, requests, max_in_flight, warmup, dataset: 0 };
+    Some(Draft { stage, load_span: entry.key.span.to(&entry.value.span), survey })
+}
+
+fn load_entry<'a>(keys: &Keys<'a>, block: &Block) -> Option<&'a Entry> {
+    let mut set: Vec<_> = ["rate", "concurrency", "replay"].into_iter().filter_map(|key| keys.entry(key)).collect();
+    set.sort_by_key(|entry| entry.key.span.start);
+    match set[..] {
+        [only] => return Some(only),
+        [] if block.keyword.text == "search" => {
+            keys.report_missing(
+                block.header.error("a search needs a range of `rate` or `concurrency`, such as `rate = 1..200`"),
+            );
+        }
+        [] => keys.report_missing(block.header.error("a stage needs a `rate`, a `concurrency` or a `replay`")),
+        [first, second, ..] => {
+            let error =
+                second.key.span.error(format!("`{}` cannot be set beside `{}`", second.key.text, first.key.text));
+            keys.scope.report(error.help("load is set in one way; to cap an open loop, use `max_in_flight`"));
+        }
+    }
+    None
+}
+
+struct LoadReader<'a> {
+    keys: &'a Keys<'a>,
+    entry: &'a Entry,
+    header: &'a Span,
+    duration: Option<Duration>,
+    requests: Option<u64>,
+    /// The scenario's `requests`.
+    cap: Option<u64>,
+}
+
+impl LoadReader<'_> {
+    /// Whether it is known when the stage ends.
+    fn check_bounds(&self) -> bool {
+        let (has_duration, has_requests) = (self.keys.has("duration"), self.keys.has("requests"));
+        if !has_duration && !has_requests && self.entry.key.text != "replay" {
+            let error = self.header.error("this would never end").help("give it a `duration` or `requests`");
+            self.keys.report_missing(error);
+            return false;
+        }
+        has_duration == self.duration.is_some() && has_requests == self.requests.is_some()
+    }
+
+    fn curve(&self) -> Option<Curve> {
+        let scope = self.keys.scope;
+        let expr = &self.entry.value;
+        // A `duration` that is wrong has been reported, and `ramp` need not add to that.
+        let duration = self.duration.or(self.keys.has("duration").then_some(Duration::from_secs(1)));
+        let term = scope.keep(Evaluator::new(scope, Mode::Curve(duration)).number(expr))?;
+        let formula = scope.keep(term.formula().map_err(|message| expr.span.error(message).into()))?;
+        Some(Curve { text: expr.span.one_line(), formula })
+    }
+
+    fn arrival(&self) -> Arrival {
+        let scope = self.keys.scope;
+        let Some(Entry { value: expr, .. }) = self.keys.entry("arrival") else { return Arrival::Poisson };
+        let arrival = scope.constant(expr).and_then(|value| match (value.word(), (shape::ARRIVAL.convert)(&value)) {
+            (Some(word), None) => {
+                let error = expr.span.error(format!("unknown arrival `{word}`"));
+                Err(suggest(error, word, "choices", ["poisson", "even", "gamma(shape)"]).into())
+            }
+            _ => shape::ARRIVAL.read(scope, "`arrival`", expr),
+        });
+        scope.keep(arrival).unwrap_or(Arrival::Poisson)
+    }
+
+    fn rate(&self, has_bounds: bool) -> Option<(Load, Option<Survey>)> {
+        let arrival = self.arrival();
+        let curve = self.curve().filter(|_| has_bounds)?;
+        if curve.formula.is_constant() && curve.at(0.0) == f64::INFINITY {
+            if self.requests.is_none() {
+                self.keys.report_missing(
+                    self.entry.value.span.error("`rate = inf` needs `requests`, all of which are due at once"),
+                );
+            }
+            return Some((Load::Burst, None));
+        }
+        let scope = self.keys.scope;
+        let requests = [self.requests, self.cap.filter(|_| self.duration.is_some())].into_iter().flatten().min();
+        let key = (String::from(curve.formula.clone()), self.duration, requests);
+        let known = scope.compilation.surveys.borrow().get(&key).copied();
+        let survey = match known {
+            Some(survey) => survey,
+            None => {
+                scope.keep(self.pay_for_survey(&curve))?;
+                let survey = survey_rate(&curve, self.duration, requests);
+                scope.compilation.surveys.borrow_mut().insert(key, survey);
+                survey
+            }
+        };
+        let survey = scope.keep(survey.map_err(|fault| self.explain(fault).into()))?;
+        Some((Load::Rate { curve, arrival }, Some(survey)))
+    }
+
+    fn concurrency(&self, has_bounds: bool) -> Option<Load> {
+        self.refuse_open_loop_keys();
+        let curve = self.curve().filter(|_| has_bounds)?;
+        let scope = self.keys.scope;
+        scope.keep(self.pay_for_survey(&curve))?;
+        scope.keep(survey_concurrency(&curve, self.duration).map_err(|fault| self.explain(fault).into()))?;
+        Some(Load::Concurrency { curve })
+    }
+
+    fn pay_for_survey(&self, curve: &Curve) -> Checked<()> {
+        let bytes = if curve.formula.is_constant() { 0 } else { String::from(curve.formula.clone()).len() };
+        self.keys.scope.compilation.spend(bytes * SURVEY_STEPS_PER_BYTE, &self.entry.value.span)
+    }
+
+    fn replay(&self) -> Option<Load> {
+        self.keys.refuse(&["arrival"], "does not apply to a `replay`, which takes its timing from the trace");
+        Some(Load::Replay { speed: self.keys.get("replay", &shape::POSITIVE)? })
+    }
+
+    fn search(&self) -> Option<Load> {
+        let key = self.entry.key.text.as_str();
+        let precision = self.keys.get("precision", &shape::PRECISION).unwrap_or(DEFAULT_PRECISION);
+        let knob = if key == "rate" { SearchVariable::Rate(self.arrival()) } else { SearchVariable::Concurrency };
+        let (low, high) = self.keys.get(key, &shape::RANGE)?;
+        let search = Search { knob, low, high, precision, requirements: Vec::new() };
+        let span = &self.entry.value.span;
+        if knob == SearchVariable::Concurrency {
+            self.refuse_open_loop_keys();
+            if low.fract() != 0.0 || high.fract() != 0.0 {
+                self.keys.scope.report(span.error("the ends of a range of `concurrency` must be whole numbers"));
+            }
+        } else if self.duration.is_some() || self.requests.is_some() {
+            let mut ends =
+                [low, high].into_iter().map(|end| survey_rate(&Curve::constant(end), self.duration, self.requests));
+            if let Some(fault) = ends.find_map(Result::err) {
+                self.keys.scope.report(self.explain(fault));
+            }
+        }
+        Some(Load::Search(search))
+    }
+
+    fn refuse_open_loop_keys(&self) {
+        self.keys.refuse(&["arrival", "max_in_flight"], "applies to an open loop, not to `concurrency`");
+    }
+
+    fn explain(&self, fault: CurveFault) -> Diagnostic {
+        let (key, span) = (&self.entry.key.text, &self.entry.value.span);
+        let short = |value: f64| Term::plain(format!("{value:.5e}").parse().unwrap_or(value));
+        match fault {
+            CurveFault::BadValue { seconds, value } => {
+                let at = format!("at t = {}", short(seconds));
+                match value {
+                    _ if !value.is_finite() => span.error(format!("`{key}` is not a finite number {at}")),
+                    _ if value < 0.0 => span
+                        .error(format!("`{key}` is negative {at}, where it is {}", short(value)))
+                        .help("`max(0, ...)` holds it at 0"),
+                    _ => {
+                        span.error(format!("`{key}` is past the limit of a million {at}, where it is {}", short(value)))
+                    }
+                }
+            }
+            CurveFault::NeverReaches { requests } => {
+                let error =
+                    span.error(format!("this load never reaches its {} `requests`", self.requests.unwrap_or(0)));
+                let error = if key == "rate" { error.label(format!("30 days of it give {requests}")) } else { error };
+                error.help("raise it, or give the stage a `duration`")
+            }
+            CurveFault::TooManyRequests => span.error("this load is past the limit of a billion requests a stage"),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Compiles targets.
+
+pub mod guard;
+pub mod resolve;
+pub mod settings;

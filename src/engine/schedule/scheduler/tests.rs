@@ -1,0 +1,122 @@
+use super::*;
+use crate::plan::{Arrival, Arrivals, Formula, Key, Load, Target};
+use crate::syntax::Quote;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+fn stage(duration_ms: Option<u64>, max_in_flight: Option<u32>) -> Stage {
+    Stage {
+        name: "load".into(),
+        quote: Quote { file: String::new(), line: 1, lines: String::new(), start: 0, end: 0 },
+        load: Load::Burst,
+        duration: duration_ms.map(Duration::from_millis),
+        requests: None,
+        max_in_flight,
+        warmup: false,
+        dataset: 0,
+    }
+}
+
+fn even(rate: f64, requests: u64) -> Pace {
+    let arrivals = Arrivals::new(&Curve::constant(rate), Arrival::Even, None, Some(requests), Key::new(0));
+    Pace::Open(Timetable::Rate(Box::new(arrivals)))
+}
+
+fn scheduler(stage: &Stage, pace: Pace, requests: Option<u64>) -> Scheduler {
+    Scheduler::new(stage, pace, requests, Shard::WHOLE, Moment::default())
+}
+
+/// Plays the driver against a server that takes `service_ms`. Gives each request's due and launch time.
+fn drive(scheduler: &mut Scheduler, service_ms: u64, max_rate: Option<f64>) -> Vec<(f64, f64)> {
+    let mut guard = RateLimiter::new(&Target { max_rate, ..Target::new("default", "openai") }, Shard::WHOLE);
+    let (mut now, mut ends, mut launches) = (Moment::default(), VecDeque::new(), Vec::new());
+    loop {
+        scheduler.advance(now, ends.len() as u64, &mut guard);
+        while let Some(ticket) = scheduler.peek(now, ends.len() as u64, TIMEOUT) {
+            scheduler.pop();
+            launches.push((ticket.due.ms(), now.ms()));
+            if now < ticket.due + TIMEOUT {
+                assert_eq!(ticket.admitted.unwrap_or(ticket.due), now, "a client that is on time has no lag");
+                ends.push_back(now + Duration::from_millis(service_ms));
+            }
+        }
+        if scheduler.is_spent() {
+            return launches;
+        }
+        now =
+            scheduler.next_wake(TIMEOUT).into_iter().chain(ends.front().copied()).min().expect("something to wait for");
+        ends.pop_front_if(|end| *end <= now);
+    }
+}
+
+fn due_times(launches: &[(f64, f64)]) -> Vec<f64> {
+    launches.iter().map(|(due, _)| *due).collect()
+}
+
+#[test]
+fn an_open_loop_ignores_a_slow_server() {
+    let mut scheduler = scheduler(&stage(None, None), even(10.0, 1000), None);
+    let expected: Vec<_> = (0..1000).map(|index| (100.0 * f64::from(index), 100.0 * f64::from(index))).collect();
+    assert_eq!(drive(&mut scheduler, 5000, None), expected);
+    assert_eq!(scheduler.end(), Some(100_000.0.into()));
+}
+
+#[test]
+fn a_cap_delays_the_launch_but_not_the_due_time() {
+    let launches = drive(&mut scheduler(&stage(None, Some(1)), even(10.0, 4), None), 500, None);
+    assert_eq!(launches, [(0.0, 0.0), (100.0, 500.0), (200.0, 1000.0), (300.0, 1500.0)]);
+}
+
+#[test]
+fn a_request_that_never_gets_a_slot_comes_out_at_its_timeout() {
+    let launches =
+        drive(&mut scheduler(&stage(None, Some(1)), Pace::Open(Timetable::Burst { left: 3 }), None), 60_000, None);
+    assert_eq!(launches, [(0.0, 0.0), (0.0, 10_000.0), (0.0, 10_000.0)]);
+}
+
+#[test]
+fn a_closed_loop_refills_each_slot_until_its_duration() {
+    let mut scheduler = scheduler(&stage(Some(250), None), Pace::Closed(Curve::constant(2.0)), None);
+    assert_eq!(due_times(&drive(&mut scheduler, 100, None)), [0.0, 0.0, 100.0, 100.0, 200.0, 200.0]);
+    assert_eq!((scheduler.end(), scheduler.planned()), (Some(250.0.into()), 6));
+}
+
+#[test]
+fn a_closed_loop_ends_when_the_request_after_its_last_would_be_due() {
+    let mut scheduler = scheduler(&stage(None, None), Pace::Closed(Curve::constant(2.0)), Some(4));
+    assert_eq!(due_times(&drive(&mut scheduler, 100, None)), [0.0, 0.0, 100.0, 100.0]);
+    assert_eq!(scheduler.end(), Some(200.0.into()));
+}
+
+#[test]
+fn a_closed_loop_follows_its_curve() {
+    let curve = Curve { text: String::new(), formula: Formula::try_from("floor((x0*10))".to_owned()).unwrap() };
+    let launches = drive(&mut scheduler(&stage(Some(250), None), Pace::Closed(curve), None), 1000, None);
+    assert_eq!(due_times(&launches), [100.0, 200.0]);
+}
+
+#[test]
+fn max_rate_holds_a_closed_loop_back_and_says_so() {
+    let closed = |users| scheduler(&stage(Some(3000), None), Pace::Closed(Curve::constant(users)), None);
+    let mut fast = closed(1.0);
+    assert_eq!(due_times(&drive(&mut fast, 10, Some(2.0))), [0.0, 10.0, 1000.0, 1010.0, 2000.0, 2010.0]);
+    assert!(fast.shortfall().is_some());
+
+    let mut slow = closed(4.0);
+    assert_eq!(due_times(&drive(&mut slow, 5000, Some(2.0))), [0.0, 0.0, 1000.0, 1000.0]);
+    assert_eq!(slow.shortfall(), None);
+}
+
+#[test]
+fn shards_together_make_the_whole_plan() {
+    let of_shard = |shard| {
+        due_times(&drive(
+            &mut Scheduler::new(&stage(None, None), even(50.0, 1001), None, shard, Moment::default()),
+            1,
+            None,
+        ))
+    };
+    let mut together: Vec<_> = (1..=3).flat_map(|number| of_shard(Shard { number, count: 3 })).collect();
+    together.sort_by(f64::total_cmp);
+    assert_eq!(together, of_shard(Shard::WHOLE));
+}

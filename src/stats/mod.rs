@@ -1,0 +1,3 @@
+//! Confidence bounds for correlated samples.
+
+pub mod bounds;

@@ -1,0 +1,87 @@
+//! Whether two shards are of one run: the same plan, split in the same way and started together.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::Member;
+use super::recording::LEAST_TOLERANCE;
+use crate::measure::figure;
+use crate::plan::Scenario;
+use crate::store::SavedCase;
+
+/// The first member of the largest group that agrees, so that one stranger does not make strangers of the rest.
+pub fn most_typical(candidates: &[Member]) -> Option<&Member> {
+    // One that was killed has no plan to differ by, so the fullest are the ones to be compared with.
+    let mut fullest_first: Vec<_> = candidates.iter().collect();
+    fullest_first.sort_by_key(|member| std::cmp::Reverse(member.run.cases.len()));
+    let mut groups = Vec::<(&Member, usize)>::new();
+    for member in fullest_first {
+        match groups.iter_mut().find(|(first, _)| difference(member, first).is_none()) {
+            Some((_, size)) => *size += 1,
+            None => groups.push((member, 1)),
+        }
+    }
+    groups.into_iter().rev().max_by_key(|(_, size)| *size).map(|(first, _)| first)
+}
+
+/// The first way in which `member` is not of the same run as `typical`.
+pub fn difference(member: &Member, typical: &Member) -> Option<String> {
+    let (ours, theirs) = (&member.run.header, &typical.run.header);
+    if member.shard.count != typical.shard.count {
+        return Some(format!("the others are parts of {}", typical.shard.count));
+    }
+    if ours.version != theirs.version {
+        return Some(format!("benchrun {} sent it, and {} the others", ours.version, theirs.version));
+    }
+    if ours.selected != theirs.selected {
+        return Some("it has other scenarios".into());
+    }
+    let mut pairs = member.run.cases.iter().zip(&typical.run.cases);
+    let other_plan = pairs.clone().find_map(|(ours, theirs)| plan_difference(&ours.plan, &theirs.plan));
+    other_plan.or_else(|| pairs.next().and_then(|(ours, theirs)| start_difference(ours, theirs)))
+}
+
+fn plan_difference(ours: &Scenario, theirs: &Scenario) -> Option<String> {
+    let (essence_of_ours, essence_of_theirs) = (fingerprint(ours), fingerprint(theirs));
+    let (key, _) = essence_of_ours.as_object()?.iter().find(|(key, value)| essence_of_theirs[key] != **value)?;
+    Some(format!("`{}` differs in its `{key}`", ours.name))
+}
+
+/// The salt comes from `--start-at`, so a shard with the same one is late and a shard with another is a stranger.
+fn start_difference(ours: &SavedCase, theirs: &SavedCase) -> Option<String> {
+    let (ours, theirs) = (&ours.recording, &theirs.recording);
+    let apart = (ours.started_at - theirs.started_at).abs().to_std().unwrap_or_default();
+    (ours.salt != theirs.salt && apart > LEAST_TOLERANCE).then(|| {
+        let apart = figure::seconds(apart.as_secs_f64());
+        format!("it started {apart} apart from the others; give every shard the same `--start-at`")
+    })
+}
+
+/// A plan without what may differ between hosts: the folders of its files, and the wording of its source.
+fn fingerprint(plan: &Scenario) -> Value {
+    let bare = |path: &Path| PathBuf::from(path.file_name().unwrap_or_default());
+    let mut plan = plan.clone();
+    for path in plan.datasets.iter_mut().filter_map(|dataset| dataset.source.path_mut()) {
+        *path = bare(path);
+    }
+    for target in &mut plan.targets {
+        target.tokenizer = target.tokenizer.as_ref().map(|name| bare(name.as_ref()).display().to_string());
+        (target.transport.ca_cert, target.transport.client_cert) = (None, None);
+    }
+    let mut fingerprint = serde_json::to_value(plan).expect("a plan is plain data");
+    drop_wording(&mut fingerprint);
+    fingerprint
+}
+
+fn drop_wording(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_wording),
+        Value::Object(fields) => {
+            fields.retain(|key, _| key != "quote" && key != "text");
+            // A target has neither, and its `body` may use those names for something else.
+            fields.iter_mut().filter(|(key, _)| *key != "targets").for_each(|(_, field)| drop_wording(field));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,217 @@
+//! The figures that a result shows whatever was asserted: of each stage, probe and group, and of the whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::timeline::Chart;
+use super::{Gauge, Group, Quantiles, StageResult, Timeline};
+use crate::control::search;
+use crate::measure::{Metrics, Moment, PORTABLE_NAMES, Record, Scrape, Span, Tally};
+use crate::plan::{Load, RequestMetric, ServerStatistic, Statistic};
+use crate::query::aggregate::{Listener, ServerTrack, Spans};
+use crate::query::{Case, is_measured};
+
+/// Later turns than this are shown as one group.
+const MOST_TURNS: u32 = 16;
+
+const PERCENTILES: [f64; 25] = [
+    0.0, 1.0, 5.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 75.0, 80.0, 85.0, 90.0, 92.5, 95.0, 96.0, 97.0, 98.0,
+    99.0, 99.5, 99.8, 99.9, 99.99, 100.0,
+];
+
+#[derive(Default)]
+pub struct Figures {
+    pub metrics: Metrics,
+    pub elapsed_s: f64,
+    pub stages: Vec<StageResult>,
+    pub targets: Vec<Group>,
+    pub models: Vec<Group>,
+    pub datasets: Vec<Group>,
+    pub turns: Vec<Group>,
+    pub timelines: Vec<Timeline>,
+    pub distributions: Vec<Quantiles>,
+}
+
+pub struct Overview<'a> {
+    case: Case<'a>,
+    /// For each span. They are needed only until the first pass ends.
+    tallies: Vec<Tally>,
+    measured: Vec<bool>,
+    /// For each target.
+    watches: Vec<Watch>,
+    /// For each span, its place in `watches`.
+    watched_by: Vec<usize>,
+    models: Grouping<Option<Arc<str>>>,
+    datasets: Grouping<Arc<str>>,
+    turns: Grouping<u32>,
+    spans: Spans<'a>,
+    figures: Figures,
+}
+
+struct Watch {
+    target: String,
+    chart: Chart,
+    /// In the order of `PORTABLE_NAMES`.
+    gauges: Vec<ServerTrack>,
+}
+
+/// The first pass finds the groups, and the second tallies them only if there are several.
+#[derive(Default)]
+struct Grouping<K> {
+    spans: BTreeMap<K, BTreeSet<usize>>,
+    tallies: BTreeMap<K, Tally>,
+}
+
+impl<K: Ord + Clone> Grouping<K> {
+    fn notice(&mut self, key: &K, span: usize) {
+        self.spans.entry(key.clone()).or_default().insert(span);
+    }
+
+    fn observe(&mut self, key: &K, record: &Record, stage_end: Moment) {
+        if self.spans.len() > 1 {
+            self.tallies.entry(key.clone()).or_default().observe(record, stage_end);
+        }
+    }
+
+    fn groups(&self, spans: &Spans, name: impl Fn(&K) -> String) -> Vec<Group> {
+        // Rates are over all measured stages of the targets that had the group, as an assertion's are.
+        let group = |(key, tally): (&K, &Tally)| {
+            let had_it =
+                |target: &str| self.spans.get(key).into_iter().flatten().any(|&it| spans.list[it].target == target);
+            let all: BTreeSet<usize> = self.spans.values().flatten().copied().collect();
+            let elapsed = spans.elapsed(all.into_iter().filter(|&span| had_it(&spans.list[span].target)));
+            Group { name: name(key), metrics: tally.metrics(elapsed) }
+        };
+        self.tallies.iter().map(group).collect()
+    }
+}
+
+impl<'a> Overview<'a> {
+    pub fn new(case: Case<'a>) -> Self {
+        let list = &case.recording.spans;
+        let targets: Vec<&str> = list.iter().map(|span| span.target.as_str()).unique().collect();
+        let watch = |&target: &&str| Watch {
+            target: target.to_owned(),
+            chart: Chart::new(list.iter().filter(|span| span.target == target)),
+            gauges: PORTABLE_NAMES.iter().filter_map(|(name, _)| ServerTrack::new(name, target).ok()).collect(),
+        };
+        Self {
+            case,
+            tallies: vec![Tally::default(); list.len()],
+            measured: list.iter().map(|span| case.plan.stage(&span.stage).is_some_and(is_measured)).collect(),
+            watches: targets.iter().map(watch).collect(),
+            watched_by: list.iter().filter_map(|span| targets.iter().position(|it| *it == span.target)).collect(),
+            models: Grouping::default(),
+            datasets: Grouping::default(),
+            turns: Grouping::default(),
+            spans: Spans::new(case),
+            figures: Figures::default(),
+        }
+    }
+
+    pub fn finish(self) -> Figures {
+        let turn_name = |&turn: &u32| if turn > MOST_TURNS { format!("{turn}+") } else { turn.to_string() };
+        Figures {
+            models: self.models.groups(&self.spans, |model| model.as_deref().unwrap_or("default").to_owned()),
+            datasets: self.datasets.groups(&self.spans, |dataset| dataset.to_string()),
+            turns: self.turns.groups(&self.spans, turn_name),
+            timelines: self.watches.into_iter().map(|watch| watch.chart.finish(watch.target, &watch.gauges)).collect(),
+            ..self.figures
+        }
+    }
+
+    fn sum(&self, spans: &Spans, wanted: impl Fn(usize, &Span) -> bool) -> (Tally, Metrics) {
+        let chosen = spans.list.iter().enumerate().filter(|(index, span)| wanted(*index, span)).map(|(index, _)| index);
+        let mut tally = Tally::default();
+        chosen.clone().for_each(|span| tally.merge(&self.tallies[span]));
+        let metrics = tally.metrics(spans.elapsed(chosen));
+        (tally, metrics)
+    }
+
+    /// `own` are the stage's spans on one target: one, or one for each probe.
+    fn stage(&self, spans: &Spans, own: &[usize]) -> StageResult {
+        let (first, last) = (&spans.list[own[0]], &spans.list[own[own.len() - 1]]);
+        let planned = self.case.plan.stage(&first.stage);
+        let reigns: Vec<_> = own.iter().map(|&span| spans.reign(span)).collect();
+        let gauge = |((name, _), track): (&(&str, _), &ServerTrack)| {
+            let read = |statistic| Some(track.read(ServerStatistic::Gauge(statistic), &reigns, &[]).ok()?.value);
+            Some((name.to_string(), Gauge { mean: read(Statistic::Mean)?, max: read(Statistic::Max)? }))
+        };
+        let mut result = StageResult {
+            name: first.stage.clone(),
+            target: first.target.clone(),
+            warmup: planned.is_some_and(|stage| stage.warmup),
+            start_s: first.start.ms() / 1e3,
+            end_s: last.end.ms() / 1e3,
+            metrics: self.sum(spans, |span, _| own.contains(&span)).1,
+            server: PORTABLE_NAMES
+                .iter()
+                .zip(&self.watches[self.watched_by[own[0]]].gauges)
+                .filter_map(gauge)
+                .collect(),
+            capacity: None,
+            search: None,
+        };
+        if let Some(Load::Search(plan)) = planned.map(|stage| &stage.load) {
+            let probes = own.iter().map(|&span| (&spans.list[span], self.tallies[span].metrics(spans.elapsed([span]))));
+            search::describe(&mut result, plan, self.case.recording, probes);
+        }
+        result
+    }
+}
+
+impl Listener for Overview<'_> {
+    fn first(&mut self, record: &Record, span: usize, spans: &Spans) {
+        self.tallies[span].observe(record, spans.list[span].end);
+        self.watches[self.watched_by[span]].chart.count(record);
+        if self.measured[span] {
+            self.models.notice(&record.model, span);
+            self.datasets.notice(&record.dataset, span);
+            self.turns.notice(&record.turn.min(MOST_TURNS + 1), span);
+        }
+    }
+
+    fn scraped(&mut self, scrape: &Scrape) {
+        self.watches.iter_mut().flat_map(|watch| &mut watch.gauges).for_each(|track| track.observe(scrape));
+    }
+
+    fn turn(&mut self, spans: &Spans) -> bool {
+        self.spans.adopt(spans);
+        let all = 0..spans.list.len();
+        let stages = all.clone().chunk_by(|&span| (&spans.list[span].target, &spans.list[span].stage));
+        let mut figures = Figures {
+            metrics: self.sum(spans, |span, _| self.measured[span]).1,
+            elapsed_s: all.map(|span| spans.busy_until(span)).max().unwrap_or_default().ms() / 1e3,
+            stages: stages.into_iter().map(|(_, own)| self.stage(spans, &own.collect_vec())).collect(),
+            ..Figures::default()
+        };
+        for Watch { target, .. } in &self.watches {
+            let (tally, metrics) = self.sum(spans, |index, span| self.measured[index] && span.target == *target);
+            figures.distributions.extend(quantiles(target, &tally));
+            figures.targets.extend((self.case.plan.targets.len() > 1).then(|| Group { name: target.clone(), metrics }));
+        }
+        self.figures = figures;
+        self.tallies = Vec::new();
+        true
+    }
+
+    fn second(&mut self, record: &Record, span: usize, spans: &Spans) {
+        self.watches[self.watched_by[span]].chart.measure(record);
+        if self.measured[span] {
+            let end = spans.list[span].end;
+            self.models.observe(&record.model, record, end);
+            self.datasets.observe(&record.dataset, record, end);
+            self.turns.observe(&record.turn.min(MOST_TURNS + 1), record, end);
+        }
+    }
+}
+
+fn quantiles(of: &str, tally: &Tally) -> impl Iterator<Item = Quantiles> {
+    [RequestMetric::Ttft, RequestMetric::Tpot, RequestMetric::Latency].into_iter().filter_map(move |metric| {
+        let point = |percent: f64| Some((percent, tally.distribution(metric).percentile(percent)?));
+        let points = PERCENTILES.into_iter().map(point).collect::<Option<_>>()?;
+        Some(Quantiles { of: of.to_owned(), metric: metric.name().to_owned(), points })
+    })
+}

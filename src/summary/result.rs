@@ -1,0 +1,196 @@
+//! The judged run: `results.json`. Every report is a view of it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::measure::{ErrorKind, Metrics, Probe};
+use crate::plan::Unit;
+use crate::syntax::Quote;
+use crate::verdict::{Interval, Problem, Verdict};
+
+/// The version of the files in a run's folder.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunResult {
+    pub format: u32,
+    pub verdict: Verdict,
+    /// The run was interrupted, or is only a part of its plan.
+    pub partial: bool,
+    /// The version of benchrun that judged it.
+    pub version: String,
+    pub started_at: DateTime<Utc>,
+    pub labels: BTreeMap<String, String>,
+    /// Cases that filters and tags left out.
+    pub skipped: usize,
+    /// Cases that were selected and never began, after `--fail-fast` or a signal.
+    pub not_run: Vec<String>,
+    pub scenarios: Vec<ScenarioResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScenarioResult {
+    pub name: String,
+    pub file: String,
+    /// The line of its header.
+    pub line: usize,
+    /// Its matrix values.
+    pub case: IndexMap<String, String>,
+    pub verdict: Verdict,
+    pub simulated: bool,
+    pub partial: bool,
+    /// From its start to its last reply.
+    pub elapsed_s: f64,
+    /// What decided the verdict besides assertions: failed requests, a late client, an abort, a dead server.
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    /// All stages but warm-ups and searches, and all targets.
+    pub metrics: Metrics,
+    /// Each stage that began, on each target.
+    pub stages: Vec<StageResult>,
+    pub assertions: Vec<AssertionResult>,
+    /// The scenario's metrics again for each target, model, dataset and turn. Each is empty unless there are several.
+    pub targets: Vec<Group>,
+    pub models: Vec<Group>,
+    pub datasets: Vec<Group>,
+    pub turns: Vec<Group>,
+    /// The commonest messages of each kind of error.
+    pub error_messages: Vec<ErrorCount>,
+    /// One for each target.
+    pub timelines: Vec<Timeline>,
+    /// TTFT, TPOT and latency for each target, and for the baseline.
+    pub distributions: Vec<Quantiles>,
+    pub baseline: Option<BaselineResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageResult {
+    pub name: String,
+    pub target: String,
+    pub warmup: bool,
+    /// When its requests came due, in seconds since the scenario began.
+    pub start_s: f64,
+    pub end_s: f64,
+    pub metrics: Metrics,
+    /// `queue`, `running` and `kv_cache`, where the server gives them.
+    pub server: BTreeMap<String, Gauge>,
+    /// For a search: the highest good load.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchResult>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Gauge {
+    pub mean: f64,
+    pub max: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SearchResult {
+    /// `rate` or `concurrency`.
+    pub knob: String,
+    pub lowest_bad: Option<f64>,
+    /// The top of the range was good, so the capacity is at least that.
+    pub lower_bound: bool,
+    /// In the order in which they ran.
+    pub probes: Vec<ProbeResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProbeResult {
+    #[serde(flatten)]
+    pub probe: Probe,
+    /// When its requests came due, in seconds since the scenario began.
+    pub start_s: f64,
+    pub end_s: f64,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Group {
+    pub name: String,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AssertionResult {
+    pub text: String,
+    pub line: usize,
+    pub stage: Option<String>,
+    /// Set when the scenario has several targets and this is the result for one.
+    pub target: Option<String>,
+    pub verdict: Verdict,
+    /// It needs a baseline that was allowed to be missing, and counts for nothing.
+    pub skipped: bool,
+    /// The measured side and the other side of the comparison that decided; for `every`, in the worst window.
+    pub measured: Option<f64>,
+    pub limit: Option<f64>,
+    pub unit: Unit,
+    /// How many requests the measured value rests on.
+    pub count: Option<u64>,
+    pub interval: Option<Interval>,
+    /// For an inconclusive one, about how many more requests would decide it.
+    pub requests_needed: Option<u64>,
+    /// The finding in words: `measured 612ms over 4,810 requests`.
+    pub detail: String,
+    /// Such as a margin within noise.
+    pub warnings: Vec<String>,
+    pub source: Quote,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ErrorCount {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub count: u64,
+}
+
+/// A target's part of a scenario in at most 300 equal bins, warm-ups and probes included.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Timeline {
+    pub target: String,
+    /// Seconds since the scenario began.
+    pub start_s: f64,
+    pub bin_s: f64,
+    pub bins: Vec<Bin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bin {
+    /// Requests that came due, and that ended well and badly, in this bin.
+    pub due: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    /// The mean over the bin.
+    pub in_flight: f64,
+    /// The median, p95 and p99 of the requests that came due in this bin.
+    pub ttft_ms: Option<[f64; 3]>,
+    pub tpot_ms: Option<[f64; 3]>,
+    pub latency_ms: Option<[f64; 3]>,
+    /// The highest scraped values.
+    pub queue: Option<f64>,
+    pub running: Option<f64>,
+    pub kv_cache: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Quantiles {
+    /// A target's name, or `baseline`.
+    pub of: String,
+    /// `ttft`, `tpot` or `latency`.
+    pub metric: String,
+    /// Pairs of a percentile and its value in milliseconds, rising.
+    pub points: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BaselineResult {
+    pub started_at: Option<DateTime<Utc>>,
+    pub metrics: Metrics,
+}
