@@ -1,0 +1,1 @@
+//! Verdicts on servers that mislead, over real HTTP.

@@ -1,0 +1,1 @@
+//! A target's guards hold for every kind of load.

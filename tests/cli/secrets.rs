@@ -1,0 +1,1 @@
+//! No output holds a secret or a prompt.

@@ -1,0 +1,1 @@
+//! Results survive signals and crashes.
