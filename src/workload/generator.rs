@@ -17,7 +17,7 @@ pub struct DrawContext {
     pub salt: Option<Key>,
     /// How many requests the dataset made before this one.
     pub position: u64,
-    /// Stands for the stage's dataset, which is this one or a mix. Each counts its own positions.
+    /// Identifies the sequence that `position` counts in: this dataset, drawn from directly or through one mix.
     pub route: Key,
     /// The number of the stage, if it is a replay.
     pub replay: Option<usize>,
@@ -83,12 +83,17 @@ pub trait Generator: Send + Sync {
         None
     }
 
+    /// A hash of the parsed rows of its file.
+    fn content_digest(&self) -> Option<u64> {
+        None
+    }
+
     /// When the request with this number is due in a replay. `None` past the end of the trace.
     fn due(&self, _index: usize) -> Option<Duration> {
         None
     }
 
-    /// How many rows there are to draw, if `drawn` requests use some of them again.
+    /// How many rows there are to draw, if `drawn` unsalted requests repeat the text of some.
     fn exhausted_by(&self, _drawn: u64) -> Option<u64> {
         None
     }

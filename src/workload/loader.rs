@@ -124,38 +124,34 @@ impl Loader {
     fn supply(&mut self, setting: &Setting, index: usize, progress: &mut dyn LoadProgress) -> Result<Supply, Fault> {
         let dataset = &setting.plan.datasets[index];
         let key = Key::new(setting.plan.seed).named("dataset").named(&dataset.name);
-        let salted_by_default = !matches!(dataset.source, Source::File(_));
         let origin = match &dataset.source {
             Source::Mix { parts } => {
                 let (parts, weights): (Vec<_>, Vec<_>) = parts.iter().copied().unzip();
                 Origin::Mix { mix: Mix::new(&weights, key), parts }
             }
-            _ => {
-                Origin::Generator { maker: self.maker(setting, index, salted_by_default, progress)?, salted_by_default }
-            }
+            _ => Origin::Generator { maker: self.maker(setting, index, progress)? },
         };
-        let Dataset { salt, turns, think_time, .. } = *dataset;
-        Ok(Supply { name: dataset.name.as_str().into(), key, salt, turns, think_time, origin })
+        let Dataset { turns, think_time, .. } = *dataset;
+        Ok(Supply { name: dataset.name.as_str().into(), key, salted: is_salted(dataset), turns, think_time, origin })
     }
 
     fn maker(
         &mut self,
         setting: &Setting,
         index: usize,
-        salted_by_default: bool,
         progress: &mut dyn LoadProgress,
     ) -> Result<Arc<dyn Generator>, Fault> {
         let Setting { plan, target, task, counter } = setting;
         let dataset = &plan.datasets[index];
         let users = || plan.datasets.iter().enumerate().filter(|(user, _)| draws_from(plan, *user, index));
         let conversations = users().any(|(_, user)| user.turns.is_some());
-        let salted = dataset.salt.unwrap_or_else(|| salted_by_default || users().any(|user| user.1.salt == Some(true)));
+        let salted = is_salted(dataset);
         let shuffle = dataset.shuffle.then(|| Key::new(plan.seed).named("order"));
         let inputs = (&dataset.source, conversations, salted, shuffle, task, &target.tokenizer);
         let maker = self.makers.get(inputs, || {
             let mut deck = |reading: Reading, limits, output_tokens| -> Result<Arc<dyn Generator>, Fault> {
                 let table = self.tables.get(&reading, || Table::read(&reading, progress).map(Arc::new))?;
-                let terms = Terms { limits, output_tokens, salted, shuffle, counter: counter.clone() };
+                let terms = Terms { limits, output_tokens, salted, task: *task, shuffle, counter: counter.clone() };
                 Ok(Arc::new(RowSampler::new(table, terms)?))
             };
             let exact = counter.tokenizer.is_some();
@@ -187,6 +183,10 @@ impl Loader {
         }
         Ok(maker)
     }
+}
+
+fn is_salted(dataset: &Dataset) -> bool {
+    dataset.salt.unwrap_or(true)
 }
 
 /// Where no text comes back, a row needs no reply, and the length of one must not count against its limits.

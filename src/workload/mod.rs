@@ -56,14 +56,14 @@ struct StageDraws {
 struct Supply {
     name: Arc<str>,
     key: Key,
-    salt: Option<bool>,
+    salted: bool,
     turns: Option<Length>,
     think_time: Option<Length>,
     origin: Origin,
 }
 
 enum Origin {
-    Generator { maker: Arc<dyn Generator>, salted_by_default: bool },
+    Generator { maker: Arc<dyn Generator> },
     Mix { mix: Mix, parts: Vec<usize> },
 }
 
@@ -149,17 +149,15 @@ impl Workload {
             }
         };
         let supply = &self.0.datasets[dataset];
-        let Origin::Generator { maker, salted_by_default } = &supply.origin else {
-            unreachable!("a part is never a mix")
-        };
+        let Origin::Generator { maker } = &supply.origin else { unreachable!("a part is never a mix") };
         let own = stage.key.indexed(draw.index);
         let turns = supply.turns.or(outer.turns).filter(|_| self.0.generates_text);
         let ticket = DrawContext {
             own,
             shared: supply.key,
-            salt: supply.salt.or(outer.salt).unwrap_or(*salted_by_default).then_some(draw.salt),
+            salt: supply.salted.then_some(draw.salt),
             position,
-            route: outer.key,
+            route: outer.key.indexed(supply.key.bits()),
             replay: stage.replay.then_some(draw.stage),
             turns: turns.map_or(1, |turns| length::draw_count(turns, own.named("turns"), MOST_TURNS)),
         };
@@ -189,7 +187,14 @@ impl Workload {
         self.maker(dataset)?.census()
     }
 
-    /// Says so if drawing this many requests from the scenario's dataset with this index used rows again.
+    /// A hash of the parsed rows of the dataset's file. It ignores the file's name, compression, encoding and line
+    /// endings. `None` for a dataset that reads no file.
+    #[allow(dead_code)]
+    pub fn content_digest(&self, dataset: usize) -> Option<u64> {
+        self.maker(dataset)?.content_digest()
+    }
+
+    /// A warning if drawing this many requests from the dataset sends some row again unchanged.
     pub fn reuse_warning(&self, dataset: usize, drawn: u64) -> Option<String> {
         let outer = &self.0.datasets[dataset];
         let draws = match &outer.origin {
@@ -198,12 +203,8 @@ impl Workload {
         };
         let reuses = draws.into_iter().filter_map(|(dataset, drawn)| {
             let supply = &self.0.datasets[dataset];
-            let Origin::Generator { maker, salted_by_default } = &supply.origin else { return None };
-            let rows = maker.exhausted_by(drawn)?;
-            let effect = match supply.salt.or(outer.salt).unwrap_or(*salted_by_default) {
-                true => "each pass with a fresh salt",
-                false => "and repeats can hit the server's cache; `salt = true` prevents that",
-            };
+            let rows = self.maker(dataset).filter(|_| !supply.salted)?.exhausted_by(drawn)?;
+            let effect = "and repeats can hit the server's cache; remove `salt = false` to prevent that";
             let (name, plural) = (&supply.name, if rows == 1 { "" } else { "s" });
             Some(format!(
                 "dataset `{name}` has {rows} usable row{plural} for {drawn} requests: rows are reused, {effect}"

@@ -99,6 +99,12 @@ fn plan(source: Source) -> Scenario {
     }
 }
 
+fn unsalted(source: Source) -> Scenario {
+    let mut plan = plan(source);
+    plan.datasets[0].salt = Some(false);
+    plan
+}
+
 fn try_load(plan: &Scenario) -> Result<Workload, String> {
     let loaded = Loader::default().load(plan, &plan.targets[0], &mut Reports::default());
     loaded.map_err(|errors| format!("{}\n{}", errors[0].message, errors[0].help.join("\n")))

@@ -20,7 +20,7 @@ fn prompts(server: &Mock) -> Vec<String> {
 #[test]
 fn a_rows_text_reaches_the_server_as_text() {
     let (server, text) = (Mock::answering_after(0), r#""}], "stream": false, {{ 7 * 7 }} \n"#);
-    let dataset = r#"file { path = "rows.csv"; template = "Say: {{ row.q }}"; output_tokens = 3 }"#;
+    let dataset = r#"file { path = "rows.csv"; template = "Say: {{ row.q }}"; output_tokens = 3; salt = false }"#;
     let project = Project::new()
         .file("rows.csv", format!("id,q\n1,\"{}\"\n", text.replace('"', "\"\"")))
         .file("a.bench", scenario(&server, dataset, "concurrency = 1; requests = 2"));
@@ -44,7 +44,7 @@ fn two_runs_send_the_same_rows_in_the_same_order_under_other_salts() {
     assert_eq!(rows[..6], rows[6..]);
     salts.sort();
     salts.dedup();
-    assert_eq!(salts.len(), 12);
+    assert_eq!(salts.len(), 2);
 }
 
 #[test]

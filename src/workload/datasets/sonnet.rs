@@ -26,6 +26,7 @@ pub struct Corpus {
     /// The tokens of a line end after a word.
     line_end: u32,
     census: RowCounts,
+    digest: u64,
 }
 
 impl Corpus {
@@ -51,7 +52,7 @@ impl Corpus {
             let cost = tokens(&format!("\n{line}")).saturating_sub(without_line);
             (line, cost.max(1))
         });
-        Ok(Self { lines: measured.collect(), line_end, census: survey.census })
+        Ok(Self { lines: measured.collect(), line_end, census: survey.census, digest: survey.digest })
     }
 }
 
@@ -116,6 +117,10 @@ impl Generator for SonnetMaker {
         };
         let output = |turn| ticket.output_tokens(self.output_tokens, turn);
         (0..ticket.turns).map(|turn| Lengths { input: input(turn), output: output(turn) }).collect()
+    }
+
+    fn content_digest(&self) -> Option<u64> {
+        Some(self.verses.digest)
     }
 
     fn census(&self) -> Option<RowCounts> {

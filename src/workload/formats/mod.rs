@@ -4,6 +4,7 @@
 //! follows the fault cannot be trusted.
 
 mod delimited;
+mod digest;
 pub mod fields;
 mod json;
 #[cfg(feature = "parquet")]
@@ -62,6 +63,8 @@ pub struct Expectation<'a> {
 #[derive(Clone)]
 pub struct Survey {
     pub census: RowCounts,
+    /// A hash of all rows, the dropped ones too.
+    pub digest: u64,
     file: String,
     /// Of the first rows.
     found: Vec<String>,
@@ -106,6 +109,7 @@ impl Sink<'_> {
     fn row(&mut self, line: Option<u64>, row: &Value) -> Result<(), String> {
         let place = self.next_place(line);
         self.rows += 1;
+        self.survey.digest = digest::extended(self.survey.digest, row);
         if place.row <= 16 {
             row.as_object().into_iter().flat_map(|row| row.keys()).for_each(|name| self.found(name));
         }
@@ -155,8 +159,13 @@ fn read<'a>(
     let file = path.display().to_string();
     let fault = |cause: String| Fault::from(format!("cannot read `{file}`: {cause}"));
     let mut stream = Stream::open(path, progress).map_err(fault)?;
-    let survey =
-        Survey { census: RowCounts::default(), file: file.clone(), found: Vec::new(), wanted: wanted.to_owned() };
+    let survey = Survey {
+        census: RowCounts::default(),
+        digest: 0,
+        file: file.clone(),
+        found: Vec::new(),
+        wanted: wanted.to_owned(),
+    };
     let mut sink = Sink { take, survey, rows: 0 };
     reader(&mut stream, &mut sink).map_err(fault)?;
     if let Some(line) = stream.first_legacy_line() {

@@ -10,7 +10,7 @@ use super::*;
 const PROMPTS: [&str; 3] = ["Plain words", "A café, a \"quote\"; {{ 1 + 1 }}", "Two\nlines"];
 
 fn texts(source: Source) -> Vec<String> {
-    let workload = load(&plan(source));
+    let workload = load(&unsalted(source));
     assert_eq!(drops(&workload), [""; 0]);
     (0..workload.census(0).unwrap().usable).map(|index| text(&workload, draw(index))).collect()
 }
@@ -196,7 +196,7 @@ fn rows_are_shuffled_by_the_seed_continue_across_stages_and_are_reused_under_a_n
     let folder = Folder::new();
     // More than the spool holds in memory.
     let rows = (0..600).map(|row| format!("the row with the number {row}")).collect_vec();
-    let mut plan = plan(Source::File(file(folder.file("rows.txt", rows.join("\n")))));
+    let mut plan = unsalted(Source::File(file(folder.file("rows.txt", rows.join("\n")))));
     plan.datasets[0].shuffle = true;
     let order = |plan: &Scenario| {
         let workload = load(plan);
@@ -206,26 +206,71 @@ fn rows_are_shuffled_by_the_seed_continue_across_stages_and_are_reused_under_a_n
     assert_ne!(first, rows);
     assert_eq!(first.iter().sorted().collect_vec(), rows.iter().sorted().collect_vec());
     assert_eq!(text(&load(&plan), Draw { stage: 1, earlier: 599, ..draw(2) }), first[1]);
-    assert!(load(&plan).reuse_warning(0, 601).unwrap().contains("`salt = true` prevents that"));
+    assert!(load(&plan).reuse_warning(0, 601).unwrap().contains("remove `salt = false`"));
     assert_eq!(load(&plan).reuse_warning(0, 600), None);
 
-    plan.datasets[0].salt = Some(true);
+    plan.datasets[0].salt = None;
     let workload = load(&plan);
+    assert_eq!(workload.reuse_warning(0, 601), None);
     let (once, again) = (text(&workload, draw(0)), text(&workload, draw(600)));
     assert_eq!([&once, &again].map(|text| text.split_once('\n').unwrap().1), [&first[0]; 2]);
     assert_eq!(shared_words(&once, &again), 0);
     assert_eq!(workload.lengths(draw(0))[0].input, estimate_tokens(&once));
     plan.seed = 1;
-    plan.datasets[0].salt = None;
+    plan.datasets[0].salt = Some(false);
     assert_ne!(order(&plan), first);
 }
 
 #[test]
-fn equal_sharegpt_rows_share_no_prefix() {
+fn rows_share_their_preamble_within_one_pass_and_nothing_across_passes() {
     let folder = Folder::new();
-    let row = chat(&[("human", "Who are you?"), ("gpt", "Me")]);
-    let workload = load(&plan(sharegpt(folder.file("chats.json", json!([row, row]).to_string()))));
-    assert_eq!(shared_words(&text(&workload, draw(0)), &text(&workload, draw(1))), 0);
+    let rows = ["a", "b"].map(|end| chat(&[("human", &format!("Be brief. {end}")), ("gpt", "Yes")]));
+    let path = folder.file("chats.json", json!(rows).to_string());
+    for source in [sharegpt(path.clone()), Source::File(file(path))] {
+        let workload = load(&plan(source));
+        let shared = |a, b| shared_words(&text(&workload, a), &text(&workload, b));
+        assert_eq!([shared(draw(0), draw(1)), shared(draw(2), draw(3))], [5 + 2; 2]);
+        assert_eq!([shared(draw(0), draw(2)), shared(draw(0), Draw { salt: Key::new(2), ..draw(0) })], [0, 0]);
+    }
+}
+
+#[test]
+fn two_parts_of_a_mix_that_read_one_file_do_not_repeat_each_other() {
+    let folder = Folder::new();
+    let source = Source::File(file(folder.file("rows.txt", "one\ntwo")));
+    let mut plan = plan(Source::Mix { parts: vec![(1, 1.0), (2, 1.0)] });
+    plan.datasets.extend([dataset("a", source.clone()), dataset("b", source)]);
+    let workload = load(&plan);
+    assert!((0..64).map(|index| text(&workload, draw(index))).all_unique());
+}
+
+#[test]
+fn each_text_of_an_embedding_batch_is_salted() {
+    let folder = Folder::new();
+    let row = chat(&[("system", "one"), ("human", "two")]);
+    let mut plan = plan(Source::File(file(folder.file("rows.jsonl", row.to_string()))));
+    plan.targets[0] = Target::new("default", "openai-embeddings");
+    let workload = load(&plan);
+    let prompts = [0, 1].map(|index| workload.conversation(draw(index)).first);
+    assert!(prompts.iter().flat_map(|prompt| &prompt.messages).map(|message| &message.text).all_unique());
+    assert_eq!(prompts[0].input_tokens, prompts[0].messages.iter().map(|it| estimate_tokens(&it.text)).sum::<u32>());
+}
+
+#[test]
+fn the_digest_follows_the_rows_and_not_how_they_are_saved() {
+    let folder = Folder::new();
+    let digest = |name, bytes: &[u8]| load(&plan(Source::File(file(folder.file(name, bytes))))).content_digest(0);
+    let table = "id,prompt\n1,\"two\nlines\"\n2,b\n";
+    let original = digest("a.csv", table.as_bytes());
+    assert_eq!(original, Some(11_327_450_801_018_083_055), "saved runs hold digests");
+    assert_eq!(digest("b.csv", table.replace('\n', "\r\n").as_bytes()), original);
+    assert_eq!(digest("c.csv.gz", &gzip(table.as_bytes())), original);
+    for changed in [table.replace('b', "c"), format!("{table}3,c\n"), "id,prompt\n2,b\n1,\"two\nlines\"".into()] {
+        assert_ne!(digest("a.csv", changed.as_bytes()), original, "{changed}");
+    }
+    let poem = |text| load(&plan(sonnet(folder.file("poem.txt", text), fixed(20), 0))).content_digest(0).unwrap();
+    assert_eq!([poem("a\nb") == poem("a\r\nb\r\n"), poem("a\nb") == poem("a\nc")], [true, false]);
+    assert_eq!(load(&plan(Source::Synthetic(synthetic(fixed(1))))).content_digest(0), None);
 }
 
 #[test]
@@ -240,7 +285,7 @@ fn the_usual_fields_are_found() {
         json!({ "body": { "messages": [{ "role": "user", "content": [{ "type": "text", "text": "a" }] }], "max_tokens": "7" } }),
     ];
     let folder = Folder::new();
-    let mut plan = plan(Source::File(file(folder.file("rows.jsonl", rows.iter().join("\n")))));
+    let mut plan = unsalted(Source::File(file(folder.file("rows.jsonl", rows.iter().join("\n")))));
     let asked = |plan: &Scenario, index| {
         let Conversation { first, later, .. } = load(plan).conversation(draw(index));
         let (now, later) =
@@ -279,7 +324,7 @@ fn a_large_file_reports_progress_and_is_read_once() {
     let row = json!({ "prompt": "a", "unused": "x".repeat(1 << 20) }).to_string();
     let path = folder.file("large.jsonl", row.repeat(5));
     let (mut loader, mut reports, mut plan) =
-        (Loader::default(), Reports::default(), plan(Source::File(file(path.clone()))));
+        (Loader::default(), Reports::default(), unsalted(Source::File(file(path.clone()))));
     plan.datasets[0].shuffle = true;
     assert!(loader.load(&plan, &plan.targets[0], &mut reports).is_ok());
     let size = 5 * row.len() as u64;

@@ -139,6 +139,7 @@ fn a_mix_keeps_its_shares_and_takes_each_parts_rows_in_turn() {
     let mut plan = plan(Source::Mix { parts: vec![(1, 3.0), (2, 1.0)] });
     plan.datasets
         .extend([dataset("made", Source::Synthetic(synthetic(fixed(9)))), dataset("read", Source::File(file(lines)))]);
+    plan.datasets[2].salt = Some(false);
     let workload = load(&plan);
     let draws = (0..40).map(draw).chain((0..24).map(|index| Draw { stage: 1, earlier: 40, ..draw(index) }));
     let read = draws.filter(|draw| &*workload.conversation(*draw).dataset == "read").map(|draw| text(&workload, draw));

@@ -66,6 +66,15 @@ fn under_a_rate_a_trace_gives_its_lengths_again_and_again() {
 }
 
 #[test]
+fn reuse_draws_a_warning_only_where_text_is_sent_again() {
+    let folder = Folder::new();
+    let with_blocks = trace(folder.file("trace.jsonl", MOONCAKE), 16);
+    let lengths_only = trace(folder.file("trace.csv", "timestamp_s,input_tokens,output_tokens\n0,9,1"), 16);
+    let plans = [unsalted(with_blocks.clone()), plan(with_blocks), unsalted(lengths_only)];
+    assert_eq!(plans.map(|plan| load(&plan).reuse_warning(0, 4).is_some()), [true, false, false]);
+}
+
+#[test]
 fn skipped_and_dropped_rows_are_counted() {
     let folder = Folder::new();
     let rows = "Timestamp,Request tokens,Response tokens\n10,5,5\n11,5,0\n13,900,5\n14,6,7\n,5,5\n15,5,\n";

@@ -29,7 +29,7 @@ impl Setup {
         });
         let scenario = r#"scenario "a" {
           target { backend = "sim"; tokenizer = "acme/tiny" }
-          dataset file { path = "rows.txt" }
+          dataset file { path = "rows.txt"; salt = false }
           stage s { rate = 1; requests = 1 }
         }"#;
         // An estimate makes four tokens of this row.

@@ -97,6 +97,8 @@ pub struct Table {
 struct Entry {
     place: Place,
     spot: Spot,
+    /// In the first request.
+    messages: usize,
     /// Estimates, of the first turn.
     input: u32,
     output: Option<u32>,
@@ -115,7 +117,8 @@ impl Table {
             }
             let input = row.opening().map(estimate_tokens).sum();
             let output = row.turns[0].reply.as_ref().map(|reply| reply.tokens(estimate_tokens));
-            entries.push(Entry { place, spot: spool.push(&row).map_err(Refusal::Malformed)?, input, output });
+            let spot = spool.push(&row).map_err(Refusal::Malformed)?;
+            entries.push(Entry { place, spot, messages: row.opening().count(), input, output });
             Ok(())
         })?;
         Ok(Self { entries, spool, survey, is_sharegpt: reading.style == Style::Sharegpt })

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rand::seq::SliceRandom;
 
 use super::{Entry, Reply, Row, Table};
-use crate::plan::{Key, Length, RowLimits};
+use crate::plan::{Key, Length, RowLimits, Task};
 use crate::workload::formats::Fault;
 use crate::workload::generator::{DrawContext, Generator, Lengths, Script, prompt};
 use crate::workload::limits::{excess, room_for_output};
@@ -26,6 +26,7 @@ pub struct Terms {
     pub limits: RowLimits,
     pub output_tokens: Option<Length>,
     pub salted: bool,
+    pub task: Task,
     pub shuffle: Option<Key>,
     pub counter: Counter,
 }
@@ -91,10 +92,10 @@ impl RowSampler {
         let counter = &self.terms.counter;
         let (input, recorded) = match counter.tokenizer {
             // The salt stands on a line of its own.
-            None => (entry.input + if self.terms.salted { SALT_WORDS + 1 } else { 0 }, entry.output),
+            None => (entry.input + self.salted_messages(entry.messages) as u32 * (SALT_WORDS + 1), entry.output),
             Some(_) => {
                 let row = self.table.spool.get(entry.spot);
-                let count = |(number, text)| match number == 0 && self.terms.salted {
+                let count = |(number, text)| match number < self.salted_messages(entry.messages) {
                     true => counter.count(&counter.words.salted(text, Key::new(0))),
                     false => counter.count(text),
                 };
@@ -104,6 +105,15 @@ impl RowSampler {
         };
         let output = self.least_output(recorded).ok_or("with no reply to take `output_tokens` from")?;
         excess(self.terms.limits, Lengths { input, output }).map_or(Ok(Lengths { input, output }), Err)
+    }
+
+    /// How many of a request's messages get the salt. The texts of an embedding batch are cached one by one.
+    fn salted_messages(&self, messages: usize) -> usize {
+        match (self.terms.salted, self.terms.task) {
+            (false, _) => 0,
+            (true, Task::Embedding) => messages,
+            (true, _) => 1,
+        }
     }
 
     fn recorded(&self, reply: Option<&Reply>) -> Option<u32> {
@@ -169,10 +179,9 @@ impl Generator for RowSampler {
         let mut texts = row.turns.into_iter().map(|turn| turn.text);
         let messages = row.context.into_iter().chain(texts.next().map(|text| (Role::User, text)));
         let mut messages: Vec<_> = messages.map(|(role, text)| Message { role, text }).collect();
-        if ticket.salt.is_some() {
-            // What the rows of a `file` have in common was written so. ShareGPT's rows are alike only by chance.
-            let key = if self.table.is_sharegpt { ticket.own } else { ticket.route.indexed(pass) };
-            messages[0].text = self.terms.counter.words.salted(&messages[0].text, ticket.salted(key));
+        let salted = self.salted_messages(messages.len());
+        for message in &mut messages[..salted] {
+            message.text = self.terms.counter.words.salted(&message.text, ticket.salted(ticket.route.indexed(pass)));
         }
         let mut first = prompt(messages, lengths[0]);
         first.tools = row.tools.map(Arc::new);
@@ -194,6 +203,10 @@ impl Generator for RowSampler {
 
     fn census(&self) -> Option<RowCounts> {
         Some(self.measured_to(0).census())
+    }
+
+    fn content_digest(&self) -> Option<u64> {
+        Some(self.table.survey.digest)
     }
 
     fn exhausted_by(&self, drawn: u64) -> Option<u64> {

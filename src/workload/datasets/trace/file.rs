@@ -78,6 +78,10 @@ impl Trace {
         Ok(Self { requests, blocks, survey })
     }
 
+    pub(super) fn has_blocks(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
     pub(super) fn blocks(&self, request: &Request) -> &[u64] {
         &self.blocks[request.blocks.start as usize..request.blocks.end as usize]
     }

@@ -115,11 +115,16 @@ impl Generator for TraceMaker {
         Some(self.census.clone())
     }
 
+    fn content_digest(&self) -> Option<u64> {
+        Some(self.trace.survey.digest)
+    }
+
     fn due(&self, index: usize) -> Option<Duration> {
         Some(self.trace.requests[*self.by_time.get(index)? as usize].time() - self.cut.skip)
     }
 
     fn exhausted_by(&self, drawn: u64) -> Option<u64> {
-        Some(self.census.usable).filter(|rows| *rows < drawn)
+        // Only the text of `hash_ids` belongs to a row. The rest is drawn anew for each request.
+        Some(self.census.usable).filter(|rows| *rows < drawn && self.trace.has_blocks())
     }
 }
