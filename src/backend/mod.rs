@@ -127,9 +127,31 @@ impl Codec {
         self.backend.needs_model || (self.routes.names_model() && self.backend.default_model.is_empty())
     }
 
+    /// Whether requests tell the server to generate their full length, whatever the protocol or template calls that.
+    pub fn forces_length(&self) -> bool {
+        let body = |output_tokens, ignore_eos| {
+            let prompt = Prompt { output_tokens, ..spec::sample_prompt() };
+            let target = Target { ignore_eos: self.target.ignore_eos.map(|_| ignore_eos), ..self.target.clone() };
+            self.body(&RequestContext { ignore_eos, target: &target, ..self.context(&prompt, Some("model")) })
+        };
+        let sent = body(16, self.ignore_eos);
+        let is_in_body = self.target.body.get("ignore_eos").is_some_and(|value| *value == true);
+        let ignores_eos = is_in_body || sent != body(16, false);
+        // The target's `body` may have replaced the length too.
+        ignores_eos && sent != body(17, self.ignore_eos)
+    }
+
     /// The body to post, and the reader for its reply. With `keep_text`, the reply's text is collected.
     pub fn request(&self, prompt: &Prompt, model: Option<&str>, keep_text: bool) -> Result<(Vec<u8>, Reader), String> {
-        let ask = RequestContext {
+        let ask = self.context(prompt, model);
+        let body = self.body(&ask)?;
+        let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
+        let tally = ReplyState::new(keep_text, echoes.then(|| Echo::of(&ask.text())));
+        Ok((body, Reader::new(&self.backend, &ask, tally, self.redactor.clone())))
+    }
+
+    fn context<'a>(&'a self, prompt: &'a Prompt, model: Option<&'a str>) -> RequestContext<'a> {
+        RequestContext {
             prompt,
             model,
             stream: self.target.stream,
@@ -137,10 +159,10 @@ impl Codec {
             target: &self.target,
             path: self.routes.path(),
             described: self.described.as_ref(),
-        };
-        let body = body::merged((self.backend.encode)(&ask)?, &self.target.body)?;
-        let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
-        let tally = ReplyState::new(keep_text, echoes.then(|| Echo::of(&ask.text())));
-        Ok((body, Reader::new(&self.backend, &ask, tally, self.redactor.clone())))
+        }
+    }
+
+    fn body(&self, context: &RequestContext) -> Result<Vec<u8>, String> {
+        body::merged((self.backend.encode)(context)?, &self.target.body)
     }
 }

@@ -18,7 +18,7 @@ pub struct Redactor(Arc<[String]>);
 
 impl Redactor {
     pub fn new(target: &Target) -> Self {
-        let addresses = || [&target.url, &target.metrics_url, &target.transport.proxy].into_iter().flatten();
+        let addresses = || target.url.iter().chain(&target.metrics_urls).chain(&target.transport.proxy);
         let values = target.api_key.iter().chain(target.headers.values()).map(|secret| secret.expose());
         // `Bearer KEY` may come back as `KEY`.
         let values = values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]).map(String::from);

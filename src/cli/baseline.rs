@@ -10,7 +10,7 @@ use crate::query::{Case, ExternalResult};
 use crate::store;
 use crate::summary;
 use crate::summary::ScenarioResult;
-use crate::verdict::Baseline;
+use crate::verdict::{self, Baseline};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct BaselineArgs {
@@ -54,18 +54,18 @@ impl Judge {
         self.against(&case.plan.name, |baseline| summary::judge(case, baseline))
     }
 
-    pub fn judge_external(&self, plan: &Scenario, external: &ExternalResult) -> io::Result<ScenarioResult> {
+    pub fn judge_external(&self, plan: &Scenario, external: &ExternalResult) -> ScenarioResult {
         self.against(&plan.name, |baseline| summary::judge_external(plan, external, baseline))
     }
 
     fn against<T>(&self, name: &String, judge: impl FnOnce(Baseline) -> T) -> T {
         let (reason, absent) = match &self.baseline {
-            Ok(Results::Foreign(external)) => return judge(Baseline::ExternalResult(external)),
+            Ok(Results::Foreign(external)) => return judge(Baseline::Found(verdict::Results::External(external))),
             Ok(Results::Run(run)) if run.header.shard.is_some() => {
                 ("the baseline is one shard of a run; merge it first".into(), false)
             }
             Ok(Results::Run(run)) => match run.case(name) {
-                Some(earlier) => return judge(Baseline::Run(earlier.case())),
+                Some(earlier) => return judge(Baseline::Found(verdict::Results::Run(earlier.case()))),
                 None if run.header.selected.contains(name) => {
                     (format!("the baseline was cut short before `{name}`"), false)
                 }

@@ -8,7 +8,7 @@ use super::{Console, Error};
 use crate::engine::{self, Shard};
 use crate::plan::{Load, Measure, Operand, Scenario, Stage, Statistic, Target, Total, survey_concurrency};
 use crate::syntax::Diagnostic;
-use crate::verdict;
+use crate::verdict::lint;
 use crate::workload::{Loader, Workload};
 
 /// Gives each scenario's workloads, one for each of its targets, and prints the warnings.
@@ -27,12 +27,18 @@ pub fn load(scenarios: &[Scenario], mut loader: Loader, console: &Console) -> Re
         let (workloads, failures): (Vec<_>, Vec<_>) =
             plan.targets.iter().map(|target| loader.load(plan, target, &mut progress)).partition_result();
         errors.extend(failures.into_iter().flatten());
-        warnings.extend(workloads.iter().flat_map(Workload::warnings).chain(verdict::foresee(plan)));
+        warnings.extend(workloads.iter().flat_map(Workload::warnings).chain(lint::warnings(plan)));
         loaded.push(workloads);
     }
     drop(progress);
     console.diagnose(&without_repeats(warnings));
     if errors.is_empty() { Ok(loaded) } else { Err(without_repeats(errors).into()) }
+}
+
+/// Refuses scenarios that no run could pass. `plan` still shows them, since it explains why.
+pub fn check_can_pass(scenarios: &[Scenario]) -> Result<(), Vec<Diagnostic>> {
+    let errors = without_repeats(scenarios.iter().flat_map(lint::errors).collect());
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
 /// The cases of a matrix, and scenarios that share a dataset, would each say the same.

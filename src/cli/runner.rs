@@ -56,6 +56,7 @@ struct Rig {
 impl Runner {
     pub fn prepare(suite: Suite, options: RunOptions, console: &Console) -> Result<Self, Error> {
         engine::claim_open_files();
+        preflight::check_can_pass(&suite.scenarios)?;
         if let Some(shard) = options.shard {
             preflight::check_split(&suite.scenarios, shard.count)?;
         }

@@ -48,6 +48,8 @@ pub struct Options {
     pub skip_tags: Vec<String>,
     /// Nothing will be sent, as in `judge`: a target or a variable that only a target needs may be missing.
     pub offline: bool,
+    /// The exit code will gate something, so each folder, filter and tag must select a scenario.
+    pub gates: bool,
     /// The source is not the user's own, as in the controller: it may read no file and no variable.
     pub sandboxed: bool,
 }

@@ -1,6 +1,5 @@
 //! The keys of each kind of block, and the names that cannot be declared.
 
-use super::scope::metric_names;
 use crate::syntax::{Diagnostic, Word};
 
 pub const SCENARIO: &[&str] = &["tags", "seed", "requests", "pause", "confidence", "target", "targets", "dataset"];
@@ -96,14 +95,12 @@ pub fn home_of(key: &str) -> Option<String> {
     (!homes.is_empty()).then(|| homes.join(" and of "))
 }
 
-/// The error for declaring a name that the language owns.
+/// The error for declaring a keyword. Any other built-in name may be declared, and the declaration then wins.
 pub fn reserved(name: &Word) -> Option<Diagnostic> {
     let text = name.text.as_str();
     let meaning = match text {
         "t" => "the time in a stage",
         _ if KEYWORDS.contains(&text) => "a keyword",
-        _ if dataset_kinds().any(|kind| kind == text) => "a kind of dataset",
-        _ if metric_names().any(|metric| metric == text) => "a metric",
         _ => return None,
     };
     Some(name.span.error(format!("`{text}` is {meaning}, so it cannot be declared")).help("choose another name"))

@@ -18,7 +18,7 @@ use crate::syntax::{Block, Diagnostic, Entry, Span};
 const DEFAULT_PRECISION: f64 = 0.05;
 /// What a stage costs to keep, and a curve in `t` to survey, in steps.
 const STAGE_STEPS: usize = 60;
-const SURVEY_STEPS_PER_BYTE: usize = 20;
+const SURVEY_STEPS_PER_NODE: usize = 80;
 
 /// A stage that does not yet know its dataset or its requirements.
 pub struct Draft {
@@ -104,7 +104,7 @@ impl LoadReader<'_> {
         // A `duration` that is wrong has been reported, and `ramp` need not add to that.
         let duration = self.duration.or(self.keys.has("duration").then_some(Duration::from_secs(1)));
         let term = scope.keep(Evaluator::new(scope, Mode::Curve(duration)).number(expr))?;
-        let formula = scope.keep(term.formula().map_err(|message| expr.span.error(message).into()))?;
+        let formula = term.formula();
         Some(Curve { text: expr.span.one_line(), formula })
     }
 
@@ -134,7 +134,7 @@ impl LoadReader<'_> {
         }
         let scope = self.keys.scope;
         let requests = [self.requests, self.cap.filter(|_| self.duration.is_some())].into_iter().flatten().min();
-        let key = (String::from(curve.formula.clone()), self.duration, requests);
+        let key = (curve.formula.tree().to_string(), self.duration, requests);
         let known = scope.compilation.surveys.borrow().get(&key).copied();
         let survey = match known {
             Some(survey) => survey,
@@ -159,8 +159,8 @@ impl LoadReader<'_> {
     }
 
     fn pay_for_survey(&self, curve: &Curve) -> Checked<()> {
-        let bytes = if curve.formula.is_constant() { 0 } else { String::from(curve.formula.clone()).len() };
-        self.keys.scope.compilation.spend(bytes * SURVEY_STEPS_PER_BYTE, &self.entry.value.span)
+        let nodes = if curve.formula.is_constant() { 0 } else { curve.formula.tree().size() };
+        self.keys.scope.compilation.spend(nodes * SURVEY_STEPS_PER_NODE, &self.entry.value.span)
     }
 
     fn replay(&self) -> Option<Load> {

@@ -49,7 +49,21 @@ pub fn compile_suite(inputs: &[Input], options: &Options) -> Result<Suite, Vec<D
         compilation.problems.report(suggest(error, name, "params", params.iter().map(String::as_str).sorted()));
     }
     let Cases { scenarios, skipped, .. } = cases;
+    if options.gates && !scenarios.is_empty() && compilation.problems.error_count() == 0 {
+        check_selection(&compilation, &scenarios);
+    }
     Ok(Suite { scenarios, skipped, warnings: compilation.problems.finish()? })
+}
+
+/// A misspelt filter or tag would switch a gate off unnoticed, while the others still select something.
+fn check_selection(compilation: &Compilation, selected: &[Scenario]) {
+    let Options { filters, tags, .. } = compilation.options;
+    let filters = filters.iter().filter(|text| !selected.iter().any(|scenario| scenario.name.contains(*text)));
+    let tags = tags.iter().filter(|tag| !selected.iter().any(|scenario| scenario.tags.contains(tag)));
+    for flag in filters.map(|text| format!("--filter {text}")).chain(tags.map(|tag| format!("--tag {tag}"))) {
+        let error = Diagnostic::error(format!("`{flag}` selects no scenario"));
+        compilation.problems.report(error.help("correct it, or leave it out"));
+    }
 }
 
 /// Each file once, and whether it is a real one.
@@ -58,7 +72,15 @@ fn load(inputs: &[Input], library: &mut Library, compilation: &Compilation) -> V
     for input in inputs {
         match input {
             Input::Path(path) => match discover(path) {
-                Ok(files) => roots.extend(files.iter().filter_map(|file| Some((library.load(file, None)?, true)))),
+                Ok(files) => {
+                    let modules: Vec<_> = files.iter().filter_map(|file| library.load(file, None)).collect();
+                    let is_empty = modules.len() == files.len() && modules.iter().all(|it| it.scenarios.is_empty());
+                    if is_empty && compilation.options.gates && inputs.len() > 1 && path.is_dir() {
+                        let message = format!("nothing to run: the folder `{}` holds no `scenario`", path.display());
+                        compilation.problems.report(Diagnostic::error(message));
+                    }
+                    roots.extend(modules.into_iter().map(|module| (module, true)));
+                }
                 Err(error) => compilation.problems.report(*error),
             },
             Input::Text { name, text } => match Source::decode(name, "".as_ref(), text.as_bytes()) {

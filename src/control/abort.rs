@@ -3,16 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use itertools::Itertools;
-
-use crate::measure::{Abort, Elapsed, ErrorKind, Moment, Record, Scrape, Waiting};
-use crate::plan::{Condition, Measure, Operand, RequestMetric, Rule, Scenario, Statistic, Total, Unit};
-use crate::query::aggregate::{Meter, ServerTrack, lag, meets};
-use crate::query::scope::{Estimate, Gap, Reading, Scope};
-use crate::verdict::Verdict;
-use crate::verdict::finding::{Rigour, find_one};
-use crate::verdict::logic;
-use crate::verdict::logic::{Join, outer_operands};
+use crate::measure::{Abort, Moment, Record, Scrape, StallLog, Stalls, Waiting};
+use crate::plan::{Measure, Operand, Range, RequestMetric, Rule, Scenario, Statistic, Total};
+use crate::query::{Estimate, Meter, Missing, Reading, Reason, Request, Scope, ServerTrack};
+use crate::verdict::abort_holds;
 
 const LOOK_BACK: Duration = Duration::from_secs(10);
 const FEWEST_OUTCOMES: usize = 20;
@@ -47,7 +41,7 @@ impl AbortWatch {
         };
         let needs_gaps = plan.aborts.iter().flat_map(|rule| rule.condition.operands()).any(uses_gaps);
         for rule in &plan.aborts {
-            for operand in outer_operands(&rule.condition) {
+            for operand in rule.condition.outer_operands() {
                 let scope = Scope::new(target, rule.stage.as_deref()).narrowed(&operand.selector);
                 if let Measure::Server { name, .. } = &operand.measure {
                     tracks.extend(ServerTrack::new(name, &scope.target).ok().map(|track| (name.clone(), track)));
@@ -59,18 +53,14 @@ impl AbortWatch {
         Self { plan: plan.clone(), target: target.to_owned(), recent, tracks }
     }
 
-    /// An abort fails the scenario, so benchrun's own delay and errors must never cause one.
     pub fn observe(&mut self, record: &Record) {
-        if record.failed_with(ErrorKind::Client) {
-            return;
-        }
         for recent in &mut self.recent {
             let scope = &recent.scope;
             if scope.target == self.target
                 && scope.has_stage(&self.plan, &record.stage)
                 && scope.takes(&self.plan, record)
             {
-                let mut kept = Record { done: record.done, ..lag::removed(record) };
+                let mut kept = record.clone();
                 if !recent.needs_gaps {
                     kept.gaps = Vec::new();
                 }
@@ -88,8 +78,13 @@ impl AbortWatch {
     }
 
     /// Called each second. `stage` is the index of the one now running, or last run.
-    pub fn check(&mut self, now: Moment, stage: usize, waiting: &[Waiting]) -> Option<Abort> {
-        let from = now.earlier_by(LOOK_BACK);
+    /// An abort fails the scenario, so its condition must hold whatever benchrun's own delay and errors did.
+    pub fn check(&mut self, now: Moment, stage: usize, waiting: &[Waiting], stalls: &StallLog) -> Option<Abort> {
+        if self.plan.aborts.is_empty() {
+            return None;
+        }
+        let (from, stalls) = (now.earlier_by(LOOK_BACK), Stalls::new(&stalls.stalls()));
+        let look_back = LookBack { from, now, waiting, stalls: &stalls };
         for Recent { records, since, .. } in &mut self.recent {
             while records.len() > FEWEST_OUTCOMES && records[0].done < from {
                 *since = records.pop_front().map(|oldest| oldest.done);
@@ -100,32 +95,25 @@ impl AbortWatch {
         let check_rule = |(index, rule): (usize, &Rule)| {
             let around = Scope::new(&self.target, rule.stage.as_deref());
             let applies = |operand: &Operand| around.narrowed(&operand.selector).has_stage(&self.plan, running);
-            outer_operands(&rule.condition).any(applies).then_some(())?;
-            let detail = holds(&rule.condition, &|operand, is_capped| {
+            rule.condition.outer_operands().any(applies).then_some(())?;
+            let detail = abort_holds(&rule.condition, &|operand| {
                 let scope = around.narrowed(&operand.selector);
-                let reading = self.read(&scope, &operand.measure, (from, now), waiting, is_capped);
-                (scope, reading)
+                let reading = self.read(&scope, &operand.measure, look_back);
+                (scope, reading.unwrap_or_else(|| Err(Missing::Excused("too few outcomes".into()))))
             })?;
             Some(Abort { rule: index, target: self.target.clone(), at: now, detail })
         };
         self.plan.aborts.iter().enumerate().find_map(check_rule)
     }
 
-    /// `aborts_if_high` lets waiting requests count at their age, which is only the least that they will take.
-    fn read(
-        &self,
-        scope: &Scope,
-        measure: &Measure,
-        (from, now): (Moment, Moment),
-        waiting: &[Waiting],
-        aborts_if_high: bool,
-    ) -> Reading {
-        let unknown = || Gap::Excused("too few outcomes".into());
+    /// `None` until there are enough outcomes.
+    fn read(&self, scope: &Scope, measure: &Measure, look_back: LookBack) -> Option<Reading> {
         if let Measure::Server { name, statistic } = measure {
-            let (_, track) = self.tracks.iter().find(|(known, _)| known == name).ok_or_else(unknown)?;
-            return track.read(*statistic, &[(from, now)], &[]);
+            let (_, track) = self.tracks.iter().find(|(known, _)| known == name)?;
+            let (first, last) = track.period().filter(|(first, last)| first < last)?;
+            return Some(track.read(*statistic, &[(first, last)], &[], look_back.stalls));
         }
-        let recent = self.recent.iter().find(|recent| recent.scope == *scope).ok_or_else(unknown)?;
+        let recent = self.recent.iter().find(|recent| recent.scope == *scope)?;
         let is_ours = |request: &&Waiting| {
             let is_unfiltered = (&scope.model, &scope.dataset, scope.turn) == (&None, &None, None);
             let stage = self.plan.stages.get(request.stage);
@@ -133,61 +121,70 @@ impl AbortWatch {
                 && scope.target == self.target
                 && stage.is_some_and(|it| scope.has_stage(&self.plan, &it.name))
         };
-        let aged = waiting.iter().filter(is_ours).map(|request| at_its_age(request, now));
-        let mut meter = Meter::new(measure).ok_or_else(unknown)?;
-        if is_rate(measure) {
-            return recent.rate(measure, meter, aged, (from, now)).ok_or_else(unknown)?;
+        let waiting = look_back.waiting.iter().filter(is_ours).map(|request| at_its_age(request, look_back.now));
+        if measure.is_completion_rate() || *measure == Measure::Total(Total::OfferedRate) {
+            return recent.rate(measure, waiting, look_back).map(Ok);
         }
-        let aged: Vec<Record> = aged.filter(|record| age_tells(measure, record, aborts_if_high)).collect();
-        if recent.records.len() + aged.len() < FEWEST_OUTCOMES {
-            return Err(unknown());
-        }
-        recent.records.iter().chain(&aged).for_each(|record| _ = meter.observe(record, now));
-        meter.read(Elapsed::default())
+        let mut meter = Meter::new(measure);
+        recent.records.iter().for_each(|record| _ = meter.observe(&look_back.request(record)));
+        waiting.for_each(|record| observe_waiting(&mut meter, measure, &look_back.request(&record)));
+        (meter.requests >= FEWEST_OUTCOMES as u64).then(|| meter.read(0.0))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct LookBack<'a> {
+    from: Moment,
+    now: Moment,
+    waiting: &'a [Waiting],
+    stalls: &'a Stalls,
+}
+
+impl<'a> LookBack<'a> {
+    fn request(self, record: &'a Record) -> Request<'a> {
+        Request::new(record, self.stalls, false)
     }
 }
 
 impl Recent {
     /// `None` until replies have come for the whole look-back. A server that then stops has a rate of zero.
-    fn rate(
-        &self,
-        measure: &Measure,
-        mut meter: Meter,
-        waiting: impl Iterator<Item = Record>,
-        (from, now): (Moment, Moment),
-    ) -> Option<Reading> {
+    fn rate(&self, measure: &Measure, waiting: impl Iterator<Item = Record>, look_back: LookBack) -> Option<Estimate> {
+        let LookBack { from, now, stalls, .. } = look_back;
         let since = self.since.filter(|_| self.records.len() >= FEWEST_OUTCOMES)?;
         let start = (since <= from || self.records.len() >= MOST_OUTCOMES).then(|| since.max(from))?;
-        let seconds = (now - start).as_secs_f64();
-        if *measure == Measure::Total(Total::OfferedRate) {
+        let sum = if *measure == Measure::Total(Total::OfferedRate) {
             let due = self.records.iter().map(|record| record.due).chain(waiting.map(|record| record.due));
-            return Some(Ok(Estimate::exact(due.filter(|&due| due >= start).count() as f64 / seconds, None)));
-        }
-        let ended = self.records.iter().filter(|record| record.done >= start);
-        ended.clone().for_each(|record| _ = meter.observe(record, now));
-        Some(match ended.clone().any(Record::succeeded) {
-            true => meter.read(Elapsed { due_s: seconds, busy_s: seconds }),
-            false => Ok(Estimate::exact(0.0, None)),
-        })
+            Estimate::exact(due.filter(|&due| due >= start).count() as f64, None)
+        } else {
+            let mut meter = Meter::new(measure);
+            let ended = self.records.iter().filter(|record| record.done >= start);
+            ended.for_each(|record| _ = meter.observe(&look_back.request(record)));
+            meter.read(0.0).unwrap_or_else(|_| Estimate::exact(0.0, None))
+        };
+        // A stall moves replies into the look-back, or out of it.
+        let moved = stalls.delay_between(start, now).max(stalls.stalled_between(start, now)).as_secs_f64();
+        let (seconds, Range { low, high }) = ((now - start).as_secs_f64(), sum.range);
+        let high = if moved < seconds / 2.0 { high / (seconds - moved) } else { f64::INFINITY };
+        let mut rate = sum.per_seconds(seconds);
+        rate.widen(Range::new(low / (seconds + moved), high), Reason::ClientDelay);
+        Some(rate)
     }
 }
 
-fn is_rate(measure: &Measure) -> bool {
+/// A request that is still waiting counts where its age already says something.
+fn observe_waiting(meter: &mut Meter, measure: &Measure, aged: &Request) {
+    use RequestMetric::{AnswerTtft, Latency, Ttft};
     match measure {
-        Measure::Total(total) => total.unit() == Unit::PerSecond,
-        _ => matches!(measure, Measure::Goodput(_)),
-    }
-}
-
-/// Whether a request that is still waiting already says something of a figure.
-fn age_tells(measure: &Measure, aged: &Record, aborts_if_high: bool) -> bool {
-    match measure {
-        Measure::Statistic(_, Statistic::Count) => false,
-        Measure::Statistic(RequestMetric::Ttft | RequestMetric::AnswerTtft | RequestMetric::Latency, _) => {
-            aborts_if_high
+        Measure::Statistic(_, Statistic::Count) => {}
+        Measure::Statistic(metric @ (Ttft | AnswerTtft | Latency), _) => {
+            aged.sample(*metric).into_iter().for_each(|age| meter.observe_waiting(age));
         }
-        Measure::Attainment(condition) => meets(aged, condition, 0.0) && !meets(aged, condition, 1.0),
-        _ => false,
+        Measure::Attainment(condition)
+            if aged.meets(condition, 0.0).low == 1 && aged.meets(condition, 1.0).high == 0 =>
+        {
+            meter.observe(aged);
+        }
+        _ => {}
     }
 }
 
@@ -203,18 +200,4 @@ fn at_its_age(request: &Waiting, now: Moment) -> Record {
         output_tokens: Some(1),
         ..Record::default()
     }
-}
-
-/// What was measured, if the condition holds. A comparison without data does not.
-fn holds(condition: &Condition, read: &dyn Fn(&Operand, bool) -> (Scope, Reading)) -> Option<String> {
-    let leaf = |test: logic::Test| {
-        let position = |operand: &Operand| test.operands().position(|other| std::ptr::eq(other, operand)).unwrap_or(0);
-        let finding = find_one(test, Rigour::Bare, &|operand| read(operand, !test.caps(position(operand))));
-        let names = test.operands().map(|operand| format!("`{}`", operand.text)).unique().join(" and ");
-        (finding.gap.is_none() && finding.verdict == Verdict::Pass).then(|| format!("{names} {}", finding.detail))
-    };
-    logic::fold(condition, leaf, |join, a, b| match join {
-        Join::All => Some(format!("{}, and {}", a?, b?)),
-        Join::Any => a.or(b),
-    })
 }

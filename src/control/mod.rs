@@ -1,8 +1,9 @@
 //! What the engine asks while it runs: whether to abort, and which load to probe next.
 
-pub mod abort;
-pub mod probe;
-pub mod search;
+mod abort;
+mod backlog;
+mod probe;
+mod search;
 
 pub use abort::AbortWatch;
 pub use probe::ProbeJudge;

@@ -208,9 +208,11 @@ impl Drop for Flight {
         if !self.has_ended {
             self.end(Some(Failure::new(ErrorKind::Cancelled, "the scenario was stopped")));
         }
+        // The turns that benchrun's own error cost are not the server's failures either.
+        let kind = if self.record.failed_with(ErrorKind::Client) { ErrorKind::Client } else { ErrorKind::Cancelled };
         while let Some(turn) = self.later.next() {
             self.begin(turn, self.record.done);
-            self.end(Some(Failure::new(ErrorKind::Cancelled, "an earlier turn did not succeed")));
+            self.end(Some(Failure::new(kind, "an earlier turn did not succeed")));
         }
         let number = self.number;
         self.report(|record| Event::Last(record, number), Record::default());

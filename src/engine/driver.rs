@@ -20,7 +20,7 @@ use super::schedule::prefetch::Prefetch;
 use super::schedule::rate_limiter::RateLimiter;
 use super::schedule::scheduler::Scheduler;
 use crate::control::{AbortWatch, ProbeJudge};
-use crate::measure::{Ending, Evidence, Moment, Record, Span, Waiting};
+use crate::measure::{Doubt, Ending, Evidence, Moment, Record, SHORTEST_STALL, Span, StallLog, Waiting};
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,7 +48,7 @@ pub enum Halt {
     /// Requests in flight are cancelled.
     Ended(Ending),
     /// Requests in flight may finish, but the verdict cannot be a pass, for this reason.
-    Undelivered(String),
+    Undelivered(Doubt),
 }
 
 pub struct Driver {
@@ -68,9 +68,10 @@ pub struct Driver {
     unsaved: Vec<Record>,
     next_tick: Moment,
     next_check: Moment,
-    /// Time lost in wake-ups that were over a tick late, during which replies lay unread.
-    pub stalled: Duration,
-    pub cpu_monitor: CpuMonitor,
+    pub stalls: StallLog,
+    /// Since when there has always been a request in flight. A stall before that delayed no reply.
+    busy_since: Moment,
+    cpu_monitor: CpuMonitor,
     /// The track that waits for its feed.
     starved: Option<usize>,
 }
@@ -101,7 +102,8 @@ impl Driver {
             unsaved: Vec::new(),
             next_tick: now + TICK,
             next_check: now + CHECK_INTERVAL,
-            stalled: Duration::ZERO,
+            stalls: StallLog::default(),
+            busy_since: now,
             cpu_monitor: CpuMonitor::new(Handle::current().metrics().num_workers()),
             starved: None,
         })
@@ -168,7 +170,7 @@ impl Driver {
             self.tracks.iter().enumerate().skip(self.first_live).filter(|(index, _)| self.starved != Some(*index));
         let wake = live.filter_map(|(_, track)| track.scheduler.next_wake(timeout)).fold(self.next_tick, Moment::min);
         let feed = self.starved.and_then(|index| self.tracks[index].feed.as_mut());
-        let asleep_since = self.context.clock.now();
+        let had_flights = !self.flights.is_empty();
         tokio::select! {
             biased;
             Some(event) = self.events.recv() => {
@@ -183,10 +185,11 @@ impl Driver {
             () = self.timer.wait_until(self.context.clock.instant(wake)) => self.launches_left = LAUNCHES_PER_ROUND,
         }
         let now = self.context.clock.now();
-        let late = now - wake.max(asleep_since);
-        if late > TICK && !self.flights.is_empty() {
-            self.stalled += late;
+        if !had_flights {
+            self.busy_since = now;
         }
+        let unread_for = self.context.read_scheduler.stall_detector.unseen_for(now).min(now - self.busy_since);
+        self.stalls.observe(now, unread_for, self.flights.len());
         if now >= self.next_tick { self.tick(now) } else { Ok(()) }
     }
 
@@ -217,23 +220,22 @@ impl Driver {
             return Ok(false);
         };
         let lag = now - ticket.admitted.unwrap_or(ticket.due);
-        if track.hopeless_lag.is_some_and(|hopeless| lag > hopeless) {
-            return Err(Halt::Undelivered(format!(
-                "the client is the limit: benchrun fell {:.1}s behind in stage `{}` and stopped sending; \
-                 give it more cores, split the load with `--shard`, or lower the rate",
-                lag.as_secs_f64(),
-                track.span.stage
-            )));
+        if let Some(hopeless) = track.hopeless_lag {
+            if lag >= SHORTEST_STALL {
+                self.stalls.observe(now, lag, self.flights.len());
+            }
+            if lag > hopeless {
+                let stage = track.span.stage.clone();
+                return Err(Halt::Undelivered(Doubt::ClientGaveUp { stage, behind_s: lag.as_secs_f64() }));
+            }
         }
         let Some(prepared) = track.feed.as_mut().and_then(Prefetch::try_next) else {
             self.starved.get_or_insert(index);
             return Ok(false);
         };
         if !self.guard.spend(prepared.turns()) {
-            let (stage, target) = (&track.span.stage, &target.name);
-            return Err(Halt::Undelivered(format!(
-                "stage `{stage}` was stopped at the `max_requests` of target `{target}`"
-            )));
+            let (stage, target) = (track.span.stage.clone(), target.name.clone());
+            return Err(Halt::Undelivered(Doubt::MaxRequests { stage, target }));
         }
         track.scheduler.pop();
         track.span.started += 1;
@@ -291,13 +293,16 @@ impl Driver {
             return Ok(());
         }
         self.next_check = self.next_check.max(now) + (CHECK_INTERVAL - TICK / 2);
-        self.cpu_monitor.observe(now, cpu_monitor::cpu_time());
+        if let Some(since) = self.cpu_monitor.full_since(now, cpu_monitor::cpu_time()) {
+            self.stalls.cpu_was_full(since, now);
+        }
         let waiting = self.waiting(now);
         let track = &mut self.tracks[current];
         if track.probe.as_mut().is_some_and(|(_, judge)| judge.is_hopeless(now, &waiting)) {
             track.scheduler.close(now);
         }
-        self.aborts.check(now, track.stage, &waiting).map_or(Ok(()), |abort| Err(Halt::Ended(Ending::Aborted(abort))))
+        let abort = self.aborts.check(now, track.stage, &waiting, &self.stalls);
+        abort.map_or(Ok(()), |abort| Err(Halt::Ended(Ending::Aborted(abort))))
     }
 
     fn status(&self, track: &Track, now: Moment) -> Status {

@@ -17,8 +17,8 @@ use super::server::scraper::Scraper;
 use super::{Job, Shard, Stop};
 use crate::control;
 use crate::control::{AbortWatch, ProbeJudge};
-use crate::measure::{Ending, Moment, Record, Recording, Span};
-use crate::plan::{Key, Load, Scenario, Search, Stage, concurrency_at};
+use crate::measure::{Doubt, Ending, Moment, Record, Recording, Span};
+use crate::plan::{Dataset, Key, Load, Scenario, Search, Stage, concurrency_at};
 use crate::workload::{Draw, Workload};
 
 /// A client this far behind, and by a fiftieth of the stage, can no longer give a verdict.
@@ -67,7 +67,6 @@ impl TargetRun {
             Ok(driver) => driver,
             Err(error) => return Recording { ending: client_fault(error), ..self.recording },
         };
-        let began = self.context.clock.now();
         let mut outcome = self.run_stages(&mut driver, stop).await;
         while let Err(halt) = outcome {
             driver.close();
@@ -83,10 +82,9 @@ impl TargetRun {
             };
         }
         driver.cancel_flights().await;
-        let elapsed = self.context.clock.now() - began;
         self.scraper.read_now().await;
         driver.flush();
-        self.conclude(driver, elapsed)
+        self.conclude(driver)
     }
 
     async fn run_stages(&mut self, driver: &mut Driver, mut stop: Stop) -> Result<(), Halt> {
@@ -117,10 +115,7 @@ impl TargetRun {
         while let Some(load) = control::next_probe(search, &self.recording.probes[first..]) {
             let number = (self.recording.probes.len() - first) as u32;
             if self.requests_left == Some(0) {
-                return Err(Halt::Undelivered(format!(
-                    "search `{}` was stopped by the scenario's `requests`",
-                    stage.name
-                )));
+                return Err(Halt::Undelivered(Doubt::SearchCut { stage: stage.name }));
             }
             if number > 0 {
                 self.rest(driver).await?;
@@ -129,9 +124,10 @@ impl TargetRun {
             self.run_stage(driver, index, &probe, Some((number, load)), stop).await?;
             self.drain(driver).await?;
             let evidence = driver.read_back()?;
+            let stalls = driver.stalls.stalls();
             let Some(track) = driver.tracks.last_mut() else { break };
             let Some((_, judge)) = track.probe.take() else { break };
-            let judged = judge.finish(&span_of(track), &*evidence);
+            let judged = judge.finish(&span_of(track), stalls, &*evidence);
             self.recording.probes.push(judged.map_err(|error| Halt::Ended(client_fault(error)))?);
         }
         Ok(())
@@ -178,6 +174,8 @@ impl TargetRun {
             start,
             end: start,
             started: 0,
+            forces_length: self.context.server.codec.forces_length(),
+            cut_to: None,
         };
         let judge = |(_, load)| match &self.plan.stages[index].load {
             Load::Search(search) => Some((load, ProbeJudge::new(&self.plan, search, load, start))),
@@ -201,6 +199,10 @@ impl TargetRun {
         let planned = last_scheduler(driver).map_or(0, Scheduler::planned);
         self.follows = last_scheduler(driver).and_then(Scheduler::end).unwrap_or(start);
         self.requests_left = self.requests_left.map(|left| left.saturating_sub(planned));
+        if let (Some(0), Some(track)) = (self.requests_left, driver.tracks.last_mut()) {
+            let of_trace = || planned as f64 / self.workload.trace_times(index).count().max(1) as f64;
+            track.span.cut_to = Some(stage.share_sent(planned, self.follows - start).unwrap_or_else(of_trace));
+        }
         if probe.is_none() {
             self.drawn[stage.dataset] += planned;
         }
@@ -258,19 +260,12 @@ impl TargetRun {
         driver.run_during(self.scraper.read_now()).await
     }
 
-    fn conclude(mut self, driver: Driver, elapsed: Duration) -> Recording {
-        for track in &driver.tracks {
-            let doubt = |reason| format!("stage `{}` did not get its load: {reason}", track.span.stage);
-            self.recording.doubts.extend(track.scheduler.shortfall().map(doubt));
-        }
-        // A closed loop sends only when it has read a reply, so its lag cannot show a client that reads late.
-        if driver.stalled > (elapsed / 4).max(Duration::from_secs(1)) {
-            self.recording.doubts.push(format!(
-                "the client is the limit: benchrun was too busy to read replies for {:.1}s of {:.1}s",
-                driver.stalled.as_secs_f64(),
-                elapsed.as_secs_f64()
-            ));
-        }
+    fn conclude(mut self, driver: Driver) -> Recording {
+        self.recording.doubts.extend(driver.tracks.iter().filter_map(|it| it.scheduler.shortfall(&it.span.stage)));
+        self.recording.stalls.extend(driver.stalls.stalls());
+        let digest =
+            |(index, dataset): (usize, &Dataset)| Some((dataset.name.clone(), self.workload.content_digest(index)?));
+        self.recording.digests.extend(self.plan.datasets.iter().enumerate().filter_map(digest));
         for warning in
             self.drawn.iter().enumerate().filter_map(|(dataset, drawn)| self.workload.reuse_warning(dataset, *drawn))
         {
@@ -278,8 +273,6 @@ impl TargetRun {
                 self.recording.warnings.push(warning);
             }
         }
-        // The simulator's work is in this process's CPU time too.
-        self.recording.warnings.extend(driver.cpu_monitor.warning().filter(|_| !self.plan.is_simulated()));
         self.recording.spans.extend(driver.tracks.iter().map(span_of));
         self.recording
     }

@@ -43,14 +43,17 @@ impl Distribution {
     }
 
     pub fn observe(&mut self, record: &Record) {
-        record.samples(self.metric, |steps| {
-            self.counts.add(steps, 1);
-            self.count += 1;
-            self.sum += u128::from(steps);
-            self.squares = self.squares.saturating_add(u128::from(steps) * u128::from(steps));
-            self.min = self.min.min(steps);
-            self.max = self.max.max(steps);
-        });
+        record.samples(self.metric, |steps| self.add(steps));
+    }
+
+    /// Adds one value, in the steps of [`Record::samples`].
+    pub fn add(&mut self, steps: u64) {
+        self.counts.add(steps, 1);
+        self.count += 1;
+        self.sum += u128::from(steps);
+        self.squares = self.squares.saturating_add(u128::from(steps) * u128::from(steps));
+        self.min = self.min.min(steps);
+        self.max = self.max.max(steps);
     }
 
     pub fn merge(&mut self, other: &Self) {

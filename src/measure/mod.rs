@@ -3,6 +3,7 @@
 pub mod figure;
 
 mod distribution;
+mod doubt;
 mod metrics;
 mod moment;
 mod record;
@@ -10,13 +11,17 @@ mod recording;
 mod request;
 mod scrape;
 mod series;
+mod stall;
 mod tally;
 
 pub use distribution::*;
+pub use doubt::*;
 pub use metrics::*;
 pub use moment::*;
 pub use record::*;
 pub use recording::*;
+pub use request::steps_per_unit;
 pub use scrape::*;
 pub use series::*;
+pub use stall::*;
 pub use tally::*;

@@ -1,12 +1,13 @@
 //! What the engine saw of a scenario besides its requests. With the plan and the records, it decides the verdict.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Record, Scrape};
+use super::{Doubt, Moment, Record, Scrape, Stall};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
@@ -18,14 +19,18 @@ pub struct Recording {
     pub spans: Vec<Span>,
     pub probes: Vec<Probe>,
     pub ending: Ending,
-    /// Reasons why the planned load may not have been delivered, such as a lost shard. Any of them rules out a pass.
-    pub doubts: Vec<String>,
-    /// Things to tell the user that change no verdict, such as reused rows.
+    pub doubts: Vec<Doubt>,
+    #[serde(default)]
+    pub stalls: Vec<Stall>,
+    /// A hash of the rows of each dataset that reads a file, by its name.
+    #[serde(default)]
+    pub digests: BTreeMap<String, u64>,
+    /// Things to tell the user that change no verdict, such as a launched server's exit.
     pub warnings: Vec<String>,
 }
 
 /// The time in which a stage's requests came due. A burst's has no length.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub target: String,
     pub stage: String,
@@ -36,6 +41,12 @@ pub struct Span {
     pub end: Moment,
     /// The requests or conversations that came due. Each has a record of its first turn.
     pub started: u64,
+    /// Whether its requests told the server to generate their full length.
+    #[serde(default)]
+    pub forces_length: bool,
+    /// The share of its load that was left to it, if the scenario's `requests` ran out.
+    #[serde(default)]
+    pub cut_to: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +86,9 @@ pub struct Probe {
     /// It is inconclusive because benchrun could not deliver its load.
     #[serde(default)]
     pub client_limited: bool,
+    /// What would decide it, if it is inconclusive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

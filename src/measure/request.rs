@@ -6,7 +6,7 @@ use super::{ErrorKind, Moment, Record};
 use crate::plan::{RequestMetric, Unit};
 
 /// How many steps make a millisecond or a token. Metrics are summed in whole steps, so no sum depends on its order.
-pub(super) fn steps_per_unit(metric: RequestMetric) -> f64 {
+pub fn steps_per_unit(metric: RequestMetric) -> f64 {
     match metric {
         RequestMetric::Tpot | RequestMetric::LatencyPerToken | RequestMetric::LatencyPerOutputToken => 1e6,
         _ if metric.unit() == Unit::Ms => 1e3,
@@ -21,6 +21,10 @@ impl Record {
 
     pub fn failed_with(&self, kind: ErrorKind) -> bool {
         self.error.as_ref().is_some_and(|failure| failure.kind == kind)
+    }
+
+    pub fn was_streamed(&self) -> bool {
+        self.first_token.is_some()
     }
 
     /// benchrun's own delay in sending it.
@@ -41,7 +45,8 @@ impl Record {
         }
     }
 
-    fn steps(&self, metric: RequestMetric) -> Option<u64> {
+    /// [`Self::value`] in steps.
+    pub fn steps(&self, metric: RequestMetric) -> Option<u64> {
         let since_due = |moment: Option<Moment>| Some(moment?.micros().saturating_sub(self.due.micros()));
         let per_token = |micros: u64, tokens: u64| (tokens > 0).then(|| micros.saturating_mul(1000).div_ceil(tokens));
         let input = self.input_tokens.map(u64::from);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Moment;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scrape {
     pub scenario: String,
     pub target: String,
@@ -14,4 +14,7 @@ pub struct Scrape {
     pub series: Vec<(String, f64)>,
     /// Why there are no series.
     pub error: Option<String>,
+    /// The error shows that the server has no such page, and is no passing fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_endpoint: bool,
 }

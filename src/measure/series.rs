@@ -57,7 +57,7 @@ const SHARE_ENDINGS: [&str; 7] =
 pub struct ServerMetric {
     candidates: Vec<Series>,
     /// A share is averaged over its labels: two caches that are half full are not one full cache.
-    is_share: bool,
+    pub is_share: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -144,7 +144,7 @@ mod tests {
 
     fn value(name: &str, series: &[(&str, f64)]) -> Option<f64> {
         let series = series.iter().map(|&(text, value)| (text.to_owned(), value)).collect();
-        let scrape = Scrape { scenario: "s".into(), target: "t".into(), at: 0.0.into(), series, error: None };
+        let scrape = Scrape { scenario: "s".into(), target: "t".into(), at: 0.0.into(), series, ..Scrape::default() };
         ServerMetric::named(name).unwrap().value(&scrape)
     }
 

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use super::{CountedBy, Distribution, ErrorKind, Metrics, Moment, Record};
 use crate::plan::{RequestMetric, Total};
 
+const FIRST_OUTPUT: [RequestMetric; 2] = [RequestMetric::Ttft, RequestMetric::AnswerTtft];
+
 /// The seconds that rates are divided by.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Elapsed {
@@ -16,9 +18,9 @@ pub struct Elapsed {
 
 /// The counts behind the metrics of a whole.
 #[derive(Clone, Debug, Default)]
-pub struct Totals {
-    pub requests: u64,
-    pub successes: u64,
+struct Totals {
+    requests: u64,
+    successes: u64,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     /// By the end of each stage: its first reply, and how many came before that end.
@@ -26,7 +28,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn observe(&mut self, record: &Record, stage_end: Moment) {
+    fn observe(&mut self, record: &Record, stage_end: Moment) {
         self.requests += 1;
         if record.succeeded() {
             self.successes += 1;
@@ -51,7 +53,7 @@ impl Totals {
         *entry = (entry.0.min(first), entry.1 + replies);
     }
 
-    pub fn get(&self, total: Total, elapsed: Elapsed) -> Option<f64> {
+    fn get(&self, total: Total, elapsed: Elapsed) -> Option<f64> {
         let errors = self.requests - self.successes;
         let per = |count: u64, seconds: f64| (seconds > 0.0).then(|| count as f64 / seconds);
         match total {
@@ -79,7 +81,8 @@ fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
 
 #[derive(Clone, Debug)]
 pub struct Tally {
-    pub totals: Totals,
+    totals: Totals,
+    streamed: u64,
     errors_by_kind: BTreeMap<ErrorKind, u64>,
     /// In the order of `RequestMetric::ALL`.
     distributions: Vec<Distribution>,
@@ -91,6 +94,7 @@ impl Default for Tally {
     fn default() -> Self {
         Self {
             totals: Totals::default(),
+            streamed: 0,
             errors_by_kind: BTreeMap::new(),
             distributions: RequestMetric::ALL.iter().copied().map(Distribution::of).collect(),
             input_counted_by: BTreeMap::new(),
@@ -103,6 +107,12 @@ impl Tally {
     pub fn observe(&mut self, record: &Record, stage_end: Moment) {
         self.totals.observe(record, stage_end);
         self.distributions.iter_mut().for_each(|distribution| distribution.observe(record));
+        match record.steps(RequestMetric::Latency) {
+            Some(_) if record.was_streamed() => self.streamed += 1,
+            // Its user saw nothing until it had ended.
+            Some(latency) => FIRST_OUTPUT.into_iter().for_each(|it| self.distributions[it as usize].add(latency)),
+            None => {}
+        }
         match &record.error {
             Some(failure) => add(&mut self.errors_by_kind, [(&failure.kind, &1)]),
             None => {
@@ -114,19 +124,21 @@ impl Tally {
 
     pub fn merge(&mut self, other: &Self) {
         self.totals.merge(&other.totals);
+        self.streamed += other.streamed;
         self.distributions.iter_mut().zip(&other.distributions).for_each(|(ours, theirs)| ours.merge(theirs));
         add(&mut self.errors_by_kind, &other.errors_by_kind);
         add(&mut self.input_counted_by, &other.input_counted_by);
         add(&mut self.output_counted_by, &other.output_counted_by);
     }
 
-    pub fn distribution(&self, metric: RequestMetric) -> &Distribution {
-        &self.distributions[metric as usize]
+    /// `None` for the time to a first output if no reply was streamed.
+    pub fn distribution(&self, metric: RequestMetric) -> Option<&Distribution> {
+        (self.streamed > 0 || !FIRST_OUTPUT.contains(&metric)).then(|| &self.distributions[metric as usize])
     }
 
     pub fn metrics(&self, elapsed: Elapsed) -> Metrics {
         let total = |total| self.totals.get(total, elapsed);
-        let summary = |metric| self.distribution(metric).summary();
+        let summary = |metric| self.distribution(metric)?.summary();
         Metrics {
             requests: self.totals.requests,
             errors: self.totals.requests - self.totals.successes,

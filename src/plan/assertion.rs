@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Formula;
 use crate::syntax::Quote;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     /// As written after the keyword, on one line: `ttft.p99 < 500ms`, `every 10s: ttft.p95 < 1s`.
     pub text: String,
@@ -21,8 +21,7 @@ pub struct Rule {
     pub condition: Condition,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
     Compare(Box<Comparison>),
     All(Vec<Condition>),
@@ -30,7 +29,7 @@ pub enum Condition {
     Not(Box<Condition>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
     pub left: Quantity,
     pub relation: Relation,
@@ -39,8 +38,7 @@ pub struct Comparison {
     pub unit: Unit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     Less,
     AtMost,
@@ -59,13 +57,13 @@ pub enum Unit {
 }
 
 /// One side of a comparison: variable `xN` of the formula is operand N. A plain limit has no operands.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Quantity {
     pub formula: Formula,
     pub operands: Vec<Operand>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Operand {
     /// As written: `stage("peak").ttft.p99`.
     pub text: String,
@@ -74,8 +72,7 @@ pub struct Operand {
 }
 
 /// The prefixes written on a metric. What is `None` is left to the place where the rule stands.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
     pub baseline: bool,
     pub stage: Option<String>,
@@ -86,8 +83,7 @@ pub struct Selector {
     pub turn: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Measure {
     /// `ttft.p99`
     Statistic(RequestMetric, Statistic),
@@ -107,8 +103,7 @@ pub enum Measure {
     Capacity,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
     Mean,
     Min,
@@ -119,8 +114,7 @@ pub enum Statistic {
     Percentile(f64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ServerStatistic {
     Gauge(Statistic),
     Increase,
@@ -131,9 +125,9 @@ pub enum ServerStatistic {
 macro_rules! metrics {
     ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal in $unit:ident,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $kind {
-            $(#[serde(rename = $name)] $variant,)*
+            $($variant,)*
         }
 
         impl $kind {
@@ -143,6 +137,10 @@ macro_rules! metrics {
                 match self {
                     $(Self::$variant => $name,)*
                 }
+            }
+
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|metric| metric.name() == name)
             }
 
             pub fn unit(self) -> Unit {
@@ -198,10 +196,37 @@ impl Condition {
         }
     }
 
+    /// The operands of its own comparisons, without those inside a measure.
+    pub fn outer_operands(&self) -> impl Iterator<Item = &Operand> {
+        self.comparisons().into_iter().flat_map(Comparison::operands)
+    }
+
+    /// Without the text of its operands.
+    fn normalized(&self) -> Self {
+        match self {
+            Self::All(parts) => Self::All(parts.iter().map(Self::normalized).collect()),
+            Self::Any(parts) => Self::Any(parts.iter().map(Self::normalized).collect()),
+            Self::Not(inner) => Self::Not(Box::new(inner.normalized())),
+            Self::Compare(comparison) => {
+                let mut bare = comparison.clone();
+                for operand in bare.left.operands.iter_mut().chain(&mut bare.right.operands) {
+                    operand.text.clear();
+                    if let Measure::Attainment(inner)
+                    | Measure::Goodput(inner)
+                    | Measure::Recovery { condition: inner, .. } = &mut operand.measure
+                    {
+                        *inner = inner.normalized();
+                    }
+                }
+                Self::Compare(bare)
+            }
+        }
+    }
+
     /// Every operand in it, those inside other measures too.
     pub fn operands(&self) -> Vec<&Operand> {
         let mut found = Vec::new();
-        for operand in self.comparisons().into_iter().flat_map(Comparison::operands) {
+        for operand in self.outer_operands() {
             found.push(operand);
             if let Measure::Attainment(inner) | Measure::Goodput(inner) | Measure::Recovery { condition: inner, .. } =
                 &operand.measure
@@ -210,6 +235,38 @@ impl Condition {
             }
         }
         found
+    }
+}
+
+impl Measure {
+    /// Whether it counts what ended well in each second.
+    pub fn is_completion_rate(&self) -> bool {
+        match self {
+            Self::Total(total) => total.unit() == Unit::PerSecond && *total != Total::OfferedRate,
+            _ => matches!(self, Self::Goodput(_)),
+        }
+    }
+}
+
+impl Statistic {
+    pub fn name(self) -> String {
+        match self {
+            Self::Mean => "mean".into(),
+            Self::Min => "min".into(),
+            Self::Max => "max".into(),
+            Self::Sd => "sd".into(),
+            Self::Count => "count".into(),
+            Self::Percentile(50.0) => "median".into(),
+            Self::Percentile(percent) => format!("p{percent}"),
+        }
+    }
+}
+
+impl Rule {
+    /// Whether both ask the same, however they are spaced and wherever they are written.
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        (self.every, &self.stage, self.condition.normalized())
+            == (other.every, &other.stage, other.condition.normalized())
     }
 }
 

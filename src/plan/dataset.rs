@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::syntax::Quote;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Dataset {
     /// The declared name; an inline dataset is named for its kind (`synthetic`, then `synthetic-2`).
     pub name: String,
@@ -15,7 +15,7 @@ pub struct Dataset {
     pub quote: Quote,
     pub source: Source,
     pub shuffle: bool,
-    /// `None` leaves it to the kind: `file` prompts go as written, and all others are salted.
+    /// `None` if the scenario does not say, which means salted.
     pub salt: Option<bool>,
     /// The turns of a conversation; a row with fewer gives those it has. `None` is single requests.
     pub turns: Option<Length>,
@@ -24,7 +24,7 @@ pub struct Dataset {
 }
 
 /// Paths are already joined to the folder of the file that named them, unless they are URLs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Source {
     Synthetic(Synthetic),
@@ -52,7 +52,7 @@ pub enum Source {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Synthetic {
     pub input_tokens: Length,
     pub output_tokens: Length,
@@ -66,7 +66,7 @@ pub struct Synthetic {
     pub image_size: (u32, u32),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FileSource {
     pub path: PathBuf,
     pub limits: RowLimits,
@@ -77,7 +77,7 @@ pub struct FileSource {
 }
 
 /// Rows past any of these are dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct RowLimits {
     pub max_input_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,
@@ -85,7 +85,7 @@ pub struct RowLimits {
 }
 
 /// A number, or a distribution to draw one from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Length {
     Fixed(f64),

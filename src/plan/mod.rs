@@ -5,6 +5,7 @@ pub mod job;
 pub mod loose_json;
 
 mod assertion;
+mod cap;
 mod dataset;
 mod draw;
 mod formula;
@@ -13,13 +14,15 @@ mod schedule;
 mod secret;
 mod simulator;
 mod target;
+mod workload;
 
 pub use assertion::*;
 pub use dataset::*;
 pub use draw::*;
-pub use formula::*;
+pub use formula::{Expr, Formula, Function, Range};
 pub use scenario::*;
 pub use schedule::*;
 pub use secret::*;
 pub use simulator::*;
 pub use target::*;
+pub use workload::{SentLoad, request_difference};

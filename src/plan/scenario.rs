@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 use super::{Dataset, Formula, Rule, Target};
 use crate::syntax::Quote;
 
 /// One test case: a scenario, or one combination of its matrix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Scenario {
     /// Unique in a run; with a matrix, `name [users=8]`.
     pub name: String,
@@ -41,12 +40,24 @@ impl Scenario {
         self.stages.iter().find(|stage| stage.name == name)
     }
 
+    /// The `require` lines of its searches.
+    pub fn requirements(&self) -> impl Iterator<Item = &Rule> {
+        self.stages
+            .iter()
+            .flat_map(|stage| if let Load::Search(search) = &stage.load { &search.requirements[..] } else { &[] })
+    }
+
+    /// A target's name, if it takes one to tell it from the others.
+    pub fn if_several<'a>(&self, target: &'a str) -> Option<&'a str> {
+        (self.targets.len() > 1).then_some(target)
+    }
+
     pub fn is_simulated(&self) -> bool {
         self.targets.iter().any(|target| target.simulator.is_some())
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     pub name: String,
     /// The stage's header in its file.
@@ -61,8 +72,14 @@ pub struct Stage {
     pub dataset: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+impl Stage {
+    /// Whether it counts in its scenario's metrics.
+    pub fn is_measured(&self) -> bool {
+        !self.warmup && !matches!(self.load, Load::Search(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Load {
     /// Open loop, in requests a second.
     Rate {
@@ -83,7 +100,7 @@ pub enum Load {
 }
 
 /// A load as a function of the seconds since its stage began.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Curve {
     /// As the user wrote it.
     pub text: String,
@@ -101,15 +118,14 @@ impl Curve {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Arrival {
     Poisson,
     Even,
     Gamma { shape: f64 },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Search {
     pub knob: SearchVariable,
     pub low: f64,
@@ -121,8 +137,7 @@ pub struct Search {
 }
 
 /// What a search turns up and down.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SearchVariable {
     Rate(Arrival),
     Concurrency,

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Address, Secret, Simulator};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Target {
     /// Its name in `benchrun.toml`, or `default` for one that stands alone.
     pub name: String,
@@ -36,7 +36,9 @@ pub struct Target {
     pub timeout: Duration,
     pub stall_timeout: Duration,
     pub ready_timeout: Duration,
-    pub metrics_url: Option<Address>,
+    /// One for each replica. Empty means `/metrics` beside the API.
+    #[serde(rename = "metrics_url")]
+    pub metrics_urls: Vec<Address>,
     pub transport: Transport,
     pub launch: Option<Launch>,
     /// Present exactly when the backend is `custom`.
@@ -64,7 +66,7 @@ impl Target {
             timeout: Duration::from_secs(600),
             stall_timeout: Duration::from_secs(60),
             ready_timeout: Duration::ZERO,
-            metrics_url: None,
+            metrics_urls: Vec::new(),
             transport: Transport::default(),
             launch: None,
             custom: None,
@@ -72,7 +74,7 @@ impl Target {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Transport {
     pub ca_cert: Option<PathBuf>,
     /// A PEM file with the certificate and its key.
@@ -83,7 +85,7 @@ pub struct Transport {
 }
 
 /// A server to start, wait for and stop.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Launch {
     /// A shell command. It may hold a key.
     pub command: Secret,
@@ -92,7 +94,7 @@ pub struct Launch {
 }
 
 /// A protocol that the user describes. The pointers are JSON pointers into each event.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Custom {
     /// A minijinja template for the request's body.
     pub request: String,
@@ -105,7 +107,7 @@ pub struct Custom {
     pub done_pointer: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Framing {
     Sse,

@@ -1,23 +1,35 @@
-//! Works out a figure of a recorded run.
+//! Works out a figure of a recorded run, with its range and its coverage. It passes no judgement.
+//!
+//! `request` gives the range of one request's metrics, `aggregate` adds those up, and `delivery` finds how much of the
+//! planned load they rest on. `server`, `capacity` and `external` are the other sources of an [`Estimate`].
 
-pub mod aggregate;
-pub mod external;
-pub mod scope;
+mod aggregate;
+mod capacity;
+mod case;
+mod delivery;
+mod estimate;
+mod external;
+mod lengths;
+mod listener;
+pub mod predicate;
+mod reason;
+mod request;
+mod run;
+mod scope;
+mod server;
+mod window;
 
-pub use external::{ExternalResult, Pace};
-
-use crate::measure::{Evidence, Recording};
-use crate::plan::{Load, Scenario, Stage};
-
-/// A scenario with all that was recorded of it.
-#[derive(Clone, Copy)]
-pub struct Case<'a> {
-    pub plan: &'a Scenario,
-    pub recording: &'a Recording,
-    pub evidence: &'a dyn Evidence,
-}
-
-/// Whether a stage counts in its scenario's metrics.
-pub fn is_measured(stage: &Stage) -> bool {
-    !stage.warmup && !matches!(stage.load, Load::Search(_))
-}
+pub use aggregate::{Meter, needed_for_percentile};
+pub use capacity::Bracket;
+pub use case::Case;
+pub use delivery::{Delivery, SpanDelivery};
+pub use estimate::{Coverage, Estimate, Missing, Reading};
+pub use external::{ExternalResult, Pace, lone_stage};
+pub use lengths::Lengths;
+pub use listener::Listener;
+pub use reason::Reason;
+pub use request::Request;
+pub use run::read_run;
+pub use scope::{Query, Scope};
+pub use server::ServerTrack;
+pub use window::{Answer, StageWindows, too_many_windows};

@@ -1,34 +1,12 @@
-//! The seam between rules and data: what a rule asks of a run, and what any source of figures answers.
+//! What a rule asks of a run: a measure, and the requests that it is about.
 
-use std::io;
-use std::rc::Rc;
 use std::time::Duration;
 
-use crate::measure::{Moment, Record};
-use crate::plan::{Measure, Scenario, Selector};
-
-/// Where figures come from: the records of a run, or a file that holds only a summary.
-pub trait Source {
-    /// An answer to each question, in order.
-    fn answer(&self, questions: &[Question], lag: Lag) -> io::Result<Vec<Answer>>;
-
-    /// Whether its answers so far rest on any output that was read late.
-    fn was_read_late(&self) -> bool {
-        false
-    }
-}
-
-/// Whether benchrun's own delay counts in a request's timings. A source that does not know it ignores this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lag {
-    Counted,
-    Removed,
-    /// Events that are read late come in a bunch. This spreads them as far apart as they could have been.
-    Unbunched,
-}
+use crate::measure::Record;
+use crate::plan::{Measure, Scenario, Selector, Stage};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Question<'a> {
+pub struct Query<'a> {
     pub scope: Scope,
     /// Never a `Recovery`, which is worked out from windows.
     pub measure: &'a Measure,
@@ -74,7 +52,7 @@ impl Scope {
     pub fn has_stage(&self, plan: &Scenario, stage: &str) -> bool {
         match &self.stage {
             Some(ours) => ours == stage,
-            None => plan.stage(stage).is_some_and(super::is_measured),
+            None => plan.stage(stage).is_some_and(Stage::is_measured),
         }
     }
 
@@ -89,105 +67,14 @@ impl Scope {
             && self.dataset.as_deref().is_none_or(|name| name == &*record.dataset || is_stages_mix(name))
     }
 
+    /// Whether both are the same part of the same load, in another run or on another target.
+    pub fn is_counterpart_of(&self, other: &Self) -> bool {
+        *self != *other && *self == Self { baseline: self.baseline, target: self.target.clone(), ..other.clone() }
+    }
+
     /// Figures of different runs, targets or stages have no request and no moment in common.
     pub fn is_independent_of(&self, other: &Self) -> bool {
         let other_stage = self.stage.is_some() && other.stage.is_some() && self.stage != other.stage;
         self.baseline != other.baseline || self.target != other.target || other_stage
-    }
-}
-
-pub enum Answer {
-    Whole(Reading),
-    Windows(Vec<StageWindows>),
-}
-
-pub type Reading = Result<Estimate, Gap>;
-
-/// Why there is no figure.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Gap {
-    /// It was not measured, which fails an assertion.
-    Absent(String),
-    /// The source cannot be used for it, which is an error.
-    Unusable(String),
-    /// It may be missing: a first night's baseline, or a window in which nothing was due.
-    Excused(String),
-}
-
-impl Gap {
-    pub fn reason(&self) -> &str {
-        let (Self::Absent(reason) | Self::Unusable(reason) | Self::Excused(reason)) = self;
-        reason
-    }
-}
-
-#[derive(Clone)]
-pub struct Estimate {
-    pub value: f64,
-    /// The least that the measured value can be, where `value` was rounded up.
-    pub least: f64,
-    /// The most that it can be, where the run shows only that it is no less than `value`.
-    pub open_to: Option<f64>,
-    /// How many requests it rests on.
-    pub count: Option<u64>,
-    pub noise: Option<Noise>,
-    pub warning: Option<String>,
-}
-
-/// One-sided bounds on the true value, given a confidence and how many times longer the run is supposed to be.
-/// An upper bound that the data cannot give is infinite.
-pub type Noise = Rc<dyn Fn(f64, f64) -> (f64, f64)>;
-
-impl Estimate {
-    pub fn exact(value: f64, count: Option<u64>) -> Self {
-        Self { value, least: value, open_to: None, count, noise: None, warning: None }
-    }
-}
-
-pub struct StageWindows {
-    pub stage: String,
-    pub tiling: Tiling,
-    pub windows: Vec<Window>,
-}
-
-/// Small, because one is kept for each window of a run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Window {
-    Idle,
-    /// A request waited through all of it, and the server gave no output.
-    Stalled,
-    Absent,
-    Measured {
-        value: f64,
-        least: f64,
-        count: u32,
-    },
-}
-
-/// A stage cut into windows from its start. A tail shorter than a window joins the one before.
-#[derive(Clone, Copy, Debug)]
-pub struct Tiling {
-    pub start: Moment,
-    pub end: Moment,
-    pub window: Duration,
-}
-
-impl Tiling {
-    fn micros(&self) -> u64 {
-        u64::try_from(self.window.as_micros()).unwrap_or(u64::MAX).max(1)
-    }
-
-    pub fn count(&self) -> usize {
-        ((self.end - self.start).as_micros() as u64 / self.micros()).max(1) as usize
-    }
-
-    /// A moment outside the stage gets the nearest window.
-    pub fn index(&self, moment: Moment) -> usize {
-        (((moment - self.start).as_micros() as u64 / self.micros()) as usize).min(self.count() - 1)
-    }
-
-    pub fn bounds(&self, index: usize) -> (Moment, Moment) {
-        let edge = |index: usize| Moment::from_micros(self.start.micros() + self.micros() * index as u64);
-        (edge(index), if index + 1 >= self.count() { self.end } else { edge(index + 1) })
     }
 }

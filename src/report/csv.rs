@@ -30,7 +30,7 @@ pub fn render(result: &RunResult) -> String {
         for line in lines(scenario) {
             let labels = [
                 inert(&scenario.name),
-                wording::verdict(scenario.verdict).to_owned(),
+                wording::scenario_verdict(scenario).to_owned(),
                 scenario.simulated.to_string(),
                 (result.partial || scenario.partial).to_string(),
                 line.kind.to_owned(),

@@ -51,7 +51,7 @@ impl<'a> Finding<'a> {
             verdict: assertion.verdict,
             headline: format!("assertion {outcome}{}", wording::place(assertion)),
             assertion: Some(assertion),
-            help: assertion.warnings.iter().map(String::as_str).collect(),
+            help: assertion.help.iter().chain(&assertion.warnings).map(String::as_str).collect(),
             source: Some(&assertion.source),
         }
     }

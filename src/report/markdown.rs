@@ -10,7 +10,6 @@ use super::grid::{self, Grid};
 use super::style::{printable, shortened};
 use super::wording;
 use crate::summary::{RunResult, ScenarioResult};
-use crate::verdict::Verdict;
 
 /// The bytes that each of the three parts may take. GitHub refuses a comment of over 65,536 characters.
 const PART_BUDGET: usize = 20_000;
@@ -18,7 +17,8 @@ const LONGEST_MESSAGE: usize = 400;
 
 pub fn render(result: &RunResult) -> String {
     let scenarios = result.scenarios.iter().sorted_by_key(|scenario| Reverse(scenario.verdict)).collect_vec();
-    let mut blocks = vec![format!("## {} benchrun: {}\n", icon(result.verdict), wording::verdict(result.verdict))];
+    let mut blocks =
+        vec![format!("## {} benchrun: {}\n", icon(wording::run_verdict(result)), wording::run_verdict(result))];
     blocks.push(format!("{}; finished in {}\n", wording::counts(result), seconds(wording::elapsed_s(result))));
     blocks.extend(wording::caveats(result).iter().map(|caveat| format!("> ⚠️ {caveat}\n")));
     blocks.push(within_budget(scenarios.iter().flat_map(|scenario| reasons(scenario)), "finding"));
@@ -30,12 +30,13 @@ pub fn render(result: &RunResult) -> String {
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("{}\n", block.trim_end())).join("\n")
 }
 
-fn icon(verdict: Verdict) -> &'static str {
+fn icon(verdict: &str) -> &'static str {
     match verdict {
-        Verdict::Pass => "✅",
-        Verdict::Inconclusive => "❔",
-        Verdict::Error => "🚫",
-        Verdict::Fail => "❌",
+        "pass" => "✅",
+        "skip" => "⏭️",
+        "inconclusive" => "❔",
+        "error" => "🚫",
+        _ => "❌",
     }
 }
 
@@ -55,7 +56,7 @@ fn reasons(scenario: &ScenarioResult) -> Vec<String> {
     let line = |finding: &super::finding::Finding| {
         let (file, line) = finding.source.map_or((&scenario.file, scenario.line), |quote| (&quote.file, quote.line));
         let (name, place) = (plain(scenario.name.trim()), code(&format!("{file}:{line}")));
-        format!("- {} **{name}**: {} ({place})\n", icon(finding.verdict), prose(&finding.summary()))
+        format!("- {} **{name}**: {} ({place})\n", icon(wording::verdict(finding.verdict)), prose(&finding.summary()))
     };
     findings(scenario).iter().map(line).collect()
 }
@@ -68,7 +69,8 @@ fn overview(scenarios: &[&ScenarioResult]) -> String {
     let grid = Grid::new(&rows, grid::BRIEF);
     let lines = scenarios.iter().zip(&rows).map(|(scenario, row)| {
         let marks = wording::scenario_marks(scenario).into_iter().map(|mark| format!(" ({mark})")).join("");
-        let verdict = format!("{} {}{marks}", icon(scenario.verdict), wording::verdict(scenario.verdict));
+        let verdict =
+            format!("{} {}{marks}", icon(wording::scenario_verdict(scenario)), wording::scenario_verdict(scenario));
         table_row([plain(&row.label), verdict].into_iter().chain(grid.cells(row)))
     });
     grid_head(&["scenario", "verdict"], &grid) + &within_budget(lines, "scenario")
@@ -104,7 +106,7 @@ fn details(scenario: &ScenarioResult) -> String {
     let body = blocks.iter().filter(|block| !block.is_empty()).join("\n");
     format!(
         "<details><summary>{} {}</summary>\n\n{body}\n</details>\n\n",
-        icon(scenario.verdict),
+        icon(wording::scenario_verdict(scenario)),
         in_html(&scenario.name)
     )
 }

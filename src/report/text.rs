@@ -40,7 +40,7 @@ pub fn closing(result: &RunResult) -> String {
     if !text.is_empty() {
         text = format!("{}\n{text}\n", paint(BOLD, "did not pass:"));
     }
-    let verdict = paint(style::of_verdict(result.verdict), wording::verdict(result.verdict).to_uppercase());
+    let verdict = paint(style::of_verdict(result.verdict), wording::run_verdict(result).to_uppercase());
     let simulated = result.scenarios.iter().any(|scenario| scenario.simulated);
     let marks = wording::marks(simulated, wording::is_partial(result));
     let marks = if marks.is_empty() { String::new() } else { paint(CAUTION, format!(" ({})", marks.join(", "))) };
@@ -58,7 +58,7 @@ pub fn whole(result: &RunResult) -> String {
 }
 
 fn verdict_line(result: &ScenarioResult) -> String {
-    let verdict = paint(style::of_verdict(result.verdict), wording::verdict(result.verdict).to_uppercase());
+    let verdict = paint(style::of_verdict(result.verdict), wording::scenario_verdict(result).to_uppercase());
     format!("{verdict} {}", paint(BOLD, printable(&result.name)))
 }
 

@@ -18,19 +18,29 @@ pub fn verdict(verdict: Verdict) -> &'static str {
     }
 }
 
+pub fn scenario_verdict(scenario: &ScenarioResult) -> &'static str {
+    if scenario.skipped { "skip" } else { verdict(scenario.verdict) }
+}
+
+pub fn run_verdict(result: &RunResult) -> &'static str {
+    let is_skipped = result.verdict == Verdict::Pass && result.scenarios.iter().all(|scenario| scenario.skipped);
+    if is_skipped { "skip" } else { verdict(result.verdict) }
+}
+
 pub fn assertion_verdict(assertion: &AssertionResult) -> &'static str {
     if assertion.skipped { "skip" } else { verdict(assertion.verdict) }
 }
 
 /// `3 passed; 1 failed; 2 skipped`
 pub fn counts(result: &RunResult) -> String {
-    let with = |verdict| result.scenarios.iter().filter(|scenario| scenario.verdict == verdict).count();
+    let (skipped, judged): (Vec<_>, Vec<_>) = result.scenarios.iter().partition(|scenario| scenario.skipped);
+    let with = |verdict| judged.iter().filter(|scenario| scenario.verdict == verdict).count();
     let always = [(with(Verdict::Pass), "passed"), (with(Verdict::Fail), "failed")];
     let if_any = [
         (with(Verdict::Error), "could not run"),
         (with(Verdict::Inconclusive), "inconclusive"),
         (result.not_run.len(), "not run"),
-        (result.skipped, "skipped"),
+        (result.skipped + skipped.len(), "skipped"),
     ];
     let shown = always.into_iter().chain(if_any.into_iter().filter(|(number, _)| *number > 0));
     shown.map(|(number, word)| format!("{} {word}", count(number as u64))).join("; ")

@@ -1,20 +1,19 @@
 //! Confidence bounds that allow for correlated neighbours, by batch means. docs/gating.md gives the method.
 //!
 //! The spread between batches of consecutive requests says how many independent requests a run is worth. Bounds on
-//! shares and percentiles are the exact binomial ones for that smaller number, so they are never the surer.
+//! shares and percentiles are the exact binomial ones for that smaller number, so they are never narrower than for independent requests.
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use statrs::function::beta::checked_beta_reg;
 
-use crate::measure::{Distribution, nearest_rank};
-use crate::plan::Statistic;
+use crate::measure::{Distribution, Summary, nearest_rank};
 
 pub const BATCHES: usize = 32;
 
-/// A queue's memory may outlast a batch, so batches are joined in twos and fours as well, and the worst is taken.
+/// A backlog may last longer than a batch, so batches are joined in twos and fours as well, and the worst is taken.
 const JOINED: [usize; 3] = [1, 2, 4];
 
-/// A run that missed a queue's rare long spells by luck has both low values and a small spread, which flatters it twice.
+/// A run that happened to miss a queue's rare long backlogs has low values and also a small spread.
 /// So measured dependence is raised to this power, and a mean's upper bound is stretched by this much of its relative
 /// error. Both were set on a queue at 85% utilisation, and neither changes much where requests are independent.
 const DEPENDENCE_POWER: f64 = 1.1;
@@ -109,7 +108,7 @@ pub fn fewest_requests(share: f64, confidence: f64) -> f64 {
     ((1.0 - usable(confidence)).ln() / (-share).ln_1p()).ceil()
 }
 
-/// Bounds on the mean of `marks[0]`. Any further marks are of commoner events that come in the same spells.
+/// Bounds on the mean of `marks[0]`. Any further marks are of commoner events that come at the same times.
 pub fn share_bounds(marks: &[Batches], confidence: f64, growth: f64) -> (f64, f64) {
     let share = marks[0].mean();
     let trials = marks[0].count() * growth / worst_dependence(marks, confidence);
@@ -148,17 +147,15 @@ pub fn percentile_bounds(
     (low.unwrap_or(0.0), high.unwrap_or(f64::INFINITY))
 }
 
-/// When the whole tail came in a spell or two, up to a share `unseen` of the population may be worse than the worst
+/// When the whole tail came in one or two bursts, up to a share `unseen` of the population may be worse than the worst
 /// value. The bound then follows an exponential tail, as a queue has, through the median and that worst value.
 fn beyond_the_worst(values: &Distribution, tail: f64, unseen: f64) -> Option<f64> {
-    let (median, worst) = (values.percentile(50.0)?, values.statistic(Statistic::Max)?);
+    let (median, worst) = (values.percentile(50.0)?, values.at_rank(values.count())?.1);
     (unseen < 0.5).then(|| worst + (worst - median) * (unseen / tail).ln().max(0.0) / (0.5 / unseen).ln())
 }
 
 pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growth: f64) -> (f64, f64) {
-    let (Some(mean), Some(sd), Some(variance)) =
-        (values.statistic(Statistic::Mean), values.statistic(Statistic::Sd), sums.variance(confidence))
-    else {
+    let (Some(Summary { mean, sd, min, .. }), Some(variance)) = (values.summary(), sums.variance(confidence)) else {
         return (0.0, f64::INFINITY);
     };
     if sd == 0.0 {
@@ -167,7 +164,7 @@ pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growt
     let independent = sd * sd / sums.count();
     let dependence = (values.in_units(variance.sqrt()).powi(2) / independent).max(1.0).powf(DEPENDENCE_POWER);
     let reach = normal(confidence) * (independent * dependence / growth).sqrt();
-    let above_floor = mean - values.statistic(Statistic::Min).unwrap_or(0.0);
+    let above_floor = mean - min;
     let high = mean + reach * (1.0 + SKEW_ALLOWANCE * reach / above_floor);
     ((mean - reach).max(0.0), high)
 }
@@ -207,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn hits_in_one_spell_say_much_less() {
+    fn hits_in_one_burst_give_much_wider_bounds() {
         let (low, high) = share_bounds(&marks(3200, |index| index < 32), 0.95, 1.0);
         assert!(low < 0.001 && high > 0.04, "{low} {high}");
     }

@@ -1,3 +1,7 @@
-//! Confidence bounds for correlated samples.
+//! Confidence bounds for correlated samples. It knows no scenario and passes no judgement.
 
-pub mod bounds;
+mod blocks;
+mod bounds;
+
+pub use blocks::Blocks;
+pub use bounds::{BATCHES, Batches, fewest_requests};

@@ -3,9 +3,12 @@
 pub mod external;
 
 mod bucket;
+mod checksum;
 mod gaps;
 mod merge;
+mod migration;
 mod reader;
+mod saved_plan;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -23,6 +26,7 @@ pub use bucket::Bucket;
 pub use bucket::{Effort, Location};
 pub use merge::Shards;
 pub use reader::SavedRun;
+pub use saved_plan::SavedPlan;
 pub use stream::Stream;
 pub use writer::{RUN_FILES, RunWriter};
 
@@ -70,11 +74,13 @@ impl Header {
 /// A case's line in the index. It counts lines and not bytes, so that a run survives a change of line endings.
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    plan: Scenario,
+    plan: SavedPlan,
     recording: Recording,
     requests: u64,
     scrapes: u64,
     gap_bytes: u64,
+    /// Of its parts of the requests, gaps and scrapes. Format 1 has none.
+    checksums: Option<[u32; 3]>,
 }
 
 #[derive(Clone)]

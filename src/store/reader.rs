@@ -1,14 +1,17 @@
-//! Opens a saved run, and refuses one that is missing, cut short or of a later format.
+//! Opens a saved run, and refuses one that is missing, cut short, damaged or of a later format.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use flate2::Crc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, damaged, naming};
+use super::{
+    Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, checksum, damaged, migration, naming,
+};
 use crate::summary::{FORMAT, RunResult};
 
 pub struct SavedRun {
@@ -30,28 +33,33 @@ impl SavedRun {
         let mut lines = index.lines();
         let first = lines.next().unwrap_or_default();
         check_format(&folder, first)?;
-        let header = parse(&index_path, first)?;
+        let header: Header = parse(&index_path, first)?;
+        let check_line = |line| match checksum::is_intact(line).unwrap_or(header.format == 1) {
+            true => Ok(()),
+            false => Err(wrong_checksum(&index_path)),
+        };
+        check_line(first)?;
 
-        let (mut requests, mut scrapes) =
-            (LineCounter::open(folder.join(REQUESTS))?, LineCounter::open(folder.join(SCRAPES))?);
-        let gaps_path = folder.join(GAPS);
-        let gaps_length = fs::metadata(&gaps_path).map_err(missing(&gaps_path))?.len();
-        let (mut cases, mut gaps) = (Vec::new(), 0..0u64);
+        let [requests, gaps, scrapes] = [REQUESTS, GAPS, SCRAPES].map(|name| PartFinder::open(folder.join(name)));
+        let (mut requests, mut gaps, mut scrapes) = (requests?, gaps?, scrapes?);
+        let mut cases = Vec::new();
         for line in lines {
             let entry: Entry = parse(&index_path, line)?;
-            gaps = gaps.end..gaps.end.saturating_add(entry.gap_bytes);
+            check_line(line)?;
+            let checksum = |file: usize| entry.checksums.map(|checksums| checksums[file]);
             let stream = Stream {
                 folder: folder.clone(),
-                requests: requests.skip(entry.requests)?,
-                gaps: gaps.clone(),
-                scrapes: scrapes.skip(entry.scrapes)?,
+                requests: requests.next_lines(entry.requests, checksum(0))?,
+                gaps: gaps.next_bytes(entry.gap_bytes, checksum(1))?,
+                scrapes: scrapes.next_lines(entry.scrapes, checksum(2))?,
             };
-            if gaps.end > gaps_length {
-                return Err(damaged(&gaps_path, "is cut short"));
+            let (mut plan, mut recording) = (entry.plan.into(), entry.recording);
+            if header.format == 1 {
+                migration::from_format_1(&mut plan, &mut recording);
             }
-            cases.push(SavedCase { plan: entry.plan, recording: entry.recording, stream });
+            cases.push(SavedCase { plan, recording, stream });
         }
-        Ok(Self { folder, header, cases })
+        Ok(Self { folder, header: Header { format: FORMAT, ..header }, cases })
     }
 
     pub fn case(&self, name: &str) -> Option<&SavedCase> {
@@ -115,35 +123,51 @@ fn missing(path: &Path) -> impl Fn(io::Error) -> io::Error {
     }
 }
 
-/// Finds where each case's lines lie in a file.
-struct LineCounter {
+fn wrong_checksum(path: &Path) -> io::Error {
+    damaged(path, "is damaged: it does not match the checksum that was saved with it")
+}
+
+/// Finds where each case's part lies in a file, and checks it.
+struct PartFinder {
     path: PathBuf,
     input: BufReader<File>,
     offset: u64,
 }
 
-impl LineCounter {
+impl PartFinder {
     fn open(path: PathBuf) -> io::Result<Self> {
         let input = BufReader::with_capacity(1 << 16, File::open(&path).map_err(missing(&path))?);
         Ok(Self { path, input, offset: 0 })
     }
 
-    fn skip(&mut self, lines: u64) -> io::Result<Range<u64>> {
-        let (start, mut left) = (self.offset, lines);
-        while left > 0 {
-            let bytes = self.input.fill_buf().map_err(naming(&self.path))?;
-            if bytes.is_empty() {
-                return Err(damaged(
-                    &self.path,
-                    format!("is cut short: {left} of a scenario's {lines} lines are missing"),
-                ));
+    fn next_lines(&mut self, lines: u64, expected: Option<u32>) -> io::Result<Range<u64>> {
+        let (mut length, mut found, mut line) = (0, Crc::new(), Vec::new());
+        for left in (1..=lines).rev() {
+            line.clear();
+            length += self.input.read_until(b'\n', &mut line).map_err(naming(&self.path))? as u64;
+            if !line.ends_with(b"\n") {
+                let problem = format!("is cut short: {left} of a scenario's {lines} lines are missing");
+                return Err(damaged(&self.path, problem));
             }
-            let line_end = memchr::memchr(b'\n', bytes);
-            left -= u64::from(line_end.is_some());
-            let length = line_end.map_or(bytes.len(), |end| end + 1);
-            self.input.consume(length);
-            self.offset += length as u64;
+            checksum::add_line(&mut found, &line);
         }
-        Ok(start..self.offset)
+        self.advance(length, found.sum(), expected)
+    }
+
+    fn next_bytes(&mut self, length: u64, expected: Option<u32>) -> io::Result<Range<u64>> {
+        let mut part = flate2::CrcReader::new((&mut self.input).take(length));
+        if io::copy(&mut part, &mut io::sink()).map_err(naming(&self.path))? < length {
+            return Err(damaged(&self.path, "is cut short"));
+        }
+        let found = part.crc().sum();
+        self.advance(length, found, expected)
+    }
+
+    fn advance(&mut self, length: u64, found: u32, expected: Option<u32>) -> io::Result<Range<u64>> {
+        if expected.is_some_and(|expected| expected != found) {
+            return Err(wrong_checksum(&self.path));
+        }
+        self.offset += length;
+        Ok(self.offset - length..self.offset)
     }
 }

@@ -28,6 +28,9 @@ impl Stream {
             let mut record = record?;
             gaps::decode(&mut gap_bytes, &mut record.gaps)
                 .map_err(|error| damaged(&gaps_path, format!("is damaged: {error}")))?;
+            if !gaps_fit(&record) {
+                return Err(damaged(&gaps_path, "is damaged: a reply's gaps do not add up to its length"));
+            }
             Ok(record)
         }))
     }
@@ -45,6 +48,13 @@ impl Evidence for Stream {
     fn scrapes(&self, visit: &mut dyn FnMut(&Scrape)) -> io::Result<()> {
         self.iter_scrapes()?.try_for_each(|scrape| scrape.map(|scrape| visit(&scrape)))
     }
+}
+
+/// Format 1 has no checksums, so this is all that shows damage to its gaps.
+fn gaps_fit(record: &Record) -> bool {
+    let Some((first, last)) = record.first_token.zip(record.last_token) else { return true };
+    let total: u128 = record.gaps.iter().copied().map(u128::from).sum();
+    total == (last - first).as_micros() || record.gaps.contains(&u32::MAX)
 }
 
 fn open(path: &Path, range: &Range<u64>) -> io::Result<BufReader<Take<File>>> {

@@ -94,9 +94,38 @@ fn a_file_that_is_cut_short_is_named() {
 }
 
 #[test]
+fn a_change_to_any_byte_is_refused() {
+    let folder = saved_run();
+    for name in [INDEX, REQUESTS, GAPS] {
+        let path = folder.path().join(name);
+        let sound = fs::read(&path).unwrap();
+        for position in (0..sound.len()).step_by(1 + sound.len() / 150) {
+            let mut bytes = sound.clone();
+            bytes[position] ^= 1;
+            fs::write(&path, bytes).unwrap();
+            assert!(SavedRun::open(folder.path()).is_err(), "byte {position} of {name}");
+        }
+        fs::write(&path, sound).unwrap();
+    }
+}
+
+#[test]
+fn zeroed_gaps_of_format_1_are_refused() {
+    let (folder, golden) =
+        (TempDir::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("golden/runs/format-1/run"));
+    for name in [INDEX, REQUESTS, GAPS, SCRAPES] {
+        fs::copy(golden.join(name), folder.path().join(name)).unwrap();
+    }
+    edit(&folder, GAPS, |bytes| vec![0; bytes.len()]);
+    let run = SavedRun::open(folder.path()).unwrap();
+    let error = run.cases[0].stream.iter_records().unwrap().find_map(Result::err).unwrap();
+    assert!(error.to_string().contains("gaps do not add up"), "{error}");
+}
+
+#[test]
 fn a_later_format_is_refused() {
     let folder = saved_run();
-    edit(&folder, INDEX, replace(r#""format":1"#, r#""format":99"#));
+    edit(&folder, INDEX, replace(r#""format":2"#, r#""format":99"#));
     assert!(refusal(&folder).contains("later format 99"));
 }
 

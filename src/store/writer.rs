@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use flate2::Crc;
 use serde::Serialize;
 
-use super::{Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, gaps, naming};
+use super::{Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, checksum, gaps, naming};
 use crate::engine::{SERVER_LOG, Sink};
 use crate::measure::{Evidence, Record, Recording, Scrape};
 use crate::plan::Scenario;
@@ -34,7 +35,7 @@ impl RunWriter {
         let [index, requests, gaps, scrapes] =
             [INDEX, REQUESTS, GAPS, SCRAPES].map(|name| Log::create(folder.join(name)));
         let mut writer = Self { index: index?, requests: requests?, gaps: gaps?, scrapes: scrapes?, folder };
-        writer.index.append_json(header)?;
+        writer.index.append_sealed(header)?;
         writer.flush()?;
         Ok(writer)
     }
@@ -50,10 +51,17 @@ impl RunWriter {
         let stream = self.stream();
         let (requests, gaps, scrapes) = (self.requests.take_part(), self.gaps.take_part(), self.scrapes.take_part());
         let gap_bytes = gaps.bytes.end - gaps.bytes.start;
-        let entry = Entry { plan, recording, requests: requests.items, scrapes: scrapes.items, gap_bytes };
-        self.index.append_json(&entry)?;
+        let entry = Entry {
+            plan: plan.clone().into(),
+            recording,
+            requests: requests.items,
+            scrapes: scrapes.items,
+            gap_bytes,
+            checksums: Some([requests, gaps, scrapes].map(|part| part.checksum.sum())),
+        };
+        self.index.append_sealed(&entry)?;
         self.flush()?;
-        Ok(SavedCase { plan: entry.plan, recording: entry.recording, stream })
+        Ok(SavedCase { plan, recording: entry.recording, stream })
     }
 
     fn stream(&self) -> Stream {
@@ -72,8 +80,9 @@ impl RunWriter {
 impl Sink for RunWriter {
     fn record(&mut self, record: &Record) -> io::Result<()> {
         self.requests.append_json(record)?;
-        self.gaps.append(|bytes| {
+        self.gaps.append(|bytes, checksum| {
             gaps::encode(&record.gaps, bytes);
+            checksum.update(bytes);
             Ok(())
         })
     }
@@ -133,6 +142,7 @@ struct Log {
 struct Part {
     bytes: std::ops::Range<u64>,
     items: u64,
+    checksum: Crc,
 }
 
 impl Log {
@@ -142,16 +152,23 @@ impl Log {
     }
 
     fn append_json(&mut self, value: &impl Serialize) -> io::Result<()> {
-        self.append(|bytes| {
+        self.append(|bytes, checksum| {
             serde_json::to_writer(&mut *bytes, value)?;
+            checksum::add_line(checksum, bytes);
             bytes.push(b'\n');
             Ok(())
         })
     }
 
-    fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<()> {
+    fn append_sealed(&mut self, value: &impl Serialize) -> io::Result<()> {
+        self.append(|bytes, _| writeln!(bytes, "{}", checksum::seal(&serde_json::to_string(value)?)))
+    }
+
+    fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>, &mut Crc) -> io::Result<()>) -> io::Result<()> {
         self.item.clear();
-        encode(&mut self.item).and_then(|()| self.file.write_all(&self.item)).map_err(naming(&self.path))?;
+        encode(&mut self.item, &mut self.part.checksum)
+            .and_then(|()| self.file.write_all(&self.item))
+            .map_err(naming(&self.path))?;
         self.part.bytes.end += self.item.len() as u64;
         self.part.items += 1;
         Ok(())
@@ -159,6 +176,6 @@ impl Log {
 
     fn take_part(&mut self) -> Part {
         let end = self.part.bytes.end;
-        std::mem::replace(&mut self.part, Part { bytes: end..end, items: 0 })
+        std::mem::replace(&mut self.part, Part { bytes: end..end, ..Part::default() })
     }
 }

@@ -2,18 +2,12 @@
 
 use std::io;
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use crate::plan::{Load, Measure, RequestMetric, Scenario, Statistic, Total, Unit};
-use crate::query::aggregate::Recorded;
-use crate::query::external::{ExternalResult, Summarised};
-use crate::query::scope::{Answer, Estimate, Lag, Question, Scope, Source};
-use crate::query::{Case, is_measured};
-use crate::verdict::Interval;
-use crate::verdict::baseline::{flaw, other_targets, workload_difference};
-use crate::verdict::checks::Conduct;
-use crate::verdict::finding::statistic_name;
-use crate::verdict::propagation::Variables;
+use crate::plan::{Function, Load, Measure, Range, RequestMetric, Scenario, Statistic, Total, Unit};
+use crate::query::{Answer, Estimate, Query, Scope, read_run};
+use crate::verdict::{Interval, Measured, Operands, Results};
 
 /// For each end, so that the interval as a whole has 95%.
 const CONFIDENCE: f64 = 0.975;
@@ -73,63 +67,40 @@ pub enum Mark {
     Unknown,
 }
 
-/// What a column is made from.
-#[derive(Clone, Copy)]
-pub enum Side<'a> {
-    Run(Case<'a>),
-    ExternalResult(&'a ExternalResult),
-}
-
-impl<'a> From<Case<'a>> for Side<'a> {
-    fn from(case: Case<'a>) -> Self {
-        Self::Run(case)
-    }
-}
-
 /// `sides` has an entry for each of `runs`. There is nothing to compare with unless the first has the scenario.
-pub fn compare<'a>(
-    name: &str,
-    runs: &[String],
-    sides: &[Option<impl Into<Side<'a>> + Copy>],
-) -> io::Result<ScenarioChanges> {
-    let sides: Vec<Option<Side>> = sides.iter().map(|side| side.map(Into::into)).collect();
+pub fn compare(name: &str, runs: &[String], sides: &[Option<Results>]) -> io::Result<ScenarioChanges> {
     let simulated = sides.iter().flatten().any(|side| match side {
-        Side::Run(case) => case.plan.is_simulated(),
-        Side::ExternalResult(external) => external.simulated,
+        Results::Run(case) => case.plan.is_simulated(),
+        Results::External(external) => external.simulated,
     });
     let mut changes = ScenarioChanges { name: name.to_owned(), simulated, problems: Vec::new(), sections: Vec::new() };
-    let first = sides.iter().flatten().find_map(|side| if let Side::Run(case) = side { Some(case.plan) } else { None });
+    let first_run =
+        sides.iter().flatten().find_map(|side| if let Results::Run(case) = side { Some(*case) } else { None });
+    let (first, reference) = (first_run.map(|case| case.plan), first_run.map(Results::Run).or(sides[0]));
     let measures = measures();
-    let of_whole = |measure| Question { scope: Scope::default(), measure, window: None };
-    let questions = first.map_or_else(|| measures.iter().map(of_whole).collect(), |plan| questions(plan, &measures));
+    let of_whole = |measure| Query { scope: Scope::default(), measure, window: None };
+    let queries = first.map_or_else(|| measures.iter().map(of_whole).collect(), |plan| queries(plan, &measures));
     let (mut columns, mut sound) = (Vec::new(), Vec::new());
-    for (run, side) in runs.iter().zip(&sides) {
+    for (run, side) in runs.iter().zip(sides) {
         let (column, problem) = match *side {
-            Some(Side::Run(case)) => read(case, first.unwrap_or(case.plan), &questions)?,
-            Some(Side::ExternalResult(external)) => {
-                let problem = match sides[0] {
-                    Some(Side::ExternalResult(other)) if first.is_none() => external.unlike(other),
-                    _ => first.and_then(|plan| external.unlike_plan(plan)),
-                };
-                (estimates(Summarised { external, plan: None }.answer(&questions, Lag::Counted)?), problem)
-            }
-            None => (vec![None; questions.len()], Some("does not have this scenario".into())),
+            Some(side) => read(side, reference.unwrap_or(side), &queries)?,
+            None => (vec![None; queries.len()], Some("does not have this scenario".into())),
         };
         columns.push(column);
         sound.push(problem.is_none());
         changes.problems.extend(problem.map(|problem| format!("`{run}` {problem}")));
     }
-    for (index, question) in questions.iter().enumerate() {
+    for (index, query) in queries.iter().enumerate() {
         let change = |(column, &is_sound): (&Vec<Option<Estimate>>, &bool)| {
             let (before, after) = (columns[0][index].as_ref()?, column[index].as_ref()?);
-            (sound[0] && is_sound).then(|| change(first, question, before, after))?
+            (sound[0] && is_sound).then(|| change(query, before, after))?
         };
-        let (metric, unit) = label(question.measure);
-        let values: Vec<_> = columns.iter().map(|column| Some(column[index].as_ref()?.value)).collect();
+        let (metric, unit) = label(query.measure);
+        let values: Vec<_> = columns.iter().map(|column| column[index].as_ref()?.value).collect();
         if values.iter().any(Option::is_some) {
             let changes_from_first = columns.iter().zip(&sound).skip(1).map(change).collect();
-            let target = first.is_some_and(|plan| plan.targets.len() > 1).then(|| question.scope.target.clone());
-            changes.section(target, &question.scope.stage).metrics.push(Row {
+            let target = first.is_some_and(|plan| plan.targets.len() > 1).then(|| query.scope.target.clone());
+            changes.section(target, &query.scope.stage).metrics.push(Row {
                 metric,
                 unit,
                 values,
@@ -156,31 +127,33 @@ fn measures() -> Vec<Measure> {
 }
 
 /// On each target: the whole scenario, its stages if there are several, and its searches.
-fn questions<'a>(plan: &Scenario, measures: &'a [Measure]) -> Vec<Question<'a>> {
-    let several = plan.stages.iter().filter(|stage| is_measured(stage)).count() > 1;
+fn queries<'a>(plan: &Scenario, measures: &'a [Measure]) -> Vec<Query<'a>> {
+    let several = plan.stages.iter().filter(|stage| stage.is_measured()).count() > 1;
     let stages = plan.stages.iter().filter_map(|stage| match stage.load {
         Load::Search(_) => Some((Some(&*stage.name), &[Measure::Capacity][..])),
-        _ => (several && is_measured(stage)).then_some((Some(&*stage.name), measures)),
+        _ => (several && stage.is_measured()).then_some((Some(&*stage.name), measures)),
     });
     let parts: Vec<_> = [(None, measures)].into_iter().chain(stages).collect();
-    let mut questions = Vec::new();
+    let mut queries = Vec::new();
     for (target, (stage, measures)) in itertools::iproduct!(&plan.targets, parts) {
         let scope = Scope::new(&target.name, stage);
-        questions.extend(measures.iter().map(|measure| Question { scope: scope.clone(), measure, window: None }));
+        queries.extend(measures.iter().map(|measure| Query { scope: scope.clone(), measure, window: None }));
     }
-    questions
+    queries
 }
 
-/// A run's figures, and why they cannot be set against those of `first`.
-fn read(case: Case, first: &Scenario, questions: &[Question]) -> io::Result<(Vec<Option<Estimate>>, Option<String>)> {
-    let mut conduct = Conduct::new(case);
-    let answers = Recorded::new(case, vec![&mut conduct]).answer(questions, Lag::Counted)?;
-    let searches = first.stages.iter().filter(|it| matches!(it.load, Load::Search(_))).map(|it| Some(&*it.name));
-    let difference = [None].into_iter().chain(searches).find_map(|stage| workload_difference(first, case.plan, stage));
-    let problem = flaw(case, &conduct)
-        .or(difference.map(|difference| format!("is of another workload: {difference}")))
-        .or_else(|| other_targets(first, case.plan));
-    Ok((estimates(answers), problem))
+/// One side's figures, and why they cannot be set against those of `reference`.
+fn read(side: Results, reference: Results, queries: &[Query]) -> io::Result<(Vec<Option<Estimate>>, Option<String>)> {
+    let (answers, undelivered) = match side {
+        Results::Run(case) => {
+            let (delivery, answers) = read_run(case, queries, Vec::new())?;
+            (answers, Results::undelivered(&delivery))
+        }
+        Results::External(external) => (external.answer(queries, None), None),
+    };
+    let stages = queries.iter().map(|query| query.scope.stage.as_deref()).unique();
+    let mismatch = || { stages }.find_map(|stage| side.mismatch(reference, stage));
+    Ok((estimates(answers), undelivered.or_else(mismatch)))
 }
 
 fn estimates(answers: Vec<Answer>) -> Vec<Option<Estimate>> {
@@ -189,40 +162,40 @@ fn estimates(answers: Vec<Answer>) -> Vec<Option<Estimate>> {
 
 fn label(measure: &Measure) -> (String, Unit) {
     match measure {
-        Measure::Statistic(metric, statistic) => {
-            (format!("{}.{}", metric.name(), statistic_name(*statistic)), metric.unit())
-        }
+        Measure::Statistic(metric, statistic) => (format!("{}.{}", metric.name(), statistic.name()), metric.unit()),
         Measure::Total(total) => (total.name().to_owned(), total.unit()),
         _ => ("capacity".to_owned(), Unit::Number),
     }
 }
 
-fn change(
-    plan: Option<&Scenario>,
-    Question { scope, measure, .. }: &Question,
-    before: &Estimate,
-    after: &Estimate,
-) -> Option<Change> {
+fn change(Query { scope, measure, .. }: &Query, before: &Estimate, after: &Estimate) -> Option<Change> {
     let is_share = label(measure).1 == Unit::Share;
-    let of = |values: &[f64]| if is_share { values[1] - values[0] } else { values[1] / values[0] - 1.0 };
-    let change = Some(of(&[before.value, after.value])).filter(|change| change.is_finite())?;
-    let mut pair = [before.clone(), after.clone()];
-    if let Some(Load::Search(search)) = scope.stage.as_ref().and_then(|name| Some(&plan?.stage(name)?.load)) {
-        pair.iter_mut().for_each(|it| it.open_to = it.open_to.or(Some(it.value * (1.0 + search.precision))));
-    }
-    if pair.iter().any(|estimate| estimate.noise.is_none() && estimate.open_to.is_none()) {
+    let of = |ranges: &[Range]| match is_share {
+        true => Range::of_call(Function::Subtract, &[ranges[1], ranges[0]]),
+        false => {
+            let ratio = Range::of_call(Function::Divide, &[ranges[1], ranges[0]]);
+            Range::new(ratio.low - 1.0, ratio.high - 1.0)
+        }
+    };
+    let change = Some(of(&[before.value?, after.value?].map(Range::point)).low).filter(|change| change.is_finite())?;
+    // A capacity has no sampling noise of its own, but its bracket is a range.
+    if **measure != Measure::Capacity && (before.blocks.is_none() || after.blocks.is_none()) {
         return Some(Change { change, interval: None, mark: Mark::Unknown });
     }
-    let scopes = [Scope { baseline: true, ..scope.clone() }, scope.clone()];
-    let variables = Variables::new(scopes.into_iter().zip(pair).map(|(scope, estimate)| (scope, *measure, estimate)));
-    let region = variables.region(Some((CONFIDENCE, 1.0)));
-    let interval = region.interval(CONFIDENCE, of);
+    let measured = |baseline, estimate: &Estimate| Measured {
+        scope: Scope { baseline, ..scope.clone() },
+        measure,
+        estimate: estimate.clone(),
+    };
+    let operands = Operands::new(vec![measured(true, before), measured(false, after)]);
+    let noisy = operands.noisy_ranges(CONFIDENCE, 1.0);
+    let interval = Interval::new(operands.with_noise(&noisy, of), CONFIDENCE);
     let (rose, fell) = (interval.low.is_some_and(|low| low > 0.0), interval.high.is_some_and(|high| high < 0.0));
     let less_is_better = is_share || matches!(measure, Measure::Statistic(..));
     let mark = match (rose || fell) && (is_share || change.abs() > DRIFT) {
         true if fell == less_is_better => Mark::Better,
         true => Mark::Worse,
-        false if region.is_bounded() => Mark::WithinNoise,
+        false if noisy.iter().all(|range| range.high.is_finite()) => Mark::WithinNoise,
         false => Mark::Unknown,
     };
     Some(Change { change, interval: Some(interval), mark })

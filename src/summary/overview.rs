@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::result::{Gauge, Group, ProbeResult, Quantiles, SearchResult, StageResult, Timeline};
 use super::timeline::Chart;
-use super::{Gauge, Group, Quantiles, StageResult, Timeline};
-use crate::control::search;
-use crate::measure::{Metrics, Moment, PORTABLE_NAMES, Record, Scrape, Span, Tally};
-use crate::plan::{Load, RequestMetric, ServerStatistic, Statistic};
-use crate::query::aggregate::{Listener, ServerTrack, Spans};
-use crate::query::{Case, is_measured};
+use crate::measure::{Elapsed, Metrics, Moment, PORTABLE_NAMES, Probe, Record, Scrape, Span, Tally};
+use crate::plan::{Load, RequestMetric, Search, SearchVariable, ServerStatistic, Stage, Statistic};
+use crate::query::{Bracket, Case, Delivery, Listener, Request, ServerTrack};
 
 /// Later turns than this are shown as one group.
 const MOST_TURNS: u32 = 16;
@@ -46,7 +44,6 @@ pub struct Overview<'a> {
     models: Grouping<Option<Arc<str>>>,
     datasets: Grouping<Arc<str>>,
     turns: Grouping<u32>,
-    spans: Spans<'a>,
     figures: Figures,
 }
 
@@ -62,6 +59,8 @@ struct Watch {
 struct Grouping<K> {
     spans: BTreeMap<K, BTreeSet<usize>>,
     tallies: BTreeMap<K, Tally>,
+    /// The time that the rates of each group are over.
+    elapsed: BTreeMap<K, Elapsed>,
 }
 
 impl<K: Ord + Clone> Grouping<K> {
@@ -75,16 +74,22 @@ impl<K: Ord + Clone> Grouping<K> {
         }
     }
 
-    fn groups(&self, spans: &Spans, name: impl Fn(&K) -> String) -> Vec<Group> {
-        // Rates are over all measured stages of the targets that had the group, as an assertion's are.
-        let group = |(key, tally): (&K, &Tally)| {
-            let had_it =
-                |target: &str| self.spans.get(key).into_iter().flatten().any(|&it| spans.list[it].target == target);
-            let all: BTreeSet<usize> = self.spans.values().flatten().copied().collect();
-            let elapsed = spans.elapsed(all.into_iter().filter(|&span| had_it(&spans.list[span].target)));
-            Group { name: name(key), metrics: tally.metrics(elapsed) }
-        };
-        self.tallies.iter().map(group).collect()
+    /// Rates are over all measured stages of the targets that had the group, as an assertion's are.
+    fn end_first_pass(&mut self, delivery: &Delivery) {
+        let all: BTreeSet<usize> = self.spans.values().flatten().copied().collect();
+        for (key, own) in &self.spans {
+            let targets: BTreeSet<_> = own.iter().map(|&span| &delivery.span(span).target).collect();
+            let spans = all.iter().copied().filter(|&span| targets.contains(&delivery.span(span).target));
+            self.elapsed.insert(key.clone(), delivery.elapsed(spans));
+        }
+    }
+
+    fn groups(&self, name: impl Fn(&K) -> String) -> Vec<Group> {
+        let elapsed = |key: &K| self.elapsed.get(key).copied().unwrap_or_default();
+        self.tallies
+            .iter()
+            .map(|(key, tally)| Group { name: name(key), metrics: tally.metrics(elapsed(key)) })
+            .collect()
     }
 }
 
@@ -100,13 +105,12 @@ impl<'a> Overview<'a> {
         Self {
             case,
             tallies: vec![Tally::default(); list.len()],
-            measured: list.iter().map(|span| case.plan.stage(&span.stage).is_some_and(is_measured)).collect(),
+            measured: list.iter().map(|span| case.plan.stage(&span.stage).is_some_and(Stage::is_measured)).collect(),
             watches: targets.iter().map(watch).collect(),
             watched_by: list.iter().filter_map(|span| targets.iter().position(|it| *it == span.target)).collect(),
             models: Grouping::default(),
             datasets: Grouping::default(),
             turns: Grouping::default(),
-            spans: Spans::new(case),
             figures: Figures::default(),
         }
     }
@@ -114,29 +118,37 @@ impl<'a> Overview<'a> {
     pub fn finish(self) -> Figures {
         let turn_name = |&turn: &u32| if turn > MOST_TURNS { format!("{turn}+") } else { turn.to_string() };
         Figures {
-            models: self.models.groups(&self.spans, |model| model.as_deref().unwrap_or("default").to_owned()),
-            datasets: self.datasets.groups(&self.spans, |dataset| dataset.to_string()),
-            turns: self.turns.groups(&self.spans, turn_name),
+            models: self.models.groups(|model| model.as_deref().unwrap_or("default").to_owned()),
+            datasets: self.datasets.groups(|dataset| dataset.to_string()),
+            turns: self.turns.groups(turn_name),
             timelines: self.watches.into_iter().map(|watch| watch.chart.finish(watch.target, &watch.gauges)).collect(),
             ..self.figures
         }
     }
 
-    fn sum(&self, spans: &Spans, wanted: impl Fn(usize, &Span) -> bool) -> (Tally, Metrics) {
-        let chosen = spans.list.iter().enumerate().filter(|(index, span)| wanted(*index, span)).map(|(index, _)| index);
+    fn sum(&self, delivery: &Delivery, wanted: impl Fn(usize, &Span) -> bool) -> (Tally, Metrics) {
+        let chosen = self
+            .case
+            .recording
+            .spans
+            .iter()
+            .enumerate()
+            .filter(|(index, span)| wanted(*index, span))
+            .map(|(index, _)| index);
         let mut tally = Tally::default();
         chosen.clone().for_each(|span| tally.merge(&self.tallies[span]));
-        let metrics = tally.metrics(spans.elapsed(chosen));
+        let metrics = tally.metrics(delivery.elapsed(chosen));
         (tally, metrics)
     }
 
     /// `own` are the stage's spans on one target: one, or one for each probe.
-    fn stage(&self, spans: &Spans, own: &[usize]) -> StageResult {
-        let (first, last) = (&spans.list[own[0]], &spans.list[own[own.len() - 1]]);
+    fn stage(&self, delivery: &Delivery, own: &[usize]) -> StageResult {
+        let (first, last) = (delivery.span(own[0]), delivery.span(own[own.len() - 1]));
         let planned = self.case.plan.stage(&first.stage);
-        let reigns: Vec<_> = own.iter().map(|&span| spans.reign(span)).collect();
+        let periods: Vec<_> = own.iter().map(|&span| delivery.scrape_range(span)).collect();
         let gauge = |((name, _), track): (&(&str, _), &ServerTrack)| {
-            let read = |statistic| Some(track.read(ServerStatistic::Gauge(statistic), &reigns, &[]).ok()?.value);
+            let read =
+                |statistic| track.read(ServerStatistic::Gauge(statistic), &periods, &[], &delivery.stalls).ok()?.value;
             Some((name.to_string(), Gauge { mean: read(Statistic::Mean)?, max: read(Statistic::Max)? }))
         };
         let mut result = StageResult {
@@ -145,7 +157,7 @@ impl<'a> Overview<'a> {
             warmup: planned.is_some_and(|stage| stage.warmup),
             start_s: first.start.ms() / 1e3,
             end_s: last.end.ms() / 1e3,
-            metrics: self.sum(spans, |span, _| own.contains(&span)).1,
+            metrics: self.sum(delivery, |span, _| own.contains(&span)).1,
             server: PORTABLE_NAMES
                 .iter()
                 .zip(&self.watches[self.watched_by[own[0]]].gauges)
@@ -155,16 +167,18 @@ impl<'a> Overview<'a> {
             search: None,
         };
         if let Some(Load::Search(plan)) = planned.map(|stage| &stage.load) {
-            let probes = own.iter().map(|&span| (&spans.list[span], self.tallies[span].metrics(spans.elapsed([span]))));
-            search::describe(&mut result, plan, self.case.recording, probes);
+            let probes =
+                own.iter().map(|&span| (delivery.span(span), self.tallies[span].metrics(delivery.elapsed([span]))));
+            let bracket = Bracket::new(self.case.recording, &result.target, &result.name);
+            (result.capacity, result.search) = (bracket.good, Some(search_result(plan, &bracket, probes)));
         }
         result
     }
 }
 
 impl Listener for Overview<'_> {
-    fn first(&mut self, record: &Record, span: usize, spans: &Spans) {
-        self.tallies[span].observe(record, spans.list[span].end);
+    fn first_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
+        self.tallies[span].observe(record, delivery.span(span).end);
         self.watches[self.watched_by[span]].chart.count(record);
         if self.measured[span] {
             self.models.notice(&record.model, span);
@@ -177,18 +191,20 @@ impl Listener for Overview<'_> {
         self.watches.iter_mut().flat_map(|watch| &mut watch.gauges).for_each(|track| track.observe(scrape));
     }
 
-    fn turn(&mut self, spans: &Spans) -> bool {
-        self.spans.adopt(spans);
-        let all = 0..spans.list.len();
-        let stages = all.clone().chunk_by(|&span| (&spans.list[span].target, &spans.list[span].stage));
+    fn end_first_pass(&mut self, delivery: &Delivery) -> bool {
+        self.models.end_first_pass(delivery);
+        self.datasets.end_first_pass(delivery);
+        self.turns.end_first_pass(delivery);
+        let all = 0..self.case.recording.spans.len();
+        let stages = all.clone().chunk_by(|&span| (&delivery.span(span).target, &delivery.span(span).stage));
         let mut figures = Figures {
-            metrics: self.sum(spans, |span, _| self.measured[span]).1,
-            elapsed_s: all.map(|span| spans.busy_until(span)).max().unwrap_or_default().ms() / 1e3,
-            stages: stages.into_iter().map(|(_, own)| self.stage(spans, &own.collect_vec())).collect(),
+            metrics: self.sum(delivery, |span, _| self.measured[span]).1,
+            elapsed_s: all.map(|span| delivery.spans[span].busy_until).max().unwrap_or_default().ms() / 1e3,
+            stages: stages.into_iter().map(|(_, own)| self.stage(delivery, &own.collect_vec())).collect(),
             ..Figures::default()
         };
         for Watch { target, .. } in &self.watches {
-            let (tally, metrics) = self.sum(spans, |index, span| self.measured[index] && span.target == *target);
+            let (tally, metrics) = self.sum(delivery, |index, span| self.measured[index] && span.target == *target);
             figures.distributions.extend(quantiles(target, &tally));
             figures.targets.extend((self.case.plan.targets.len() > 1).then(|| Group { name: target.clone(), metrics }));
         }
@@ -197,10 +213,10 @@ impl Listener for Overview<'_> {
         true
     }
 
-    fn second(&mut self, record: &Record, span: usize, spans: &Spans) {
+    fn second_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
         self.watches[self.watched_by[span]].chart.measure(record);
         if self.measured[span] {
-            let end = spans.list[span].end;
+            let end = delivery.span(span).end;
             self.models.observe(&record.model, record, end);
             self.datasets.observe(&record.dataset, record, end);
             self.turns.observe(&record.turn.min(MOST_TURNS + 1), record, end);
@@ -208,9 +224,29 @@ impl Listener for Overview<'_> {
     }
 }
 
+/// `spans` are those of the probes, in order.
+fn search_result<'a>(
+    search: &Search,
+    bracket: &Bracket,
+    spans: impl Iterator<Item = (&'a Span, Metrics)>,
+) -> SearchResult {
+    let probe_result = |(&probe, (span, metrics)): (&&Probe, (&Span, Metrics))| ProbeResult {
+        probe: probe.clone(),
+        start_s: span.start.ms() / 1e3,
+        end_s: span.end.ms() / 1e3,
+        metrics,
+    };
+    SearchResult {
+        knob: if search.knob == SearchVariable::Concurrency { "concurrency" } else { "rate" }.to_owned(),
+        lowest_bad: bracket.bad,
+        lower_bound: bracket.good.is_some() && bracket.bad.is_none() && bracket.undecided().next().is_none(),
+        probes: bracket.probes.iter().zip(spans).map(probe_result).collect(),
+    }
+}
+
 fn quantiles(of: &str, tally: &Tally) -> impl Iterator<Item = Quantiles> {
     [RequestMetric::Ttft, RequestMetric::Tpot, RequestMetric::Latency].into_iter().filter_map(move |metric| {
-        let point = |percent: f64| Some((percent, tally.distribution(metric).percentile(percent)?));
+        let point = |percent: f64| Some((percent, tally.distribution(metric)?.percentile(percent)?));
         let points = PERCENTILES.into_iter().map(point).collect::<Option<_>>()?;
         Some(Quantiles { of: of.to_owned(), metric: metric.name().to_owned(), points })
     })

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::measure::{ErrorKind, Metrics, Probe};
 use crate::plan::Unit;
 use crate::syntax::Quote;
-use crate::verdict::{Interval, Problem, Verdict};
+use crate::verdict::{Bounds, Interval, Problem, ReasonCode, Verdict};
 
 /// The version of the files in a run's folder.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunResult {
@@ -41,6 +41,9 @@ pub struct ScenarioResult {
     /// Its matrix values.
     pub case: IndexMap<String, String>,
     pub verdict: Verdict,
+    /// Every one of its assertions was skipped, so its `pass` rests on the built-in checks alone.
+    #[serde(default)]
+    pub skipped: bool,
     pub simulated: bool,
     pub partial: bool,
     /// From its start to its last reply.
@@ -134,7 +137,18 @@ pub struct AssertionResult {
     pub unit: Unit,
     /// How many requests the measured value rests on.
     pub count: Option<u64>,
+    /// The least and the most that the measured side could truly be, apart from sampling noise.
+    #[serde(default)]
+    pub range: Option<Bounds>,
+    /// The share of the intended load, requests or time that it rests on, if that is known.
+    #[serde(default)]
+    pub coverage: Option<f64>,
     pub interval: Option<Interval>,
+    /// For an inconclusive one, why it is so and what to do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<ReasonCode>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
     /// For an inconclusive one, about how many more requests would decide it.
     pub requests_needed: Option<u64>,
     /// The finding in words: `measured 612ms over 4,810 requests`.

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::{Bin, Timeline};
+use super::result::{Bin, Timeline};
 use crate::measure::{Distribution, Moment, Record, Span};
 use crate::plan::RequestMetric;
-use crate::query::aggregate::ServerTrack;
+use crate::query::ServerTrack;
 
 const MOST_BINS: u64 = 300;
 const SHORTEST_BIN_MICROS: u64 = 250_000;

@@ -1,33 +1,17 @@
-//! From a plan and a recorded run to a verdict. It is pure: `run`, `judge` and `merge` all come here.
+//! From a plan and a recorded run to verdicts. It is pure, so `run`, `judge` and `merge` share it.
 //!
-//! `exam` turns rules into questions, a `question::Source` such as `reading` answers them, and `finding` decides each
-//! condition from the answers. `conduct` holds the rules that need no writing, and `overview` the figures for reports.
+//! `assertion` judges what the scenario asserts, and `checks` what holds without being written. `baseline` matches an
+//! earlier run, and `message` words every reason for an inconclusive verdict.
 
-pub mod baseline;
-pub mod blame;
+mod assertion;
+mod baseline;
 pub mod checks;
-pub mod evaluate;
-pub mod finding;
 pub mod lint;
-pub mod logic;
+pub mod message;
 mod outcome;
-pub mod propagation;
-pub mod rejudge;
+mod rejudge;
 
-pub use lint::foresee;
-pub use rejudge::amend;
-
+pub use assertion::{Finding, Measured, Operands, Placed, Queries, abort_holds, place};
+pub use baseline::{Baseline, Results};
 pub use outcome::*;
-
-use crate::query::{Case, ExternalResult};
-
-/// What `baseline.` refers to.
-#[derive(Clone, Copy)]
-pub enum Baseline<'a> {
-    /// The case of the same name in an earlier run. `judge` checks that it is whole and comparable.
-    Run(Case<'a>),
-    /// Another tool's result file.
-    ExternalResult(&'a ExternalResult),
-    /// There is none, for this reason. With `allowed`, assertions on it are skipped and are no error.
-    Missing { reason: &'a str, allowed: bool },
-}
+pub use rejudge::with_new_assertions;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::plan::Range;
 use crate::syntax::Quote;
 
 /// Ordered from best to worst, as the exit codes rank them.
@@ -21,11 +22,61 @@ pub struct Problem {
     pub message: String,
     pub help: Option<String>,
     pub source: Option<Quote>,
+    /// Set if it is inconclusive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<ReasonCode>,
 }
 
 impl Problem {
     pub fn new(verdict: Verdict, message: impl Into<String>) -> Self {
-        Self { verdict, message: message.into(), help: None, source: None }
+        Self { verdict, message: message.into(), help: None, source: None, reason: None }
+    }
+
+    pub fn at(self, quote: &Quote) -> Self {
+        Self { source: Some(quote.clone()), ..self }
+    }
+}
+
+/// Why something is inconclusive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonCode {
+    Stopped,
+    LostRecords,
+    Shards,
+    OtherLoad,
+    StageCut,
+    NothingSent,
+    Guard,
+    ShortReplies,
+    CutPrompts,
+    ClientLimit,
+    ClientDelay,
+    Buffered,
+    NotReported,
+    EstimatedTokens,
+    Rounding,
+    ShortSpan,
+    MissedScrapes,
+    StageEdge,
+    SeveralProcesses,
+    AbortUnchecked,
+    WeakProbe,
+    OpenSearch,
+    ExternalFile,
+    Noise,
+}
+
+/// The least and the most that a value could truly be. An end that nothing bounds is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bounds {
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+}
+
+impl From<Range> for Bounds {
+    fn from(Range { low, high }: Range) -> Self {
+        Self { low: low.is_finite().then_some(low), high: high.is_finite().then_some(high) }
     }
 }
 
@@ -35,4 +86,11 @@ pub struct Interval {
     pub low: Option<f64>,
     pub high: Option<f64>,
     pub confidence: f64,
+}
+
+impl Interval {
+    pub fn new(range: Range, confidence: f64) -> Self {
+        let Bounds { low, high } = range.into();
+        Self { low, high, confidence }
+    }
 }

@@ -31,9 +31,7 @@ fn finish(child: Child) -> Finished {
 
 /// Changes what a saved shard recorded, so that no test rests on how promptly a busy machine starts processes.
 fn amend(project: &Project, run: &str, change: impl FnOnce(&mut Value)) {
-    let mut lines = project.json_lines(&format!("{run}/run.jsonl"));
-    change(&mut lines[1]["recording"]);
-    project.write(&format!("{run}/run.jsonl"), lines.iter().map(|line| format!("{line}\n")).join(""));
+    project.rewrite_run(run, |entry| change(&mut entry["recording"]));
 }
 
 fn set_start(project: &Project, run: &str, ms: i64) {
@@ -123,8 +121,8 @@ fn a_shard_that_is_lost_repeated_or_damaged_gives_no_pass() {
     let records = project.read("b/requests.jsonl");
     for (damaged, reason) in [
         (records[..records.len() - 9].to_owned(), "is cut short"),
-        (records.replacen("due_ms", "d", 1), "shard 2/2 is damaged"),
-        (project.read("a/requests.jsonl"), "another shard's"),
+        (records.replacen("due_ms", "d", 1), "is damaged"),
+        (project.read("a/requests.jsonl"), "is damaged"),
     ] {
         project.write("b/requests.jsonl", damaged);
         merge(&project, "a b").exits(4).says(reason);

@@ -44,6 +44,25 @@ impl Project {
         self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// Changes the index line of a saved run's first scenario, and makes the run's checksums fit its files again.
+    pub fn rewrite_run(&self, run: &str, change: impl FnOnce(&mut Value)) {
+        let checksum = |text: &str| {
+            let mut checksum = flate2::Crc::new();
+            checksum.update(text.as_bytes());
+            checksum.sum()
+        };
+        let mut lines = self.json_lines(&format!("{run}/run.jsonl"));
+        change(&mut lines[1]);
+        lines[1]["checksums"][0] = checksum(&self.read(&format!("{run}/requests.jsonl")).replace('\n', "")).into();
+        let sealed = |mut line: Value| {
+            line.as_object_mut().unwrap().shift_remove("checksum");
+            let json = line.to_string();
+            let fields = json.strip_suffix('}').unwrap();
+            format!("{fields},\"checksum\":{}}}\n", checksum(fields))
+        };
+        self.write(&format!("{run}/run.jsonl"), lines.into_iter().map(sealed).collect::<String>());
+    }
+
     /// The program with `arguments`, split as a shell would, and no setting of the machine that changes its output.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_benchrun"));

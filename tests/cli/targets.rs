@@ -150,11 +150,13 @@ fn secrets_reach_the_server_and_no_output() {
 }
 
 #[test]
-fn a_metrics_endpoint_that_hangs_fails_only_what_needs_it() {
+fn a_metrics_endpoint_that_hangs_leaves_only_what_needs_it_inconclusive() {
     let server =
         with_get(|request, wire| if request.head.contains("/metrics") { wire.hang() } else { wire.whole(200, "") });
     run(server.scenario("model = \"m\"", TWO)).exits(0);
-    run(server.scenario("model = \"m\"", &format!("{TWO}\nassert server(\"queue\").max < 9"))).exits(1).says("queue");
+    run(server.scenario("model = \"m\"", &format!("{TWO}\nassert server(\"queue\").max < 9")))
+        .exits(4)
+        .says("seen for 0%");
 }
 
 #[test]

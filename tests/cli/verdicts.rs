@@ -56,15 +56,18 @@ fn judge_refuses_what_the_saved_run_cannot_answer() {
 fn retime(project: &Project, run: &str, ms: f64) {
     let file = format!("{run}/requests.jsonl");
     let retimed = project.json_lines(&file).into_iter().map(|mut record| {
-        let last = ms + (record["index"].as_u64().unwrap() * 17 % 40) as f64;
+        let last = 100.0 * ms + 100.0 * (record["index"].as_u64().unwrap() * 17 % 40) as f64;
+        // The gaps between its tokens stay as they were.
+        let first = last - (record["last_token_ms"].as_f64().unwrap() - record["first_token_ms"].as_f64().unwrap());
         for (instant, at) in
-            [("sent", 0.0), ("first_token", 10.0), ("first_answer", 10.0), ("last_token", last), ("done", last)]
+            [("sent", 0.0), ("first_token", first), ("first_answer", first), ("last_token", last), ("done", last)]
         {
             record[format!("{instant}_ms")] = at.into();
         }
         format!("{record}\n")
     });
     project.write(&file, retimed.collect::<String>());
+    project.rewrite_run(run, |_| ());
 }
 
 #[test]

@@ -152,3 +152,19 @@ fn model_lists_are_read_in_both_forms() {
     assert_eq!(models(r#"{"object":"list","data":[]}"#), Some(Vec::new()));
     assert_eq!(models("<html>"), None);
 }
+
+#[test]
+fn a_length_is_forced_only_if_the_request_says_so() {
+    let forces = |target: Target| Codec::new(&target).unwrap().forces_length();
+    let with_body = |field: &str, value: serde_json::Value| Target {
+        body: [(field.to_owned(), value)].into_iter().collect(),
+        ..target("openai")
+    };
+    assert_eq!(
+        ["openai-chat", "triton", "ollama", "anthropic"].map(|it| forces(target(it))),
+        [true, true, false, false]
+    );
+    assert!(forces(Target { ignore_eos: Some(true), ..target("anthropic") }));
+    assert!(!forces(Target { ignore_eos: Some(false), ..target("openai") }));
+    assert!(!forces(with_body("ignore_eos", false.into())) && !forces(with_body("max_tokens", 5.into())));
+}

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::*;
 use crate::backend::catalog;
+use crate::plan::{Custom, Framing};
 
 struct Case {
     name: String,
@@ -36,9 +37,21 @@ impl Case {
         let (given, rest) = rest.split_once("expect: ").unwrap();
         let (expected, body) = rest.split_once('\n').unwrap();
         let given = given.strip_prefix("given: ").map_or_else(Given::default, |it| serde_json::from_str(it).unwrap());
-        let custom = given.custom.map(|mut keys| {
-            keys.insert("request".to_owned(), "{}".into());
-            serde_json::from_value(keys.into()).unwrap()
+        let custom = given.custom.map(|keys| {
+            let text = |key: &str| keys.get(key).and_then(|value| value.as_str()).map(String::from);
+            Custom {
+                request: "{}".into(),
+                framing: match text("framing").as_deref() {
+                    Some("sse") => Framing::Sse,
+                    Some("ndjson") => Framing::Ndjson,
+                    _ => Framing::Json,
+                },
+                text_pointer: text("text_pointer").unwrap(),
+                input_tokens_pointer: text("input_tokens_pointer"),
+                output_tokens_pointer: text("output_tokens_pointer"),
+                error_pointer: text("error_pointer"),
+                done_pointer: text("done_pointer"),
+            }
         });
         let target = Target { stream: given.stream.unwrap_or(true), path: given.path, custom, ..target(backend) };
         let texts = given.texts.unwrap_or_else(|| vec!["Hi".to_owned()]);

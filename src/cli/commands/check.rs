@@ -13,6 +13,7 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let mut suite = args.selection.compile(&args.selection.options(), console)?;
+    preflight::check_can_pass(&suite.scenarios)?;
     let checked = counted(suite.scenarios.len() as u64, "scenario");
     suite.scenarios.retain(|plan| !remote::names_remote_dataset(plan));
     preflight::load(&suite.scenarios, Loader::offline(), console)?;

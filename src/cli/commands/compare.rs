@@ -10,7 +10,8 @@ use crate::cli::{Console, Error, Exit};
 use crate::report;
 use crate::store::SavedRun;
 use crate::summary;
-use crate::summary::{Comparison, Side};
+use crate::summary::Comparison;
+use crate::verdict;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,8 +49,8 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     }
     let of_scenario = |name: &String| {
         let sides = all.iter().map(|results| match results {
-            Results::Run(run) => run.case(name).map(|saved| Side::Run(saved.case())),
-            Results::Foreign(external) => Some(Side::ExternalResult(external)),
+            Results::Run(run) => run.case(name).map(|saved| verdict::Results::Run(saved.case())),
+            Results::Foreign(external) => Some(verdict::Results::External(external)),
         });
         let cases: Vec<_> = sides.collect();
         summary::compare(name, &names, &cases).map_err(|error| Error::bad_input(error.to_string()))

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    let suite = args.selection.compile(&Options { offline: true, ..args.selection.options() }, console)?;
+    let suite = args.selection.compile(&Options { offline: true, gates: true, ..args.selection.options() }, console)?;
     let run = match Results::open(&args.results)? {
         Results::Run(run) => run,
         Results::Foreign(external) => return judge_foreign(&args, &suite, &external, console),
@@ -77,8 +77,7 @@ fn judge_foreign(args: &Args, suite: &Suite, external: &ExternalResult, console:
     header.started_at = external.started_at.unwrap_or(header.started_at);
     header.labels.insert("measured by".into(), external.tool.into());
     let writer = args.output.out.as_deref().map(|out| create_folder(args, out, &args.results, &header)).transpose()?;
-    let judged =
-        args.baseline.open().judge_external(plan, external).map_err(|error| Error::bad_input(error.to_string()))?;
+    let judged = args.baseline.open().judge_external(plan, external);
     args.output.show_scenario(&judged, console)?;
     let result = output::run_result(&header, vec![judged]);
     // The plan is left out, since it is not what was sent.
@@ -99,10 +98,8 @@ fn reopen(written: &Scenario, run: &SavedRun) -> Result<Option<SavedCase>, Vec<D
             refusal.at(written.quote.clone()).help(format!("it has {names}{more}; choose with `--filter`")),
         ]);
     };
-    let (plan, warning) = verdict::amend(&saved.plan, written)?;
-    let mut case = SavedCase { plan, ..saved.clone() };
-    case.recording.warnings.extend(warning);
-    Ok(Some(case))
+    let (plan, recording) = verdict::with_new_assertions(&saved.plan, &saved.recording, written)?;
+    Ok(Some(SavedCase { plan, recording, stream: saved.stream.clone() }))
 }
 
 fn create_folder(args: &Args, out: &Path, run: &Path, header: &Header) -> Result<RunWriter, Error> {

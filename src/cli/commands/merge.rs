@@ -11,6 +11,7 @@ use crate::engine;
 use crate::store::{self, RunWriter, Shards};
 use crate::summary::RunResult;
 use crate::syntax::{Diagnostic, without_credentials};
+use crate::verdict::message;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,9 +68,9 @@ fn gather(runs: &[PathBuf], out: Option<&Path>) -> Result<Shards, Error> {
         }
         found.push((name, run));
     }
-    Shards::gather(found).map_err(|reasons| {
-        let reasons = reasons.into_iter().map(|reason| Diagnostic::error(format!("nothing to merge: {reason}")));
-        reasons.collect::<Vec<_>>().into()
+    Shards::gather(found).map_err(|faults| {
+        let refusal = |fault| Diagnostic::error(format!("nothing to merge: {}", message::shard_fault(fault)));
+        faults.iter().map(refusal).collect::<Vec<_>>().into()
     })
 }
 
@@ -88,7 +89,9 @@ fn judge(
                 plans.push(saved.plan);
                 options.output.show_scenario(result, console)?;
             }
-            Err(doubts) => console.diagnose(&doubts.into_iter().map(Diagnostic::warning).collect::<Vec<_>>()),
+            Err(faults) => {
+                console.diagnose(&faults.iter().map(message::shard_fault).map(Diagnostic::warning).collect::<Vec<_>>())
+            }
         }
     }
     let result = output::run_result(&header, results);

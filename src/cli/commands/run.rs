@@ -58,7 +58,8 @@ pub struct RunOptions {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    let suite = args.selection.compile(&Options { launch: args.launch, ..args.selection.options() }, console)?;
+    let suite =
+        args.selection.compile(&Options { launch: args.launch, gates: true, ..args.selection.options() }, console)?;
     let finished = Runner::prepare(suite, args.options.clone(), console)?.run(console)?;
     Ok(finished.conclude(&args.options, console))
 }

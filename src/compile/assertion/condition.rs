@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::binding::Outline;
-use crate::compile::expression::evaluate::Evaluator;
+use crate::compile::expression::evaluate::{Evaluator, Mode};
 use crate::compile::expression::term::{Dimension, Term};
 use crate::compile::problems::Checked;
 use crate::plan::{Comparison, Condition, Measure, Quantity, Relation};
@@ -30,14 +30,21 @@ pub enum Within {
 
 impl Evaluator<'_> {
     pub fn condition(&mut self, expr: &Expr) -> Checked<Condition> {
+        // `abort if error_rate > 1` sets an upper limit too.
+        let states_failure = matches!(self.mode, Mode::Rule(Measuring { verb: Verb::Abort, .. }));
+        self.part(expr, states_failure)
+    }
+
+    /// `negated` says that the run is good when this part does not hold.
+    fn part(&mut self, expr: &Expr, negated: bool) -> Checked<Condition> {
         match &expr.form {
-            ExprKind::Not(inner) => return Ok(Condition::Not(Box::new(self.condition(inner)?))),
+            ExprKind::Not(inner) => return Ok(Condition::Not(Box::new(self.part(inner, !negated)?))),
             ExprKind::Chain(first, rest) => {
                 let (operator, second) = &rest[0];
                 let relation = match operator {
                     Operator::And | Operator::Or => {
                         let parts = [&**first].into_iter().chain(rest.iter().map(|(_, part)| part));
-                        let parts = parts.map(|part| self.condition(part)).collect::<Checked<_>>()?;
+                        let parts = parts.map(|part| self.part(part, negated)).collect::<Checked<_>>()?;
                         return Ok(if *operator == Operator::And {
                             Condition::All(parts)
                         } else {
@@ -52,7 +59,7 @@ impl Evaluator<'_> {
                     _ => None,
                 };
                 if let Some(relation) = relation {
-                    let compared = Condition::Compare(Box::new(self.comparison(first, relation, second)?));
+                    let compared = Condition::Compare(Box::new(self.comparison(first, relation, second, negated)?));
                     return Ok(if *operator == Operator::Unequal {
                         Condition::Not(Box::new(compared))
                     } else {
@@ -67,7 +74,7 @@ impl Evaluator<'_> {
         Err(error.help("compare a metric with a limit: `ttft.p99 < 500ms`").into())
     }
 
-    fn comparison(&mut self, left: &Expr, relation: Relation, right: &Expr) -> Checked<Comparison> {
+    fn comparison(&mut self, left: &Expr, relation: Relation, right: &Expr, negated: bool) -> Checked<Comparison> {
         let span = left.span.to(&right.span);
         let (left_term, left_side) = self.side(left)?;
         let (right_term, right_side) = self.side(right)?;
@@ -91,6 +98,10 @@ impl Evaluator<'_> {
             let is_share =
                 [&left_term, &right_term].iter().any(|side| side.dimension == Dimension::Share && *side != term);
             check_limit(value, term, is_share, limit_span).map_or(Ok(()), Err)?;
+            if is_share && value == 1.0 && term.dimension == Dimension::Plain && is_upper_limit(&comparison, negated) {
+                let error = limit_span.error("as the upper limit of a share, `1` means 100%");
+                return Err(error.help("write `1%`, or `100%` if that is meant").into());
+            }
         }
         if always_holds(&comparison) {
             return Err(span.error("this comparison holds whatever is measured").into());
@@ -103,8 +114,8 @@ impl Evaluator<'_> {
         let term = self.term(expr);
         let operands = mem::replace(&mut self.operands, outer);
         let term = term?;
-        self.spend(8 + term.length(), &expr.span)?;
-        let formula = term.formula().map_err(|message| expr.span.error(message))?;
+        self.spend(8 + 4 * term.size(), &expr.span)?;
+        let formula = term.formula();
         Ok((term, Quantity { formula, operands }))
     }
 }
@@ -122,6 +133,16 @@ fn check_limit(value: f64, limit: &Term, is_share: bool, span: &Span) -> Option<
     })
 }
 
+/// Whether the side with no metric bounds the other from above.
+fn is_upper_limit(comparison: &Comparison, negated: bool) -> bool {
+    let larger_side = match (comparison.relation, negated) {
+        (Relation::Equal, _) => return false,
+        (Relation::Less | Relation::AtMost, false) | (Relation::Greater | Relation::AtLeast, true) => &comparison.right,
+        _ => &comparison.left,
+    };
+    larger_side.operands.is_empty()
+}
+
 /// Catches `a <= a`, and a floor of zero or less under a metric that is never negative.
 fn always_holds(comparison: &Comparison) -> bool {
     let Comparison { left, relation, right, .. } = comparison;
@@ -133,7 +154,7 @@ fn always_holds(comparison: &Comparison) -> bool {
         Relation::Equal => return left == right,
     };
     let is_bare_metric = matches!(large.operands.as_slice(), [only] if !matches!(only.measure, Measure::Server { .. }))
-        && String::from(large.formula.clone()) == "x0";
+        && large.formula.is_variable();
     let floor = small.formula.evaluate(&[]);
     (!strict && small == large) || (is_bare_metric && (floor < 0.0 || (floor == 0.0 && !strict)))
 }

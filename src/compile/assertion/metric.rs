@@ -77,7 +77,7 @@ impl<'a> Evaluator<'a> {
         span: &Span,
     ) -> Checked<(Measure, Dimension)> {
         let name = metric.name.text.as_str();
-        if let Some(&found) = RequestMetric::ALL.iter().find(|known| known.name() == name) {
+        if let Some(found) = RequestMetric::named(name) {
             let [] = arguments(metric, name)?;
             if rest.is_empty() && place.within == Within::Request {
                 return Ok((Measure::OfRequest(found), found.unit().into()));
@@ -104,11 +104,11 @@ impl<'a> Evaluator<'a> {
             }
             "capacity" => arguments::<0>(metric, name).map(|_| (Measure::Capacity, Dimension::Plain))?,
             _ => {
-                let total = Total::ALL.iter().find(|known| known.name() == name).ok_or_else(|| {
+                let total = Total::named(name).ok_or_else(|| {
                     let error = metric.name.span.error(format!("unknown metric `{name}`"));
                     suggest(error, name, "metrics", metric_names().chain(SELECTORS))
                 })?;
-                arguments::<0>(metric, name).map(|_| (Measure::Total(*total), total.unit().into()))?
+                arguments::<0>(metric, name).map(|_| (Measure::Total(total), total.unit().into()))?
             }
         };
         match rest.first() {

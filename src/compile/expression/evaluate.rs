@@ -10,8 +10,8 @@ use super::value::{Value, read_number};
 use crate::compile::assertion::condition::Measuring;
 use crate::compile::problems::Checked;
 use crate::compile::scope::{Scope, metric_names};
-use crate::plan::Operand;
-use crate::syntax::{Entry, Expr, ExprKind, MAX_DEPTH, Operator, Segment, Span, Word};
+use crate::plan::{Function, Operand};
+use crate::syntax::{Diagnostic, Entry, Expr, ExprKind, MAX_DEPTH, Operator, Segment, Span, Word};
 
 /// Enough for any expression that fits in a file, but not for params that double each other.
 const EXPRESSION_STEPS: usize = 2_000_000;
@@ -79,26 +79,29 @@ impl<'a> Evaluator<'a> {
 
     fn form(&mut self, expr: &Expr) -> Checked<Value> {
         let span = &expr.span;
-        let literal =
-            match &expr.form {
-                ExprKind::Number(written) => Value::Term(read_number(written).map_err(|advice| {
+        let literal = match &expr.form {
+            ExprKind::Number(written) => {
+                Value::Term(read_number(written).map_err(|advice| {
                     span.error(format!("cannot read the number `{}`", span.one_line())).help(advice)
-                })?),
-                ExprKind::Text(text) => Value::Text(text.clone()),
-                ExprKind::Setting(text) => Value::Loose(self.scope.expand(text, span)?),
-                ExprKind::Argument(text) => Value::Loose(text.clone()),
-                ExprKind::Path(segments) => return self.path(segments, span),
-                ExprKind::List(items) => {
-                    return items.iter().map(|item| self.value(item)).collect::<Checked<_>>().map(Value::List);
-                }
-                ExprKind::Map(fields) => return self.map(fields),
-                ExprKind::Negative(inner) => Value::Term(Term::negated(self.number(inner)?)),
-                ExprKind::Not(inner) => {
-                    let inner = self.truth(inner)?;
-                    Value::Term(Term::call("not", &[inner], Dimension::Truth).map_err(|message| span.error(message))?)
-                }
-                ExprKind::Chain(first, rest) => return self.chain(first, rest),
-            };
+                })?)
+            }
+            ExprKind::Text(text) => Value::Text(text.clone()),
+            ExprKind::Setting(text) => Value::Loose(self.scope.expand(text, span)?),
+            ExprKind::Argument(text) => Value::Loose(text.clone()),
+            ExprKind::Path(segments) => return self.path(segments, span),
+            ExprKind::List(items) => {
+                return items.iter().map(|item| self.value(item)).collect::<Checked<_>>().map(Value::List);
+            }
+            ExprKind::Map(fields) => return self.map(fields),
+            ExprKind::Negative(inner) => Value::Term(Term::negated(self.number(inner)?)),
+            ExprKind::Not(inner) => {
+                let inner = self.truth(inner)?;
+                Value::Term(
+                    Term::call(Function::Not, &[&inner], Dimension::Truth).map_err(|message| span.error(message))?,
+                )
+            }
+            ExprKind::Chain(first, rest) => return self.chain(first, rest),
+        };
         self.spend(literal.weight() - 1, span)?;
         Ok(literal)
     }
@@ -140,7 +143,8 @@ impl<'a> Evaluator<'a> {
         for (operator, expr) in rest {
             let right = self.value(expr)?;
             let whole = left_span.to(&expr.span);
-            self.spend(left.weight(), &whole)?;
+            // A formula has a size limit of its own, and charging for it at each term would refuse a long sum.
+            self.spend(if matches!(left, Value::Term(_)) { 1 + left.weight() / 256 } else { left.weight() }, &whole)?;
             left = match on_text(&left, *operator, &right) {
                 Some(value) => value,
                 None => {
@@ -158,7 +162,16 @@ impl<'a> Evaluator<'a> {
 
     fn path(&mut self, segments: &[Segment], span: &Span) -> Checked<Value> {
         let first = &segments[0].name;
-        let is_metric = segments.len() > 1 || metric_names().any(|name| name == first.text);
+        let names_metric = metric_names().any(|name| name == first.text);
+        let is_declared =
+            self.scope.matrix.contains_key(&first.text) || self.scope.names.params.contains_key(&first.text);
+        let is_bare = segments.len() == 1 && segments[0].arguments.is_none();
+        // A declared name wins, so that a new metric never changes a scenario.
+        let is_metric = segments.len() > 1 || (names_metric && !(is_bare && is_declared));
+        if names_metric && !is_metric && matches!(self.mode, Mode::Rule(_)) && self.open_params.is_empty() {
+            let warning = Diagnostic::warning(format!("`{}` is your param here, and not the metric", first.text));
+            self.scope.report(warning.at(span.quote()).help("to use the metric, give the param another name"));
+        }
         match (&segments[0].arguments, self.mode) {
             (_, Mode::Rule(measuring)) if is_metric && self.open_params.is_empty() => {
                 self.metric(measuring, segments, span).map(Value::Term)

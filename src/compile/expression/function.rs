@@ -7,7 +7,7 @@ use super::term::{Dimension, Term};
 use super::value::Value;
 use crate::compile::problems::{Cause, Checked, suggest};
 use crate::compile::scope::{metric_names, unset};
-use crate::plan::UNARY_FUNCTIONS;
+use crate::plan::Function;
 use crate::syntax::{Expr, Operator, Span, Word};
 
 /// Each with how many arguments it takes and how it is written.
@@ -43,7 +43,10 @@ impl Evaluator<'_> {
                 return Ok(Value::Distribution(function, known));
             }
             "ramp" => self.ramp(&terms[0], &terms[1]),
-            _ => result_dimension(function, &terms).and_then(|dimension| Term::call(function, &terms, dimension)),
+            _ => result_dimension(function, &terms).and_then(|dimension| {
+                let function = Function::named(function).expect("the others were matched above");
+                Term::call(function, &terms.iter().collect::<Vec<_>>(), dimension)
+            }),
         };
         let value = Value::Term(term.map_err(|message| span.error(message))?);
         self.spend(value.weight(), span)?;
@@ -51,7 +54,7 @@ impl Evaluator<'_> {
     }
 
     fn resolve_function(&self, name: &Word, count: usize, span: &Span) -> Checked<&'static str> {
-        let unary = UNARY_FUNCTIONS.iter().map(|&(name, _)| (name, 1..=1, ""));
+        let unary = Function::unary().map(|function| (function.name(), 1..=1, ""));
         let all = FUNCTIONS.iter().cloned().chain(unary);
         let Some((function, counts, usage)) = all.clone().find(|(known, ..)| *known == name.text) else {
             let error = name.span.error(format!("unknown function `{}`", name.text));
@@ -88,7 +91,9 @@ impl Evaluator<'_> {
             };
         }
         let (then, otherwise) = (self.term(&arguments[1])?, self.term(&arguments[2])?);
-        let term = then.comparable(&otherwise).and_then(|unit| Term::call("if", &[condition, then, otherwise], unit));
+        let term = then
+            .comparable(&otherwise)
+            .and_then(|unit| Term::call(Function::If, &[&condition, &then, &otherwise], unit));
         Ok(Value::Term(term.map_err(|message| span.error(message))?))
     }
 

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use itertools::Itertools;
-
-use crate::plan::{Formula, Unit};
+use crate::plan::{Expr, Formula, Function, Unit};
 use crate::syntax::Operator;
 
-/// A formula is evaluated for every request, so it has to stay short.
-const MAX_FORMULA_BYTES: usize = 32 << 10;
+/// A formula is evaluated for every request, so it has to stay short. 32 KiB of source never has more nodes.
+const MAX_FORMULA_NODES: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dimension {
@@ -75,8 +73,7 @@ pub struct Term {
 #[derive(Clone, Debug, PartialEq)]
 enum Amount {
     Known(f64),
-    /// The source of a formula.
-    Open(String),
+    Open(Expr),
 }
 
 impl Term {
@@ -93,7 +90,7 @@ impl Term {
     }
 
     pub fn variable(index: usize, dimension: Dimension) -> Self {
-        Self { amount: Amount::Open(format!("x{index}")), dimension }
+        Self { amount: Amount::Open(Expr::variable(index)), dimension }
     }
 
     pub fn constant(&self) -> Option<f64> {
@@ -103,28 +100,29 @@ impl Term {
         }
     }
 
-    pub fn length(&self) -> usize {
+    /// The nodes of its formula; 0 for a constant.
+    pub fn size(&self) -> usize {
         match &self.amount {
             Amount::Known(_) => 0,
-            Amount::Open(source) => source.len(),
+            Amount::Open(tree) => tree.size(),
         }
     }
 
-    pub fn source(&self) -> String {
+    fn tree(&self) -> Expr {
         match &self.amount {
-            Amount::Known(value) => Formula::literal(*value),
-            Amount::Open(source) => source.clone(),
+            Amount::Known(value) => Expr::number(*value),
+            Amount::Open(tree) => tree.clone(),
         }
     }
 
-    pub fn formula(&self) -> Result<Formula, String> {
-        Formula::try_from(self.source())
+    pub fn formula(&self) -> Formula {
+        Formula::new(self.tree())
     }
 
     pub fn negated(self) -> Self {
         let amount = match self.amount {
             Amount::Known(value) => Amount::Known(0.0 - value),
-            Amount::Open(source) => Amount::Open(format!("(0-{source})")),
+            Amount::Open(tree) => Amount::Open(Expr::call(Function::Subtract, [Expr::number(0.0), tree])),
         };
         Self { amount, ..self }
     }
@@ -138,15 +136,19 @@ impl Term {
         }
     }
 
-    pub fn call(function: &str, arguments: &[Self], dimension: Dimension) -> Result<Self, String> {
-        match arguments.iter().map(Self::constant).collect::<Option<Vec<_>>>() {
-            Some(values) => Ok(Self::worked_out(Formula::apply(function, &values), &values, dimension)),
-            None => Self::open(format!("{function}({})", arguments.iter().map(Self::source).join(",")), dimension),
+    pub fn call(function: Function, arguments: &[&Self], dimension: Dimension) -> Result<Self, String> {
+        if let Some(values) = arguments.iter().map(|term| term.constant()).collect::<Option<Vec<_>>>() {
+            return Ok(Self::worked_out(function.apply(&values), &values, dimension));
         }
+        let tree = Expr::call(function, arguments.iter().map(|term| term.tree()));
+        if tree.size() > MAX_FORMULA_NODES {
+            return Err("this expression is too long once its params are filled in".into());
+        }
+        Ok(Self { amount: Amount::Open(tree), dimension })
     }
 
     pub fn combine(&self, operator: Operator, right: &Self) -> Result<Self, String> {
-        let both = [self.clone(), right.clone()];
+        let both = [self, right];
         let compare = |function| self.comparable(right).and_then(|_| Self::call(function, &both, Truth));
         let refusal = |verb, link| format!("cannot {verb} {} {link} {}", self.dimension.noun(), right.dimension.noun());
         let summed = self.dimension.shared(right.dimension).filter(|&dimension| dimension != Truth);
@@ -154,20 +156,22 @@ impl Term {
             Operator::And | Operator::Or if (self.dimension, right.dimension) != (Truth, Truth) => {
                 Err("`and` and `or` join conditions, such as `t < 60`".into())
             }
-            Operator::And => Self::call("and", &both, Truth),
-            Operator::Or => Self::call("or", &both, Truth),
-            Operator::Less => compare("lt"),
-            Operator::AtMost => compare("le"),
-            Operator::Greater => compare("gt"),
-            Operator::AtLeast => compare("ge"),
-            Operator::Equal => compare("eq"),
-            Operator::Unequal => Self::call("not", &[compare("eq")?], Truth),
-            Operator::Add => self.arithmetic('+', right, summed.ok_or_else(|| refusal("add", "and"))?),
-            Operator::Subtract => self.arithmetic('-', right, summed.ok_or_else(|| refusal("reduce", "by"))?),
+            Operator::And => Self::call(Function::And, &both, Truth),
+            Operator::Or => Self::call(Function::Or, &both, Truth),
+            Operator::Less => compare(Function::Less),
+            Operator::AtMost => compare(Function::AtMost),
+            Operator::Greater => compare(Function::Greater),
+            Operator::AtLeast => compare(Function::AtLeast),
+            Operator::Equal => compare(Function::Equal),
+            Operator::Unequal => Self::call(Function::Not, &[&compare(Function::Equal)?], Truth),
+            Operator::Add => self.arithmetic(Function::Add, right, summed.ok_or_else(|| refusal("add", "and"))?),
+            Operator::Subtract => {
+                self.arithmetic(Function::Subtract, right, summed.ok_or_else(|| refusal("reduce", "by"))?)
+            }
             Operator::Multiply => self.times(right).unwrap_or_else(|| Err(refusal("multiply", "by"))),
             Operator::Divide => self.over(right).unwrap_or_else(|| Err(refusal("divide", "by"))),
             Operator::Power => match (self.dimension, right.dimension) {
-                (Plain | Share | Count, Plain | Share | Count) => self.arithmetic('^', right, Plain),
+                (Plain | Share | Count, Plain | Share | Count) => self.arithmetic(Function::Power, right, Plain),
                 _ => Err(refusal("raise", "to")),
             },
             Operator::Range => Err("the ends of a range must be plain numbers".into()),
@@ -184,14 +188,16 @@ impl Term {
         let is_measured_share = |term: &Self| term.dimension == Share && term.constant().is_none();
         let dimension = match (self.dimension, right.dimension) {
             (Truth, _) | (_, Truth) | (Time, Time) | (PerSecond, PerSecond) => return None,
-            (Time, PerSecond) | (PerSecond, Time) => return Some(self.rescaled('*', right, '/', Count)),
+            (Time, PerSecond) | (PerSecond, Time) => {
+                return Some(self.rescaled(Function::Multiply, right, Function::Divide, Count));
+            }
             // `2 * error_rate` is a share, but `90% * peak` is not.
             (Share, Plain) | (Plain, Share) if !is_measured_share(self) && !is_measured_share(right) => Plain,
             (Plain, other) | (other, Plain) | (Share, other) | (other, Share) | (Count, other) | (other, Count) => {
                 other
             }
         };
-        Some(self.arithmetic('*', right, dimension))
+        Some(self.arithmetic(Function::Multiply, right, dimension))
     }
 
     fn over(&self, right: &Self) -> Option<Result<Self, String>> {
@@ -200,43 +206,36 @@ impl Term {
             (left, right) if left == right => Plain,
             (Count, Plain) if right.constant().is_none() => Plain,
             (left, Plain | Share | Count) => left,
-            (Plain | Count, Time) => return Some(self.rescaled('/', right, '*', PerSecond)),
-            (Plain | Count, PerSecond) => return Some(self.rescaled('/', right, '*', Time)),
+            (Plain | Count, Time) => {
+                return Some(self.rescaled(Function::Divide, right, Function::Multiply, PerSecond));
+            }
+            (Plain | Count, PerSecond) => {
+                return Some(self.rescaled(Function::Divide, right, Function::Multiply, Time));
+            }
             _ => return None,
         };
-        Some(self.arithmetic('/', right, dimension))
+        Some(self.arithmetic(Function::Divide, right, dimension))
     }
 
     /// Durations are in milliseconds but rates are per second.
-    fn rescaled(&self, sign: char, right: &Self, scale: char, dimension: Dimension) -> Result<Self, String> {
-        self.arithmetic(sign, right, dimension)?.arithmetic(scale, &Self::plain(1000.0), dimension)
+    fn rescaled(
+        &self,
+        operator: Function,
+        right: &Self,
+        scale: Function,
+        dimension: Dimension,
+    ) -> Result<Self, String> {
+        self.arithmetic(operator, right, dimension)?.arithmetic(scale, &Self::plain(1000.0), dimension)
     }
 
-    fn arithmetic(&self, sign: char, right: &Self, dimension: Dimension) -> Result<Self, String> {
-        let (Some(a), Some(b)) = (self.constant(), right.constant()) else {
-            return Self::open(format!("({}{sign}{})", self.source(), right.source()), dimension);
-        };
-        let value = match sign {
-            '+' => a + b,
-            '-' => a - b,
-            '*' => a * b,
-            '/' => a / b,
-            _ => a.powf(b),
-        };
-        Ok(Self::worked_out(value, &[a, b], dimension))
+    fn arithmetic(&self, operator: Function, right: &Self, dimension: Dimension) -> Result<Self, String> {
+        Self::call(operator, &[self, right], dimension)
     }
 
     /// Only a written `inf` is infinite, so that `rate = 1/0` cannot pass for `rate = inf`.
     fn worked_out(value: f64, inputs: &[f64], dimension: Dimension) -> Self {
         let overflowed = value.is_infinite() && inputs.iter().all(|input| input.is_finite());
         Self::new(if overflowed { f64::NAN } else { value }, dimension)
-    }
-
-    fn open(source: String, dimension: Dimension) -> Result<Self, String> {
-        if source.len() > MAX_FORMULA_BYTES {
-            return Err("this expression is too long once its params are filled in".into());
-        }
-        Ok(Self { amount: Amount::Open(source), dimension })
     }
 }
 

@@ -70,7 +70,7 @@ impl Value {
     /// Roughly what a copy costs, in steps.
     pub fn weight(&self) -> usize {
         1 + match self {
-            Self::Term(term) => term.length() / 8,
+            Self::Term(term) => term.size() / 2,
             Self::Text(text) | Self::Loose(text) | Self::Word(Word { text, .. }) => text.len() / 8,
             Self::List(items) => items.iter().map(Self::weight).sum(),
             Self::Map(fields) => fields.iter().map(|(name, value)| name.len() / 8 + value.weight()).sum(),

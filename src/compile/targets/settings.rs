@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde_json::{Map, Value as Json};
 use url::Url;
 
@@ -25,6 +26,15 @@ pub const URL: Shape<Address> = Shape {
     convert: |value| {
         let url = Url::parse(value.text()?.trim()).ok()?;
         (matches!(url.scheme(), "http" | "https") && url.has_host()).then(|| Address::new(url))
+    },
+};
+
+const URLS: Shape<Vec<Address>> = Shape {
+    wanted: "an http or https URL, or a list of different ones",
+    convert: |value| {
+        let Value::List(items) = value else { return Some(vec![(URL.convert)(value)?]) };
+        let urls: Vec<_> = items.iter().map(URL.convert).collect::<Option<_>>()?;
+        (!urls.is_empty() && urls.iter().map(Address::expose).all_unique()).then_some(urls)
     },
 };
 
@@ -135,7 +145,7 @@ fn read_server(keys: &Keys, target: &mut Target, header: &Span) {
         keys.report_missing(error.help("give it one, or pass `--url`"));
     }
     target.url = keys.get("url", &URL).or_else(placeholder_url);
-    target.metrics_url = keys.get("metrics_url", &URL);
+    target.metrics_urls = keys.get("metrics_url", &URLS).unwrap_or_default();
     target.transport = Transport {
         ca_cert: keys.path("ca_cert"),
         client_cert: keys.path("client_cert"),

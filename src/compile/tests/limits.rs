@@ -13,7 +13,8 @@ fn with_rate(declarations: &str, rate: &str) -> Result<Suite, String> {
 #[test]
 fn a_long_run_of_operators_is_not_deep() {
     assert_eq!(first_rate(&only(with_rate("", &["1"; 20_000].join("+"))), 0.0), 20_000.0);
-    assert!(with_rate("", &["t"; 5_000].join("+")).unwrap_err().contains("too large"));
+    assert_eq!(first_rate(&only(with_rate("", &["t"; 3_000].join("+"))), 0.5), 1_500.0);
+    assert!(with_rate("", &["t"; 16_385].join("+")).unwrap_err().contains("too long"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use proptest::sample::select;
 use serde_json::Value as Json;
 
 use super::*;
+use crate::store::SavedPlan;
 use crate::syntax::tests::{seeded, token_soup};
 use crate::syntax::{Diagnostic, Source, format};
 
@@ -70,9 +71,13 @@ fn meaning(source: &str) -> Json {
             _ => {}
         }
     }
-    let mut json = serde_json::to_value(text(source).unwrap().scenarios).unwrap();
+    let mut json = serde_json::to_value(saved(text(source).unwrap().scenarios)).unwrap();
     strip(&mut json);
     json
+}
+
+fn saved(scenarios: Vec<Scenario>) -> Vec<SavedPlan> {
+    scenarios.into_iter().map(SavedPlan::from).collect()
 }
 
 proptest! {
@@ -82,8 +87,10 @@ proptest! {
     fn any_file_gives_a_plan_that_can_be_saved_or_an_error(source in prop_oneof![1 => token_soup(), 4 => any_scenario()]) {
         match text(&source) {
             Ok(Suite { scenarios, .. }) => {
-                let saved = serde_json::to_string(&scenarios).unwrap();
-                prop_assert_eq!(serde_json::from_str::<Vec<Scenario>>(&saved).unwrap(), scenarios);
+                let json = serde_json::to_string(&saved(scenarios.clone())).unwrap();
+                let read = serde_json::from_str::<Vec<SavedPlan>>(&json).unwrap();
+                // By their text, since a formula may hold NaN.
+                prop_assert_eq!(format!("{:?}", read.into_iter().map(Scenario::from).collect::<Vec<_>>()), format!("{scenarios:?}"));
             }
             Err(errors) => prop_assert!(errors.iter().all(|error| error.render().contains("a:"))),
         }

@@ -231,3 +231,27 @@ fn the_editor_grammar_and_the_manual_know_every_name() {
         assert!(include_str!("../../../docs/targets.md").contains(&format!("`{key}`")), "{key}");
     }
 }
+
+#[test]
+fn a_declared_name_wins_over_a_metric_or_a_kind_of_dataset() {
+    let scenario = only(file(
+        "param output_tokens = 7\n dataset file = synthetic { output_tokens = output_tokens }
+         scenario a { dataset file; stage one { rate = 1; duration = 1s }; assert output_tokens.min >= output_tokens }",
+    ));
+    let comparison = scenario.assertions[0].condition.comparisons()[0];
+    assert_eq!((comparison.left.operands.len(), comparison.right.formula.evaluate(&[])), (1, 7.0));
+    assert_eq!(scenario.datasets[0].name, "file");
+}
+
+#[test]
+fn a_bare_one_is_refused_as_the_upper_limit_of_a_share() {
+    let compiled = |rule: &str| file(&format!("scenario a {{ stage one {{ rate = 1; duration = 1s }}; {rule} }}"));
+    for rule in
+        ["assert error_rate < 1", "assert 1 >= error_rate", "assert not error_rate > 1", "abort if error_rate >= 1"]
+    {
+        assert!(compiled(rule).unwrap_err().contains("`1` means 100%"), "{rule}");
+    }
+    for rule in ["assert error_rate < 100%", "assert attainment(latency < 1s) >= 1", "assert errors < 1"] {
+        assert!(compiled(rule).is_ok(), "{rule}");
+    }
+}

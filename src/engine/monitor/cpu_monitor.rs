@@ -7,12 +7,10 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::measure::Moment;
 
 const FULL: f64 = 0.95;
-const SHORTEST_REPORTED: Duration = Duration::from_secs(2);
 
 pub struct CpuMonitor {
     threads: usize,
     last: Option<(Moment, Duration)>,
-    full_for: Duration,
 }
 
 pub fn cpu_time() -> Duration {
@@ -21,25 +19,13 @@ pub fn cpu_time() -> Duration {
 
 impl CpuMonitor {
     pub fn new(threads: usize) -> Self {
-        Self { threads, last: None, full_for: Duration::ZERO }
+        Self { threads, last: None }
     }
 
-    /// `cpu` is the process's CPU time so far.
-    pub fn observe(&mut self, now: Moment, cpu: Duration) {
-        let Some((then, cpu_then)) = self.last.replace((now, cpu)) else { return };
-        if cpu.saturating_sub(cpu_then) >= (now - then).mul_f64(FULL * self.threads as f64) {
-            self.full_for += now - then;
-        }
-    }
-
-    pub fn warning(&self) -> Option<String> {
-        (self.full_for >= SHORTEST_REPORTED).then(|| {
-            format!(
-                "the client had no CPU to spare for {:.0}s, so latencies may include its own delay in reading; \
-                 give benchrun more cores, or split the load with `--shard`",
-                self.full_for.as_secs_f64()
-            )
-        })
+    /// The time of the last call, if the cores have been full since. `cpu` is the process's CPU time so far.
+    pub fn full_since(&mut self, now: Moment, cpu: Duration) -> Option<Moment> {
+        let (then, cpu_then) = self.last.replace((now, cpu))?;
+        (cpu.saturating_sub(cpu_then) >= (now - then).mul_f64(FULL * self.threads as f64)).then_some(then)
     }
 }
 
@@ -48,18 +34,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_full_cores_draw_a_warning() {
-        let warning = |threads, cpu_ms_each_second: u64| {
-            let mut cpu_monitor = CpuMonitor::new(threads);
-            for second in 0..4 {
-                cpu_monitor.observe(
-                    Moment::from_micros(second * 1_000_000),
-                    Duration::from_millis(second * cpu_ms_each_second),
-                );
-            }
-            cpu_monitor.warning()
+    fn cores_are_full_at_95_percent_of_all_threads() {
+        let full_since = |threads, cpu_ms: u64| {
+            let mut monitor = CpuMonitor::new(threads);
+            monitor.full_since(1000.0.into(), Duration::ZERO);
+            monitor.full_since(2000.0.into(), Duration::from_millis(cpu_ms))
         };
-        assert!(warning(1, 990).is_some_and(|text| text.contains("for 3s")));
-        assert_eq!([warning(1, 900), warning(2, 990)], [None, None]);
+        assert_eq!([full_since(1, 990), full_since(1, 900), full_since(2, 990)], [Some(1000.0.into()), None, None]);
     }
 }

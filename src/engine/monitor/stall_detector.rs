@@ -7,11 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::engine::platform::clock::{Clock, Timer};
-use crate::measure::Moment;
+use crate::measure::{Moment, SHORTEST_STALL};
 
 const BEAT: Duration = Duration::from_millis(5);
-/// The horizon trails by two beats even when all is well, so a short spell says nothing.
-const SHORTEST_SPELL: Duration = Duration::from_millis(30);
 
 pub struct StallDetector {
     /// All that came before this moment, in microseconds, has been read.
@@ -26,7 +24,7 @@ impl StallDetector {
     /// How long something that is read at `now` may have lain unseen.
     pub fn unseen_for(&self, now: Moment) -> Duration {
         let spell = now - Moment::from_micros(self.horizon.load(Relaxed));
-        if spell < SHORTEST_SPELL { Duration::ZERO } else { spell }
+        if spell < SHORTEST_STALL { Duration::ZERO } else { spell }
     }
 
     /// It runs for as long as the runtime does.

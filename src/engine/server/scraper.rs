@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use reqwest::RequestBuilder;
+use futures_util::future::try_join_all;
+use reqwest::Client;
+use reqwest::header::{CONNECTION, HeaderMap, HeaderValue};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use super::exposition;
+use super::{Server, exposition};
 use crate::engine::conversation::{Context, Event};
 use crate::engine::transport::client;
 use crate::measure::Scrape;
@@ -16,6 +18,8 @@ use crate::plan::Address;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// One missed reading leaves a gauge's peak unknown, so a failure gets a second try.
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Scraper {
     task: JoinHandle<()>,
@@ -25,12 +29,10 @@ pub struct Scraper {
 impl Scraper {
     pub fn start(side: &Handle, scenario: &str, context: &Context) -> Result<Self, String> {
         let (server, clock, events) = (&context.server, context.clock.clone(), context.events.clone());
-        let named = server.target.metrics_url.clone();
-        let optional = named.is_none();
-        let address = named.unwrap_or_else(|| Address::new(server.codec.metrics_url()));
-        let client = client::build(&server.target.transport, address.expose())?;
-        let same_origin = address.expose().origin() == server.url.expose().origin();
-        let headers = if same_origin { server.headers.clone() } else { Default::default() };
+        let optional = server.target.metrics_urls.is_empty();
+        let beside_api = optional.then(|| Address::new(server.codec.metrics_url()));
+        let addresses = server.target.metrics_urls.iter().cloned().chain(beside_api);
+        let endpoints: Vec<_> = addresses.map(|address| Endpoint::new(address, server)).collect::<Result<_, _>>()?;
         let (scenario, target, redactor) = (scenario.to_owned(), server.target.name.clone(), server.redactor.clone());
 
         let (demands, mut demanded) = mpsc::channel(1);
@@ -42,17 +44,16 @@ impl Scraper {
             ticks.reset();
             let mut ever_answered = false;
             loop {
-                let outcome = read(client.get(address.expose().clone()).headers(headers.clone())).await;
-                let give_up = optional && !ever_answered && matches!(outcome, Err(Fault::Absent(_)));
+                let outcome = read_all(&endpoints).await;
+                let no_endpoint = !ever_answered && matches!(outcome, Err(Fault::Absent(_)));
+                let give_up = optional && no_endpoint;
                 ever_answered |= outcome.is_ok();
                 let (series, error) = match outcome {
                     Ok(series) => (series, None),
-                    Err(Fault::Absent(reason) | Fault::Passing(reason)) => {
-                        (Vec::new(), Some(redactor.redact(&format!("{address}: {reason}"))))
-                    }
+                    Err(Fault::Absent(reason) | Fault::Passing(reason)) => (Vec::new(), Some(redactor.redact(&reason))),
                 };
-                let scrape =
-                    Scrape { scenario: scenario.clone(), target: target.clone(), at: clock.now(), series, error };
+                let (scenario, target) = (scenario.clone(), target.clone());
+                let scrape = Scrape { scenario, target, at: clock.now(), series, error, no_endpoint };
                 if events.send(Event::Scraped(scrape)).is_err() || give_up {
                     return;
                 }
@@ -87,17 +88,73 @@ enum Fault {
     Passing(String),
 }
 
-async fn read(request: RequestBuilder) -> Result<Vec<(String, f64)>, Fault> {
-    let response = request.timeout(TIMEOUT).send().await.map_err(|error| Fault::Passing(client::causes(&error)))?;
-    let status = response.status();
-    if !status.is_success() {
-        let passing = status.is_server_error() && status != reqwest::StatusCode::NOT_IMPLEMENTED;
-        return Err(if passing { Fault::Passing } else { Fault::Absent }(format!("it answers {status}")));
+type Series = Vec<(String, f64)>;
+
+/// The metrics page of one replica.
+struct Endpoint {
+    address: Address,
+    client: Client,
+    headers: HeaderMap,
+}
+
+impl Endpoint {
+    fn new(address: Address, server: &Server) -> Result<Self, String> {
+        let same_origin = address.expose().origin() == server.url.expose().origin();
+        let mut headers = if same_origin { server.headers.clone() } else { HeaderMap::new() };
+        // A kept connection would stay with one replica behind a load balancer, and hide that there are others.
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        Ok(Self { client: client::build(&server.target.transport, address.expose())?, address, headers })
     }
-    let body = client::small_body(response).await.map_err(Fault::Passing)?;
-    match exposition::parse(&String::from_utf8_lossy(&body)) {
-        // Some servers list nothing until their first request.
-        series if series.is_empty() => Err(Fault::Passing("it holds no Prometheus metrics".into())),
-        series => Ok(series),
+
+    async fn read(&self) -> Result<Series, Fault> {
+        let began = Instant::now();
+        match self.read_once().await {
+            Err(Fault::Passing(_)) if began.elapsed() < INTERVAL => {
+                sleep(RETRY_DELAY).await;
+                self.read_once().await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn read_once(&self) -> Result<Series, Fault> {
+        let passing = |reason: String| Fault::Passing(format!("{}: {reason}", self.address));
+        let request = self.client.get(self.address.expose().clone()).headers(self.headers.clone()).timeout(TIMEOUT);
+        let response = request.send().await.map_err(|error| passing(client::causes(&error)))?;
+        let status = response.status();
+        match status.as_u16() {
+            200..=299 => {}
+            408 | 425 | 429 | 500 | 502.. => return Err(passing(format!("it answers {status}"))),
+            _ => return Err(Fault::Absent(format!("{}: it answers {status}", self.address))),
+        }
+        let body = client::small_body(response).await.map_err(passing)?;
+        let page = String::from_utf8_lossy(&body);
+        // Some servers list nothing until their first request, which says that their counters are at zero.
+        let is_blank = page.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
+        match exposition::parse(&page) {
+            series if series.is_empty() && !is_blank => {
+                Err(Fault::Absent(format!("{}: it holds no Prometheus metrics", self.address)))
+            }
+            series => Ok(series),
+        }
+    }
+}
+
+/// A total over only some replicas would be too low, so one failure fails the whole reading.
+async fn read_all(endpoints: &[Endpoint]) -> Result<Series, Fault> {
+    let mut pages = try_join_all(endpoints.iter().map(Endpoint::read)).await?;
+    if pages.len() == 1 {
+        return Ok(pages.remove(0));
+    }
+    let labelled = |(page, replica): (Series, usize)| {
+        page.into_iter().map(move |(series, value)| (with_replica(&series, replica), value))
+    };
+    Ok(pages.into_iter().zip(1..).flat_map(labelled).collect())
+}
+
+fn with_replica(series: &str, replica: usize) -> String {
+    match series.split_once('{') {
+        Some((name, labels)) => format!("{name}{{replica=\"{replica}\",{labels}"),
+        None => format!("{series}{{replica=\"{replica}\"}}"),
     }
 }

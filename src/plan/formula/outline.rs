@@ -2,10 +2,9 @@
 
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
-use meval::ContextProvider;
-use meval::tokenizer::{Operation, Token};
-
-use super::{Formula, Variables};
+use super::compiled::Formula;
+use super::function::Function::{self, *};
+use super::tree::Node;
 
 /// What a formula does over a stretch in which it has no step, corner or pole.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,33 +29,18 @@ type Traced = Result<Outline, Break>;
 impl Formula {
     /// The outline from `x0 = from` to `x0 = to`.
     pub(in crate::plan) fn outline(&self, from: f64, to: f64) -> Traced {
-        let mut stack: Vec<Traced> = Vec::with_capacity(8);
-        for token in self.expression.iter() {
-            let arity = match token {
-                Token::Unary(_) => 1,
-                Token::Binary(_) => 2,
-                Token::Func(_, arity) => arity.unwrap_or(0),
-                _ => 0,
-            };
-            let base = stack.len().saturating_sub(arity);
-            let traced = match (token, &stack[base..]) {
-                (Token::Number(value), _) => Ok(constant(*value)),
-                (Token::Var(name), _) if name == "x0" => Ok(Outline::Line { first: from, last: to, slope: 1.0 }),
-                (Token::Unary(Operation::Minus), &[operand]) => operand.map(negate),
-                (Token::Unary(_), &[operand]) => operand,
-                (Token::Binary(operation), &[left, right]) => left.and_then(|left| binary(*operation, left, right?)),
-                (Token::Func(name, _), arguments) => call(name, arguments),
-                _ => Ok(constant(f64::NAN)),
-            };
-            stack.truncate(base);
-            stack.push(traced);
-        }
-        stack.pop().unwrap_or(Ok(constant(f64::NAN)))
+        self.tree().fold(|node, arguments: &[Traced]| match (node, arguments) {
+            (Node::Number(value), _) => Ok(constant(value)),
+            (Node::Variable(0), _) => Ok(Outline::Line { first: from, last: to, slope: 1.0 }),
+            (Node::Variable(_), _) => Ok(constant(f64::NAN)),
+            (Node::Call(operator, _), &[left, right]) if operator.is_operator() => binary(operator, left?, right?),
+            (Node::Call(function, _), _) => call(function, arguments),
+        })
     }
 
     /// The operations in one evaluation.
     pub(in crate::plan) fn cost(&self) -> u64 {
-        self.expression.len() as u64
+        self.tree().size() as u64
     }
 }
 
@@ -133,31 +117,23 @@ fn negate(operand: Outline) -> Outline {
     }
 }
 
-fn binary(operation: Operation, left: Outline, right: Outline) -> Traced {
+fn binary(operator: Function, left: Outline, right: Outline) -> Traced {
     use Outline::Line;
-    match (operation, left, right) {
-        (Operation::Plus, Line { first: a, last: b, slope: m }, Line { first: c, last: d, slope: n }) => {
-            line(a + c, b + d, m + n)
-        }
-        (Operation::Plus, ..) => corners(left, right, |a, b| a + b),
-        (Operation::Minus, ..) => binary(Operation::Plus, left, negate(right)),
-        (Operation::Times, Line { first, last, slope }, Line { first: factor, slope: 0.0, .. })
-        | (Operation::Times, Line { first: factor, slope: 0.0, .. }, Line { first, last, slope }) => {
+    match (operator, left, right) {
+        (Add, Line { first: a, last: b, slope: m }, Line { first: c, last: d, slope: n }) => line(a + c, b + d, m + n),
+        (Add, ..) => corners(left, right, |a, b| a + b),
+        (Subtract, ..) => binary(Add, left, negate(right)),
+        (Multiply, Line { first, last, slope }, Line { first: factor, slope: 0.0, .. })
+        | (Multiply, Line { first: factor, slope: 0.0, .. }, Line { first, last, slope }) => {
             line(first * factor, last * factor, slope * factor)
         }
-        (Operation::Times, ..) => corners(left, right, |a, b| a * b),
-        (Operation::Div, Line { first, last, slope }, Line { first: divisor, slope: 0.0, .. }) => {
+        (Multiply, ..) => corners(left, right, |a, b| a * b),
+        (Divide, Line { first, last, slope }, Line { first: divisor, slope: 0.0, .. }) => {
             line(first / divisor, last / divisor, slope / divisor)
         }
-        (Operation::Div, ..) if right.as_constant().is_some() || right.avoids(0.0) => {
-            corners(left, right, |a, b| a / b)
-        }
-        (Operation::Div, ..) => Err(Break::Steep),
-        (Operation::Pow, ..) => power(left, right),
-        (Operation::Rem, ..) => {
-            let quotient = binary(Operation::Div, left, right)?;
-            remainder(left, right, whole(quotient, if sign(quotient)? < 0.0 { f64::ceil } else { f64::floor })?)
-        }
+        (Divide, ..) if right.as_constant().is_some() || right.avoids(0.0) => corners(left, right, |a, b| a / b),
+        (Divide, ..) => Err(Break::Steep),
+        _ => power(left, right),
     }
 }
 
@@ -171,12 +147,12 @@ fn power(base: Outline, exponent: Outline) -> Traced {
         (_, Some(_)) if base.avoids(0.0) => corners(base, exponent, f64::powf),
         (_, Some(_)) => Err(Break::Steep),
         (Some(0.0), _) => sign(exponent).map(|sign| constant(0f64.powf(sign))),
-        (None, None) | (Some(_), None) => curved("exp", binary(Operation::Times, exponent, curved("ln", base)?)?),
+        (None, None) | (Some(_), None) => curved(Exp, binary(Multiply, exponent, curved(Ln, base)?)?),
     }
 }
 
 fn remainder(dividend: Outline, divisor: Outline, quotient: Outline) -> Traced {
-    binary(Operation::Minus, dividend, binary(Operation::Times, quotient, divisor)?)
+    binary(Subtract, dividend, binary(Multiply, quotient, divisor)?)
 }
 
 /// `floor` or `ceil`, which must give one value throughout.
@@ -200,7 +176,7 @@ fn sign(operand: Outline) -> Result<f64, Break> {
 
 /// The sign of `left - right`.
 fn order(left: Outline, right: Outline) -> Result<f64, Break> {
-    if left.as_constant().is_some() && left == right { Ok(0.0) } else { sign(binary(Operation::Minus, left, right)?) }
+    if left.as_constant().is_some() && left == right { Ok(0.0) } else { sign(binary(Subtract, left, right)?) }
 }
 
 fn greater(left: Outline, right: Outline) -> Traced {
@@ -211,12 +187,8 @@ fn lesser(left: Outline, right: Outline) -> Traced {
     Ok(if order(left, right)? < 0.0 { left } else { right })
 }
 
-fn evaluate(name: &str, arguments: &[f64]) -> f64 {
-    Variables(&[]).eval_func(name, arguments).unwrap_or(f64::NAN)
-}
-
-fn call(name: &str, arguments: &[Traced]) -> Traced {
-    if let ("if", &[condition, then, otherwise]) = (name, arguments) {
+fn call(function: Function, arguments: &[Traced]) -> Traced {
+    if let (If, &[condition, then, otherwise]) = (function, arguments) {
         return match sign(condition?)? {
             0.0 => otherwise,
             sign if sign.is_nan() => Ok(constant(f64::NAN)),
@@ -228,62 +200,64 @@ fn call(name: &str, arguments: &[Traced]) -> Traced {
             return *argument;
         }
     }
-    match (name, arguments) {
-        ("min", &[first, ref rest @ ..]) => rest.iter().try_fold(first?, |least, next| lesser(least, (*next)?)),
-        ("max", &[first, ref rest @ ..]) => rest.iter().try_fold(first?, |most, next| greater(most, (*next)?)),
-        ("clamp", &[Ok(value), Ok(low), Ok(high)]) if order(low, high)? <= 0.0 => lesser(greater(value, low)?, high),
-        ("lt" | "le" | "gt" | "ge" | "eq", &[Ok(a), Ok(b)]) => Ok(constant(evaluate(name, &[order(a, b)?, 0.0]))),
-        ("and" | "or", &[Ok(a), Ok(b)]) => Ok(constant(evaluate(name, &[sign(a)?, sign(b)?]))),
-        ("mod" | "atan2", &[Ok(a), Ok(b)]) if a.as_constant().and(b.as_constant()).is_some() => {
-            corners(a, b, if name == "mod" { f64::rem_euclid } else { f64::atan2 })
+    match (function, arguments) {
+        (Min, &[first, ref rest @ ..]) => rest.iter().try_fold(first?, |least, next| lesser(least, (*next)?)),
+        (Max, &[first, ref rest @ ..]) => rest.iter().try_fold(first?, |most, next| greater(most, (*next)?)),
+        (Clamp, &[Ok(value), Ok(low), Ok(high)]) if order(low, high)? <= 0.0 => lesser(greater(value, low)?, high),
+        (Less | AtMost | Greater | AtLeast | Equal, &[Ok(a), Ok(b)]) => {
+            Ok(constant(function.apply(&[order(a, b)?, 0.0])))
         }
-        ("mod", &[Ok(a), Ok(b)]) if b.as_constant().is_some_and(f64::is_infinite) => {
+        (And | Or, &[Ok(a), Ok(b)]) => Ok(constant(function.apply(&[sign(a)?, sign(b)?]))),
+        (Mod | Atan2, &[Ok(a), Ok(b)]) if a.as_constant().and(b.as_constant()).is_some() => {
+            corners(a, b, if function == Mod { f64::rem_euclid } else { f64::atan2 })
+        }
+        (Mod, &[Ok(a), Ok(b)]) if b.as_constant().is_some_and(f64::is_infinite) => {
             Ok(if sign(a)? < 0.0 { constant(f64::INFINITY) } else { a })
         }
-        ("mod", &[Ok(a), b]) => {
-            let divisor = call("abs", &[b])?;
-            remainder(a, divisor, whole(binary(Operation::Div, a, divisor)?, f64::floor)?)
+        (Mod, &[Ok(a), b]) => {
+            let divisor = call(Abs, &[b])?;
+            remainder(a, divisor, whole(binary(Divide, a, divisor)?, f64::floor)?)
         }
-        ("atan2", &[Ok(y), Ok(x)]) => {
+        (Atan2, &[Ok(y), Ok(x)]) => {
             sign(y)?;
             let distance = |of: Outline| 0f64.max(of.bounds().0).max(-of.bounds().1);
             let gentle = distance(x).max(distance(y)) >= x.width().max(y.width());
             if gentle { corners(y, x, f64::atan2) } else { Err(Break::Steep) }
         }
-        (_, &[Ok(a)]) if a.as_constant().is_some() => Ok(constant(evaluate(name, &[a.bounds().0]))),
-        ("not" | "signum", &[Ok(a)]) => Ok(constant(evaluate(name, &[sign(a)?]))),
-        ("abs", &[Ok(a)]) => Ok(if sign(a)? < 0.0 { negate(a) } else { a }),
-        ("floor", &[Ok(a)]) => whole(a, f64::floor),
-        ("ceil", &[Ok(a)]) => whole(a, f64::ceil),
-        ("round", &[Ok(a)]) => whole(binary(Operation::Plus, a, constant(0.5))?, f64::floor),
-        (_, &[Ok(a)]) => curved(name, a),
+        (_, &[Ok(a)]) if a.as_constant().is_some() => Ok(constant(function.apply(&[a.bounds().0]))),
+        (Not | Signum, &[Ok(a)]) => Ok(constant(function.apply(&[sign(a)?]))),
+        (Abs, &[Ok(a)]) => Ok(if sign(a)? < 0.0 { negate(a) } else { a }),
+        (Floor, &[Ok(a)]) => whole(a, f64::floor),
+        (Ceil, &[Ok(a)]) => whole(a, f64::ceil),
+        (Round, &[Ok(a)]) => whole(binary(Add, a, constant(0.5))?, f64::floor),
+        (_, &[Ok(a)]) => curved(function, a),
         _ => Ok(constant(f64::NAN)),
     }
 }
 
 /// A smooth function of one argument. Each is gentle over a width that its nearest pole or its period sets.
-fn curved(name: &str, argument: Outline) -> Traced {
+fn curved(function: Function, argument: Outline) -> Traced {
     let (low, high) = argument.bounds();
     let width = high - low;
-    let gentle = match name {
+    let gentle = match function {
         _ if argument.as_constant().is_some() => true,
-        "sin" | "cos" | "sinh" | "cosh" => width <= 4.0,
-        "exp" => width <= 4.0 || high < -50.0 || low > 710.0,
-        "tanh" => width <= 1.0 || low > 20.0 || high < -20.0,
-        "tan" => argument.avoids((low / PI).floor() * PI + FRAC_PI_2),
-        "atan" | "asinh" => width <= 1.0 || argument.avoids(0.0),
-        "asin" | "acos" | "atanh" | "acosh" => argument.avoids(1.0) && argument.avoids(-1.0),
+        Sin | Cos | Sinh | Cosh => width <= 4.0,
+        Exp => width <= 4.0 || high < -50.0 || low > 710.0,
+        Tanh => width <= 1.0 || low > 20.0 || high < -20.0,
+        Tan => argument.avoids((low / PI).floor() * PI + FRAC_PI_2),
+        Atan | Asinh => width <= 1.0 || argument.avoids(0.0),
+        Asin | Acos | Atanh | Acosh => argument.avoids(1.0) && argument.avoids(-1.0),
         _ => argument.avoids(0.0),
     };
     if !gentle {
         return Err(Break::Steep);
     }
     let next = |phase: f64| (phase + ((low - phase) / TAU).ceil() * TAU).min(high);
-    let turns = match name {
-        "sin" => [next(FRAC_PI_2), next(-FRAC_PI_2)],
-        "cos" => [next(0.0), next(PI)],
-        "cosh" => [0f64.max(low).min(high); 2],
+    let turns = match function {
+        Sin => [next(FRAC_PI_2), next(-FRAC_PI_2)],
+        Cos => [next(0.0), next(PI)],
+        Cosh => [0f64.max(low).min(high); 2],
         _ => [low, high],
     };
-    spanning(&[low, high, turns[0], turns[1]].map(|value| evaluate(name, &[value])))
+    spanning(&[low, high, turns[0], turns[1]].map(|value| function.apply(&[value])))
 }

@@ -1,128 +1,130 @@
-//! Works out one figure from the records that it is shown.
+//! Works out a statistic, a count or a share from the requests that it is shown.
 
-use crate::measure::figure::counted;
-use crate::measure::{Distribution, Elapsed, Moment, Record, Totals, nearest_rank};
-use crate::plan::{Condition, Measure, Operand, RequestMetric, Statistic, Total, Unit};
-use crate::query::scope::{Estimate, Gap, Reading};
-use crate::verdict::logic;
+use super::amount::{Sum, amount};
+use super::values::Values;
+use crate::plan::{Measure, Range, RequestMetric, Statistic, Total};
+use crate::query::estimate::{Estimate, Missing, Reading};
+use crate::query::reason::Reason;
+use crate::query::request::{Outcome, Request, Sample, UNBOUNDED};
 
 pub struct Meter<'a> {
     measure: &'a Measure,
-    totals: Totals,
-    /// The requests that gave a value, or that met the condition.
-    counted: u64,
-    pub values: Option<Distribution>,
+    pub requests: u64,
+    successes: u64,
+    streamed: u64,
+    /// Requests whose outcome is not known.
+    unknown: u64,
+    /// Requests that gave a sample of a statistic.
+    sampled: u64,
+    excused: u64,
+    pub(super) values: Option<Values>,
+    pub(super) sum: Sum,
 }
 
 impl<'a> Meter<'a> {
-    /// `None` for a measure that is no figure of a group of records.
-    pub fn new(measure: &'a Measure) -> Option<Self> {
-        let values = match measure {
-            Measure::Statistic(metric, _) => Some(Distribution::of(*metric)),
-            Measure::Total(_) | Measure::Attainment(_) | Measure::Goodput(_) => None,
-            _ => return None,
-        };
-        Some(Self { measure, totals: Totals::default(), counted: 0, values })
+    pub fn new(measure: &'a Measure) -> Self {
+        let values = if let Measure::Statistic(metric, _) = measure { Some(Values::new(*metric)) } else { None };
+        let sum = Sum::default();
+        Self { measure, requests: 0, successes: 0, streamed: 0, unknown: 0, sampled: 0, excused: 0, values, sum }
     }
 
-    /// Returns whether the record gave a value or met the condition.
-    pub fn observe(&mut self, record: &Record, stage_end: Moment) -> bool {
-        self.totals.observe(record, stage_end);
-        let counts = match (&mut self.values, self.measure) {
-            (Some(values), _) => {
-                let before = values.count();
-                values.observe(record);
-                values.count() > before
+    /// Gives what the request added to a count, a share or a rate.
+    pub fn observe(&mut self, request: &Request) -> Option<Sample> {
+        self.requests += 1;
+        self.successes += u64::from(request.outcome == Outcome::Succeeded);
+        self.streamed += u64::from(request.outcome == Outcome::Succeeded && request.record.was_streamed());
+        if let (Measure::Statistic(metric, _), Some(values)) = (self.measure, &mut self.values) {
+            let before = values.count();
+            request.samples(*metric, |sample| values.add(sample));
+            self.sampled += u64::from(values.count() > before);
+            self.unknown += u64::from(values.count() == before && request.outcome == Outcome::Unknown);
+            self.excused += u64::from(request.is_excused_from(*metric));
+        }
+        amount(self.measure, request).inspect(|sample| self.sum.add(*sample))
+    }
+
+    /// Adds to a statistic a request that has not ended, and whose timing will be at least `age`.
+    pub fn observe_waiting(&mut self, age: Sample) {
+        self.requests += 1;
+        self.sampled += 1;
+        self.values.iter_mut().for_each(|values| values.add(Sample { high: UNBOUNDED, ..age }));
+    }
+
+    /// Whether it has successes, and each of them is excused from its metric.
+    pub(super) fn is_excused(&self) -> bool {
+        self.excused > 0 && self.excused == self.successes && self.unknown == 0
+    }
+
+    /// Says why if no reply of a whole scope showed its metric, though each could be given a range.
+    pub(super) fn check_reported(&self) -> Result<(), Missing> {
+        use RequestMetric::*;
+        let is_unreported = self.values.as_ref().is_some_and(|values| values.measured.count() == 0);
+        Err(Missing::Absent(match self.measure {
+            _ if self.successes == 0 => return Ok(()),
+            Measure::Statistic(Ttft | AnswerTtft | Tpot | Itl | MaxItl, _) if self.streamed == 0 => {
+                "the replies were not streamed".into()
             }
-            (_, Measure::Attainment(condition) | Measure::Goodput(condition)) => meets(record, condition, 1.0),
-            _ => record.succeeded(),
-        };
-        self.counted += u64::from(counts);
-        counts
+            Measure::Statistic(CachedTokens, _) if is_unreported => "the server did not report cached tokens".into(),
+            _ => return Ok(()),
+        }))
     }
 
-    pub fn read(&self, elapsed: Elapsed) -> Reading {
-        let requests = self.totals.requests;
-        let absent = |reason: &str| Gap::Absent(reason.to_owned());
-        let of_all = |value: f64| Estimate::exact(value, Some(requests));
-        match (self.measure, &self.values) {
-            (Measure::Total(Total::Requests), _) => Ok(of_all(requests as f64)),
-            _ if requests == 0 => Err(absent("there were no such requests")),
+    /// `unrecorded` is how many more requests there may have been. For a rate, this is the sum, not yet divided.
+    pub fn read(&self, unrecorded: f64) -> Reading {
+        let requests = self.requests as f64;
+        let mut estimate = match (self.measure, &self.values) {
+            (Measure::Total(Total::Requests), _) => self.sum.per(1.0, self.requests),
+            _ if self.requests == 0 => return Err(Missing::Absent("there were no such requests".into())),
             (&Measure::Statistic(metric, statistic), Some(values)) => {
-                self.statistic(values, statistic).ok_or_else(|| absent(self.why_no(metric)))
+                return self.statistic(values, metric, statistic, unrecorded);
             }
-            (&Measure::Total(total), _) => self.totals.get(total, elapsed).map(of_all).ok_or_else(|| {
-                absent(match total {
-                    Total::OfferedRate => "the requests were all due at once",
-                    _ if self.totals.successes == 0 => "no request succeeded",
-                    Total::SteadyThroughput => "no reply came before the stage's end",
-                    _ => "the replies had no such tokens",
-                })
-            }),
-            (Measure::Attainment(_), _) => Ok(of_all(self.counted as f64 / requests as f64)),
-            _ => Ok(of_all(self.counted as f64 / elapsed.busy_s)),
+            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => self.sum.per(requests, self.requests),
+            _ if self.sum.terms == 0 && self.successes == 0 => {
+                return Err(Missing::Absent("no request succeeded".into()));
+            }
+            _ if self.sum.terms == 0 => return Err(Missing::Absent("the replies had no such tokens".into())),
+            _ => self.sum.per(1.0, self.requests),
+        };
+        if unrecorded > 0.0 {
+            let Range { low, high } = estimate.range;
+            let recorded = requests / (requests + unrecorded);
+            let range = match self.measure {
+                Measure::Total(Total::ErrorRate) | Measure::Attainment(_) => {
+                    Range::new(low * recorded, 1.0 - (1.0 - high) * recorded)
+                }
+                _ => Range::new(low, f64::INFINITY),
+            };
+            // The coverage gives the reason.
+            estimate.range = estimate.range.union(range);
         }
+        Ok(estimate)
     }
 
-    fn statistic(&self, values: &Distribution, statistic: Statistic) -> Option<Estimate> {
-        let mut estimate = Estimate::exact(values.statistic(statistic)?, Some(self.counted));
-        if let Statistic::Percentile(percent) = statistic {
-            estimate.least = values.at_rank(nearest_rank(percent, values.count()))?.0;
-            estimate.warning = too_few(percent, values.count()).map(|needed| {
-                let noun = if values.metric() == RequestMetric::Itl { "gap" } else { "request" };
-                format!(
-                    "p{percent} of only {} is just the most extreme of them; it needs {needed}",
-                    counted(values.count(), noun)
-                )
-            });
+    fn statistic(&self, values: &Values, metric: RequestMetric, statistic: Statistic, unrecorded: f64) -> Reading {
+        let unknown = match self.unknown as f64 + unrecorded {
+            // Each request has any number of gaps.
+            1.0.. if metric == RequestMetric::Itl => f64::INFINITY,
+            requests => requests,
+        };
+        let estimate = match values.count() {
+            0 if statistic == Statistic::Count => Estimate::new(Some(0.0), Range::new(0.0, unknown), None),
+            0 if unknown > 0.0 => Estimate::unknown(Range::NOT_NEGATIVE, Reason::ClientDelay),
+            0 => return Err(Missing::Absent(self.why_no(metric).into())),
+            _ => values.estimate(statistic, unknown),
+        };
+        if estimate.range.low.is_infinite() {
+            return Err(Missing::Absent("too many replies ended with only reasoning, and never answered".into()));
         }
-        Some(estimate)
+        Ok(estimate.over(self.sampled))
     }
 
     fn why_no(&self, metric: RequestMetric) -> &'static str {
-        use RequestMetric::*;
         match metric {
-            Lag => "no request was sent",
-            SlotWait => "the stage has no `max_in_flight`",
-            _ if self.totals.successes == 0 => "no request succeeded",
-            Ttft => "the replies were not streamed",
-            AnswerTtft => "no streamed reply had more than reasoning",
-            Tpot | Itl | MaxItl => "no streamed reply had more than one token",
-            CachedTokens => "the server did not report cached tokens",
+            RequestMetric::Lag => "no request was sent",
+            RequestMetric::SlotWait => "the stage has no `max_in_flight`",
+            _ if self.successes == 0 => "no request succeeded",
+            _ if self.excused > 0 => "no reply had more than one token",
             _ => "the replies had no such tokens",
         }
     }
-}
-
-/// How many values a percentile needs, if that is more than `count`.
-pub fn too_few(percent: f64, count: u64) -> Option<u64> {
-    let needed = (100.0 / percent.min(100.0 - percent) - 1e-6).ceil();
-    (needed.is_finite() && (count as f64) < needed).then_some(needed as u64)
-}
-
-/// Whether a request succeeded and met a condition, were its timings `slowdown` times as long.
-pub fn meets(record: &Record, condition: &Condition, slowdown: f64) -> bool {
-    let value = |operand: &Operand| match operand.measure {
-        Measure::OfRequest(metric) => {
-            Some(record.value(metric)? * if metric.unit() == Unit::Ms { slowdown } else { 1.0 })
-        }
-        _ => None,
-    };
-    // A reply of one token, or of one event, has no pace that could be too slow.
-    let has_no_pace = |operand: &Operand| match operand.measure {
-        Measure::OfRequest(RequestMetric::Tpot) => record.output_tokens == Some(1),
-        Measure::OfRequest(RequestMetric::Itl | RequestMetric::MaxItl) => {
-            record.output_tokens == Some(1) || (record.first_token.is_some() && record.first_token == record.last_token)
-        }
-        _ => false,
-    };
-    record.succeeded()
-        && logic::holds(condition, |test| match test.operands().map(value).collect::<Option<Vec<f64>>>() {
-            Some(values) => Some(test.margin(&values)).is_some_and(|it| it.is_finite() && test.is_met_by(it)),
-            None => {
-                let values: Option<Vec<f64>> =
-                    test.operands().map(|it| value(it).or(has_no_pace(it).then_some(0.0))).collect();
-                values.is_some_and(|values| test.operands().all(has_no_pace) || test.holds(&values))
-            }
-        })
 }

@@ -1,129 +1,140 @@
-//! One figure over a whole scope, with the batches that its interval needs.
+//! One figure over a whole scope, with the blocks that its confidence bounds need.
 
-use std::rc::Rc;
-
-use super::meter::meets;
-use super::spans::Selection;
-use super::{Answerer, Listener, Meter, ServerTrack, Spans};
-use crate::measure::{Distribution, Record, Scrape, nearest_rank};
+use super::amount::{Sum, amount};
+use super::meter::Meter;
+use super::rate::{self, SteadyReplies};
+use crate::measure::nearest_rank;
 use crate::plan::{Measure, Statistic, Total};
-use crate::query::scope::{Answer, Gap, Noise};
-use crate::stats::bounds;
-use crate::stats::bounds::Batches;
+use crate::query::delivery::{Delivery, Selection};
+use crate::query::estimate::{Missing, Reading};
+use crate::query::listener::Listener;
+use crate::query::request::Request;
+use crate::stats::{Batches, Blocks};
 
-/// A request that would miss at this many times its timings is a near miss. Near misses come in the same spells as
-/// misses and are commoner, so they show the spells in a run that had few misses by luck.
+/// A request that would miss at this many times its timings is a near miss. Near misses come at the same times as
+/// misses and are commoner, so they show how misses cluster in a run that had few of them.
 const NEAR_MISS: f64 = 2.0;
 
 pub struct Whole<'a> {
     measure: &'a Measure,
     selection: Selection,
-    meter: Option<Meter<'a>>,
-    track: Option<ServerTrack>,
+    meter: Meter<'a>,
+    carried_over: Sum,
+    steady: SteadyReplies,
     batches: [Batches; 2],
     /// For a percentile, the value above which each of `batches` marks a sample.
     thresholds: [u64; 2],
 }
 
 impl<'a> Whole<'a> {
-    pub fn new(measure: &'a Measure, selection: Selection, track: Option<ServerTrack>) -> Self {
-        Self { measure, selection, meter: Meter::new(measure), track, batches: Default::default(), thresholds: [0; 2] }
+    pub fn new(measure: &'a Measure, selection: Selection) -> Self {
+        Self {
+            measure,
+            selection,
+            meter: Meter::new(measure),
+            carried_over: Sum::default(),
+            steady: SteadyReplies::default(),
+            batches: Default::default(),
+            thresholds: [0; 2],
+        }
+    }
+
+    pub fn read(self, delivery: &Delivery) -> Reading {
+        let (measure, coverage) = (self.measure, self.selection.coverage(delivery));
+        let is_timed = self.selection.elapsed(delivery).due_s > 0.0;
+        let reading = self.figure(delivery, coverage.unrecorded()).map(|estimate| {
+            let blocks = estimate.value.and_then(|value| self.blocks(value, is_timed));
+            estimate.with_blocks(blocks)
+        });
+        coverage.applied_to(reading, measure)
+    }
+
+    fn figure(&self, delivery: &Delivery, unrecorded: f64) -> Reading {
+        let selection = &self.selection;
+        selection.check(delivery)?;
+        self.meter.check_reported()?;
+        let (figure, elapsed) = (self.meter.read(unrecorded)?, selection.elapsed(delivery));
+        Ok(match self.measure {
+            Measure::Total(Total::Requests) => rate::with_unsent(figure, selection, delivery),
+            Measure::Total(Total::OfferedRate) if elapsed.due_s == 0.0 => {
+                return Err(Missing::Absent("the requests were all due at once".into()));
+            }
+            Measure::Total(Total::OfferedRate) => {
+                rate::with_unsent(figure, selection, delivery).per_seconds(elapsed.due_s)
+            }
+            Measure::Total(Total::SteadyThroughput) => return self.steady.throughput(figure, selection, delivery),
+            measure if measure.is_completion_rate() => {
+                rate::throughput(figure, self.carried_over.range().high, selection, delivery)
+            }
+            _ => figure,
+        })
+    }
+
+    fn blocks(self, value: f64, is_timed: bool) -> Option<Blocks> {
+        let [first, _] = self.batches.clone();
+        Some(match (self.measure, self.meter.values.map(|values| values.measured)) {
+            (&Measure::Statistic(_, Statistic::Percentile(percent @ ..100.0)), Some(values)) => {
+                Blocks::Percentile { values, percent, above: self.batches }
+            }
+            (Measure::Statistic(_, Statistic::Mean), Some(values)) => Blocks::Mean { values, sums: first },
+            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => Blocks::Share { hits: self.batches },
+            (measure, _) if measure.is_completion_rate() && is_timed => Blocks::Rate { rate: value, slices: first },
+            _ => return None,
+        })
     }
 }
 
 impl Listener for Whole<'_> {
-    fn first(&mut self, record: &Record, span: usize, spans: &Spans) {
-        let Some(meter) = self.meter.as_mut().filter(|_| self.selection.takes(record, span, spans)) else { return };
-        let counts = meter.observe(record, spans.list[span].end);
-        let (batch, [own, near]) = (self.selection.batch(record, span), &mut self.batches);
-        let mut add_to_rate =
-            |amount: u64| own.add(self.selection.slice(record, span, spans), amount * u64::from(counts));
-        let [input, output] = [record.input_tokens, record.output_tokens].map(|tokens| tokens.map_or(0, u64::from));
-        match self.measure {
-            Measure::Total(Total::Throughput | Total::SteadyThroughput) | Measure::Goodput(_) => add_to_rate(1),
-            Measure::Total(Total::InputThroughput) => add_to_rate(input),
-            Measure::Total(Total::OutputThroughput) => add_to_rate(output),
-            Measure::Total(Total::AllTokensThroughput) => add_to_rate(input + output),
-            Measure::Total(Total::ErrorRate) => own.add(batch, u64::from(!counts)),
-            Measure::Statistic(metric, Statistic::Mean) => record.samples(*metric, |steps| own.add(batch, steps)),
-            Measure::Attainment(condition) => {
-                own.add(batch, counts.into());
-                near.add(batch, (counts && meets(record, condition, NEAR_MISS)).into());
+    fn first_pass(&mut self, request: &Request, span: usize, delivery: &Delivery) {
+        let (record, selection) = (request.record, &self.selection);
+        if !selection.takes(record, span, delivery) {
+            if self.measure.is_completion_rate() && selection.inherits(record, span, delivery) {
+                amount(self.measure, request).into_iter().for_each(|sample| self.carried_over.add(sample));
             }
+            return;
+        }
+        let added = self.meter.observe(request).and_then(|sample| sample.value).unwrap_or(0);
+        let (batch, [own, near]) = (selection.batch(record, span), &mut self.batches);
+        match self.measure {
+            Measure::Total(Total::ErrorRate) => own.add(batch, added),
+            Measure::Attainment(condition) => {
+                own.add(batch, added);
+                near.add(batch, added.min(request.meets(condition, NEAR_MISS).value.unwrap_or(0)));
+            }
+            Measure::Statistic(metric, Statistic::Mean) => {
+                request.samples(*metric, |sample| sample.value.into_iter().for_each(|value| own.add(batch, value)));
+            }
+            measure if measure.is_completion_rate() => own.add(selection.slice(record.due, span, delivery), added),
             _ => {}
+        }
+        if *self.measure == Measure::Total(Total::SteadyThroughput) {
+            self.steady.observe(request, span, delivery.span(span).end);
         }
     }
 
-    fn scraped(&mut self, scrape: &Scrape) {
-        self.track.iter_mut().for_each(|track| track.observe(scrape));
-    }
-
-    fn turn(&mut self, _: &Spans) -> bool {
-        let (Measure::Statistic(_, Statistic::Percentile(percent)), Some(Meter { values: Some(values), .. })) =
-            (self.measure, &self.meter)
+    fn end_first_pass(&mut self, _: &Delivery) -> bool {
+        let (Measure::Statistic(_, Statistic::Percentile(percent)), Some(values)) = (self.measure, &self.meter.values)
         else {
             return false;
         };
-        // As with near misses, a tail three times as wide shows the spells better.
+        let values = &values.measured;
+        // As with near misses, a tail three times as wide shows better how slow requests cluster.
         let wider = if *percent > 50.0 { (3.0 * percent - 200.0).max(50.0) } else { (3.0 * percent).min(50.0) };
         let at = |percent: f64| values.steps_at_rank(nearest_rank(percent, values.count())).map_or(0, |at| at.1);
         self.thresholds = [at(*percent), at(wider)];
         values.count() > 0
     }
 
-    fn second(&mut self, record: &Record, span: usize, spans: &Spans) {
-        if let (Measure::Statistic(metric, _), true) = (self.measure, self.selection.takes(record, span, spans)) {
-            let batch = self.selection.batch(record, span);
-            for (marks, threshold) in self.batches.iter_mut().zip(self.thresholds) {
-                record.samples(*metric, |steps| marks.add(batch, (steps > threshold).into()));
-            }
+    fn second_pass(&mut self, request: &Request, span: usize, delivery: &Delivery) {
+        if let (Measure::Statistic(metric, _), true) =
+            (self.measure, self.selection.takes(request.record, span, delivery))
+        {
+            let batch = self.selection.batch(request.record, span);
+            request.samples(*metric, |sample| {
+                for (marks, threshold) in self.batches.iter_mut().zip(self.thresholds) {
+                    sample.value.into_iter().for_each(|value| marks.add(batch, (value > threshold).into()));
+                }
+            });
         }
     }
-}
-
-impl Answerer for Whole<'_> {
-    fn answer(self: Box<Self>, spans: &Spans) -> Answer {
-        let Self { measure, selection, meter, track, batches, .. } = *self;
-        let elapsed = spans.elapsed(selection.spans());
-        Answer::Whole(match (measure, meter, track) {
-            (Measure::Server { statistic, .. }, _, Some(track)) => {
-                let reigns: Vec<_> = selection.spans().map(|span| spans.reign(span)).collect();
-                let is_other = |&span: &usize| {
-                    spans.list[span].target == selection.target() && !selection.spans().any(|ours| ours == span)
-                };
-                let others: Vec<_> = (0..spans.list.len()).filter(is_other).map(|span| spans.reign(span)).collect();
-                track.read(*statistic, &reigns, &others)
-            }
-            (_, Some(meter), _) => meter.read(elapsed).map(|mut estimate| {
-                estimate.noise = noise(measure, estimate.value, meter.values, batches, elapsed.due_s > 0.0);
-                estimate
-            }),
-            _ => Err(Gap::Absent("it was not measured".into())),
-        })
-    }
-}
-
-fn noise(
-    measure: &Measure,
-    value: f64,
-    values: Option<Distribution>,
-    batches: [Batches; 2],
-    timed: bool,
-) -> Option<Noise> {
-    Some(match (measure, values) {
-        (&Measure::Statistic(_, Statistic::Percentile(percent)), Some(values)) if percent < 100.0 => {
-            Rc::new(move |confidence, growth| bounds::percentile_bounds(&values, percent, &batches, confidence, growth))
-        }
-        (Measure::Statistic(_, Statistic::Mean), Some(values)) => {
-            Rc::new(move |confidence, growth| bounds::mean_bounds(&values, &batches[0], confidence, growth))
-        }
-        (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => {
-            Rc::new(move |confidence, growth| bounds::share_bounds(&batches, confidence, growth))
-        }
-        (Measure::Total(Total::Requests | Total::Errors | Total::OfferedRate), _) => return None,
-        (Measure::Total(_) | Measure::Goodput(_), _) if timed => {
-            Rc::new(move |confidence, growth| bounds::rate_bounds(value, &batches[0], confidence, growth))
-        }
-        _ => return None,
-    })
 }

@@ -1,24 +1,29 @@
-//! One figure in each window of a scope's stages. Only windows that still await a record hold any values.
+//! A figure of the requests that came due in each window, or of the server's metrics in it.
+//! Only windows that still await a record hold any values.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::spans::Selection;
-use super::{Answerer, Listener, Meter, ServerTrack, Spans};
-use crate::measure::figure::count;
-use crate::measure::{Elapsed, Moment, Record, Scrape};
-use crate::plan::{Measure, Total};
-use crate::query::scope::{Answer, Gap, Reading, StageWindows, Tiling, Window};
-
-const MOST_WINDOWS: usize = 1_000_000;
+use super::meter::Meter;
+use crate::measure::Scrape;
+use crate::plan::{Measure, Range, Total};
+use crate::query::delivery::{Delivery, Selection};
+use crate::query::estimate::{Estimate, Missing, Reading};
+use crate::query::listener::Listener;
+use crate::query::reason::Reason;
+use crate::query::request::Request;
+use crate::query::server::ServerTrack;
+use crate::query::window::{StageWindows, Tiling, Window};
 
 pub struct Windows<'a> {
     measure: &'a Measure,
     selection: Selection,
     track: Option<ServerTrack>,
+    /// One for each span of the selection.
     stages: Vec<Tiled>,
     /// By stage and window.
     open: HashMap<(usize, usize), Meter<'a>>,
+    unrecorded: f64,
 }
 
 struct Tiled {
@@ -32,9 +37,9 @@ struct Tiled {
 struct Activity {
     /// Its records that the second pass has yet to see.
     pending: u32,
-    due: bool,
-    waited_through: bool,
-    output: bool,
+    had_due: bool,
+    had_in_flight: bool,
+    had_ended: bool,
 }
 
 impl<'a> Windows<'a> {
@@ -43,83 +48,105 @@ impl<'a> Windows<'a> {
         selection: Selection,
         track: Option<ServerTrack>,
         window: Duration,
-        spans: &Spans,
-    ) -> Result<Self, Gap> {
-        let tiling = |span: usize| Tiling { start: spans.list[span].start, end: spans.list[span].end, window };
-        let total = selection.spans().map(|span| tiling(span).count()).fold(0, usize::saturating_add);
-        if total > MOST_WINDOWS {
-            let (total, most) = (count(total as u64), count(MOST_WINDOWS as u64));
-            return Err(Gap::Unusable(format!("that makes {total} windows, and the most is {most}; use longer ones")));
-        }
+        delivery: &Delivery,
+    ) -> Self {
         let tiled = |span: usize| {
-            let (tiling, count) = (tiling(span), tiling(span).count());
-            Tiled { span, tiling, activity: vec![Activity::default(); count], windows: vec![Window::Idle; count] }
+            let tiling = Tiling::of(delivery.span(span), window);
+            let count = tiling.count();
+            Tiled { span, tiling, activity: vec![Activity::default(); count], windows: vec![Window::Skipped; count] }
         };
-        Ok(Self { measure, stages: selection.spans().map(tiled).collect(), selection, track, open: HashMap::new() })
+        Self {
+            measure,
+            stages: selection.spans().map(tiled).collect(),
+            selection,
+            track,
+            open: HashMap::new(),
+            unrecorded: 0.0,
+        }
     }
 
-    /// The stage and window that a record counts in.
-    fn place(&self, record: &Record, span: usize) -> Option<(usize, usize)> {
-        let own = self.stages.iter().position(|stage| stage.span == span)?;
-        let tiling = &self.stages[own].tiling;
-        if !counts_replies(self.measure) || tiling.start == tiling.end {
-            return Some((own, tiling.index(record.due)));
-        }
-        let stage = self.stages.iter().position(|it| (it.tiling.start..it.tiling.end).contains(&record.done))?;
-        Some((stage, self.stages[stage].tiling.index(record.done)))
-    }
-}
-
-/// By due time, a throughput would only repeat the offered rate, however far behind the server fell.
-fn counts_replies(measure: &Measure) -> bool {
-    match measure {
-        Measure::Total(total) => {
-            !matches!(total, Total::Requests | Total::Errors | Total::ErrorRate | Total::OfferedRate)
-        }
-        _ => matches!(measure, Measure::Goodput(_)),
-    }
-}
-
-impl Tiled {
-    fn note_activity(&mut self, record: &Record) {
-        let tiling = self.tiling;
-        if record.done < tiling.start || record.due >= tiling.end {
-            return;
-        }
-        let waited_until = record.last_token.filter(|_| record.succeeded()).unwrap_or(record.done);
-        for index in tiling.index(record.due)..=tiling.index(waited_until) {
-            let (start, end) = tiling.bounds(index);
-            self.activity[index].waited_through |= record.due <= start && waited_until >= end && start < end;
-        }
-        let mut mark = |moment: Moment| {
-            if (tiling.start..=tiling.end).contains(&moment) {
-                self.activity[tiling.index(moment)].output = true;
+    pub fn read(mut self, delivery: &Delivery) -> Vec<StageWindows> {
+        let coverage = self.selection.coverage(delivery);
+        let stages = std::mem::take(&mut self.stages);
+        let finish = |mut stage: Tiled| {
+            for index in 0..stage.windows.len() {
+                if let Some(reading) = self.without_requests(&stage, index, delivery) {
+                    stage.windows[index] = reading.into();
+                }
             }
+            let Tiled { span, tiling, windows, .. } = stage;
+            StageWindows { stage: delivery.span(span).stage.clone(), tiling, windows, coverage: coverage.clone() }
         };
-        record.last_token.into_iter().for_each(&mut mark);
-        if let Some(mut moment) = record.first_token {
-            mark(moment);
-            for &gap in &record.gaps {
-                moment = moment + Duration::from_micros(gap.into());
-                mark(moment);
+        stages.into_iter().map(finish).collect()
+    }
+
+    /// The figure of a window, where no request that came due in it gave one.
+    fn without_requests(&self, stage: &Tiled, index: usize, delivery: &Delivery) -> Option<Reading> {
+        let Activity { had_due, had_in_flight, had_ended, .. } = stage.activity[index];
+        match (self.measure, &self.track) {
+            (Measure::Server { statistic, .. }, Some(track)) if had_due || had_in_flight => {
+                let (start, end) = stage.tiling.bounds(index);
+                let earlier = stage.span.checked_sub(1).map(|span| delivery.scrape_range(span));
+                let rest = [(stage.tiling.start, start), (end, delivery.spans[stage.span].busy_until)];
+                let others: Vec<_> = earlier.into_iter().chain(rest).collect();
+                Some(track.read(*statistic, &[(start, end)], &others, &delivery.stalls))
             }
+            // Users were waiting, and the server let none of them go on.
+            (Measure::Total(Total::Requests | Total::OfferedRate), _) if had_in_flight && !had_due && !had_ended => {
+                Some(self.due_count(Estimate::exact(0.0, None), stage, index, delivery))
+            }
+            _ => None,
         }
+    }
+
+    fn close(&self, meter: &Meter, stage: &Tiled, index: usize, delivery: &Delivery) -> Reading {
+        if meter.is_excused() {
+            return Err(Missing::Excused("its replies had one token each".into()));
+        }
+        let estimate = meter.read(self.unrecorded)?;
+        match self.measure {
+            Measure::Total(Total::Requests | Total::OfferedRate) => self.due_count(estimate, stage, index, delivery),
+            _ => Ok(estimate),
+        }
+    }
+
+    /// `requests` or `offered_rate`, given the count of requests that came due.
+    fn due_count(&self, mut requests: Estimate, stage: &Tiled, index: usize, delivery: &Delivery) -> Reading {
+        let (start, end) = stage.tiling.bounds(index);
+        // A closed loop's requests come due as replies are read, so a stall moves them between windows.
+        if delivery.is_closed_loop(stage.span) && !delivery.stalls.delay_between(start, end).is_zero() {
+            requests.widen(Range::NOT_NEGATIVE, Reason::ClientDelay);
+        }
+        match self.measure {
+            Measure::Total(Total::Requests) => Ok(requests),
+            _ if start == end => Err(Missing::Absent("the requests were all due at once".into())),
+            _ => Ok(requests.per_seconds((end - start).as_secs_f64())),
+        }
+    }
+
+    fn place(&self, request: &Request, span: usize, delivery: &Delivery) -> Option<(usize, usize)> {
+        let stage = self.selection.position(span).filter(|_| self.selection.takes(request.record, span, delivery))?;
+        Some((stage, self.stages[stage].tiling.index(request.record.due)))
     }
 }
 
 impl Listener for Windows<'_> {
-    fn first(&mut self, record: &Record, span: usize, spans: &Spans) {
-        if *record.target != *self.selection.target() {
+    fn first_pass(&mut self, request: &Request, span: usize, delivery: &Delivery) {
+        let record = request.record;
+        if let Some((stage, index)) = self.place(request, span, delivery) {
+            let activity = &mut self.stages[stage].activity[index];
+            (activity.had_due, activity.pending) = (true, activity.pending + 1);
+        } else if !self.selection.inherits(record, span, delivery) {
             return;
         }
-        self.stages.iter_mut().for_each(|stage| stage.note_activity(record));
-        if self.selection.takes(record, span, spans) {
-            for stage in self.stages.iter_mut().filter(|stage| stage.span == span) {
-                stage.activity[stage.tiling.index(record.due)].due = true;
-            }
-            if let Some((stage, index)) = self.place(record, span) {
-                self.stages[stage].activity[index].pending += 1;
-            }
+        let first = self.stages.partition_point(|stage| stage.span < span);
+        for stage in self.stages[first..].iter_mut().take_while(|stage| stage.tiling.start <= record.done) {
+            stage.activity[stage.tiling.overlapping(record.due, record.done)]
+                .iter_mut()
+                .for_each(|it| it.had_in_flight = true);
+            stage.activity[stage.tiling.overlapping(record.done, record.done)]
+                .iter_mut()
+                .for_each(|it| it.had_ended = true);
         }
     }
 
@@ -127,57 +154,21 @@ impl Listener for Windows<'_> {
         self.track.iter_mut().for_each(|track| track.observe(scrape));
     }
 
-    fn turn(&mut self, _: &Spans) -> bool {
+    fn end_first_pass(&mut self, delivery: &Delivery) -> bool {
+        self.unrecorded = self.selection.coverage(delivery).unrecorded();
         self.track.is_none()
     }
 
-    fn second(&mut self, record: &Record, span: usize, spans: &Spans) {
-        let Some(place) = self.place(record, span).filter(|_| self.selection.takes(record, span, spans)) else {
-            return;
-        };
-        let Some(mut meter) = self.open.remove(&place).or_else(|| Meter::new(self.measure)) else { return };
-        let (stage, index) = (&mut self.stages[place.0], place.1);
-        let (start, end) = stage.tiling.bounds(index);
-        meter.observe(record, end);
-        stage.activity[index].pending = stage.activity[index].pending.saturating_sub(1);
-        if stage.activity[index].pending > 0 {
+    fn second_pass(&mut self, request: &Request, span: usize, delivery: &Delivery) {
+        let Some(place @ (stage, index)) = self.place(request, span, delivery) else { return };
+        let mut meter = self.open.remove(&place).unwrap_or_else(|| Meter::new(self.measure));
+        meter.observe(request);
+        let pending = &mut self.stages[stage].activity[index].pending;
+        *pending = pending.saturating_sub(1);
+        if *pending > 0 {
             self.open.insert(place, meter);
-            return;
+        } else {
+            self.stages[stage].windows[index] = self.close(&meter, &self.stages[stage], index, delivery).into();
         }
-        let seconds = (end - start).as_secs_f64();
-        let elapsed = if start < end { Elapsed { due_s: seconds, busy_s: seconds } } else { spans.elapsed([span]) };
-        stage.windows[index] = window(meter.read(elapsed));
-    }
-}
-
-fn window(reading: Reading) -> Window {
-    reading.map_or(Window::Absent, |estimate| Window::Measured {
-        value: estimate.value,
-        least: estimate.least,
-        count: estimate.count.map_or(0, |count| count.try_into().unwrap_or(u32::MAX)),
-    })
-}
-
-impl Answerer for Windows<'_> {
-    fn answer(self: Box<Self>, spans: &Spans) -> Answer {
-        let finish = |Tiled { span, tiling, activity, mut windows }: Tiled| {
-            for (index, (slot, activity)) in windows.iter_mut().zip(activity).enumerate() {
-                *slot = match (self.measure, &self.track) {
-                    _ if activity.waited_through && !activity.output => Window::Stalled,
-                    (Measure::Server { statistic, .. }, Some(track)) if activity.due || activity.output => {
-                        window(track.read(
-                            *statistic,
-                            &[tiling.bounds(index)],
-                            &[(tiling.start, tiling.bounds(index).0), (tiling.bounds(index).1, tiling.end)],
-                        ))
-                    }
-                    _ if *slot != Window::Idle || !activity.due => *slot,
-                    _ if counts_replies(self.measure) => Window::Measured { value: 0.0, least: 0.0, count: 0 },
-                    _ => Window::Absent,
-                };
-            }
-            StageWindows { stage: spans.list[span].stage.clone(), tiling, windows }
-        };
-        Answer::Windows(self.stages.into_iter().map(finish).collect())
     }
 }

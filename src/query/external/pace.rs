@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::plan::{Load, Scenario};
+use itertools::Itertools;
+
+use crate::plan::{Load, Scenario, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pace {
@@ -14,7 +16,7 @@ pub enum Pace {
 
 impl Pace {
     pub fn of(plan: &Scenario) -> Self {
-        match super::lone_stage(plan).map(|stage| (&stage.load, stage.max_in_flight)) {
+        match lone_stage(plan).map(|stage| (&stage.load, stage.max_in_flight)) {
             Some((Load::Rate { curve, .. }, _)) if curve.formula.is_constant() => Self::Rate(curve.at(0.0)),
             Some((Load::Concurrency { curve }, _)) if curve.formula.is_constant() => {
                 Self::Concurrency(curve.at(0.0).floor())
@@ -35,4 +37,9 @@ impl fmt::Display for Pace {
             Self::Varying => formatter.write_str("a load that varies"),
         }
     }
+}
+
+/// The stage that a summary can stand for.
+pub fn lone_stage(plan: &Scenario) -> Option<&Stage> {
+    plan.stages.iter().filter(|stage| stage.is_measured()).exactly_one().ok()
 }

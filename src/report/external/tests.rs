@@ -27,7 +27,13 @@ impl Evidence for Saved {
     fn scrapes(&self, visit: &mut dyn FnMut(&Scrape)) -> io::Result<()> {
         for (at, waiting) in [(500.0, 99.0), (1500.0, 2.0), (2500.0, 4.0)] {
             let series = vec![("vllm:num_requests_waiting{engine=\"0\"}".to_owned(), waiting)];
-            visit(&Scrape { scenario: "chat".into(), target: "sim".into(), at: at.into(), series, error: None });
+            visit(&Scrape {
+                scenario: "chat".into(),
+                target: "sim".into(),
+                at: at.into(),
+                series,
+                ..Scrape::default()
+            });
         }
         Ok(())
     }
@@ -51,6 +57,7 @@ impl Saved {
             start: start.into(),
             end: end.into(),
             started,
+            ..Span::default()
         };
         let spans = vec![span("warm", 0.0, 1000.0, 1), span("main", 1000.0, 3000.0, 4)];
         Self { plan: plan(), recording: Recording { spans, ..Recording::default() }, records }

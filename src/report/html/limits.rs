@@ -78,9 +78,8 @@ fn bound<'a>(rule: &'a Rule, comparison: &'a Comparison, metric: &str) -> Option
         Statistic::Max => "max".to_owned(),
         Statistic::Sd | Statistic::Count => return None,
     };
-    let is_bare = [1.0, 1e6].into_iter().all(|value| measured.formula.evaluate(&[value]) == value);
     let value = constant.formula.evaluate(&[]);
-    (bounded.name() == metric && is_bare && value.is_finite()).then(|| Bound {
+    (bounded.name() == metric && measured.formula.is_variable() && value.is_finite()).then(|| Bound {
         label: format!("{name} limit {}", millis(value)),
         value,
         stage: stage.as_ref().or(rule.stage.as_ref()),

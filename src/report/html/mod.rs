@@ -131,7 +131,7 @@ impl<'a> Page<'a> {
             [wording::started(result), seconds(wording::elapsed_s(result)), format!("benchrun {}", result.version)];
         let more = |number: usize, noun| (number > 0).then(|| counted(number as u64, noun));
         Self {
-            verdict: wording::verdict(result.verdict),
+            verdict: wording::run_verdict(result),
             counts: wording::counts(result),
             caveats: wording::caveats(result),
             facts: facts.into_iter().chain(labels).collect(),
@@ -164,7 +164,7 @@ impl<'a> Card<'a> {
 fn overview(scenarios: &[&ScenarioResult], link: impl Fn(usize) -> Option<String>) -> Table {
     let mut table = Table::new("scenario", &grid::run_rows(scenarios), grid::BRIEF);
     for (index, (row, scenario)) in table.rows.iter_mut().zip(scenarios).enumerate() {
-        row.badge = Some(wording::verdict(scenario.verdict));
+        row.badge = Some(wording::scenario_verdict(scenario));
         row.link = link(index);
         row.note = scenario.stages.iter().filter_map(wording::bracket).join("; ");
     }

@@ -54,7 +54,7 @@ impl<'a> Section<'a> {
             id,
             open: false,
             name: &result.name,
-            verdict: wording::verdict(result.verdict),
+            verdict: wording::scenario_verdict(result),
             marks: wording::scenario_marks(result),
             place: format!("{}:{}", result.file, result.line),
             elapsed: seconds(result.elapsed_s),

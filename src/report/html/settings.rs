@@ -1,4 +1,4 @@
-//! A scenario's resolved settings as titled lists. They are read from the plan's saved form, which hides secrets.
+//! A scenario's resolved settings as titled lists. Serialising a secret hides it.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -74,7 +74,7 @@ fn arrival_name(arrival: Arrival) -> String {
     }
 }
 
-/// Going by the saved form means that a setting added to the plan shows here by itself.
+/// Going by the serialised form means that a setting added to the plan shows here by itself.
 fn flattened(title: String, settings: &impl Serialize) -> Settings {
     let mut entries = Vec::new();
     flatten("", &serde_json::to_value(settings).unwrap_or_default(), &mut entries);
@@ -85,6 +85,7 @@ fn flatten(key: &str, value: &Value, entries: &mut Vec<(String, String)>) {
     match (key, value) {
         ("name" | "quote", _) | (_, Value::Null) => {}
         (_, Value::Object(fields)) if fields.is_empty() => {}
+        (_, Value::Array(items)) if items.is_empty() => {}
         ("" | "source" | "limits" | "simulator" | "transport" | "custom" | "launch", Value::Object(fields)) => {
             fields.iter().for_each(|(key, value)| flatten(key, value, entries));
         }

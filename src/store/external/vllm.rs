@@ -20,17 +20,11 @@ pub fn read(keys: &Keys) -> Option<Result<ExternalResult, String>> {
 fn external(keys: &Keys) -> Result<ExternalResult, String> {
     let (number, counted) = (|key| figure(keys.get(key)), |key| count(key, keys.get(key)));
     let successes = counted("completed")?.unwrap_or(0);
-    // Older versions have no `failed`.
-    let planned = counted("num_prompts")?;
-    let errors = counted("failed")?.or(planned.map(|planned| planned.saturating_sub(successes)));
+    // Older versions have no `failed`, and any version may lose requests without counting them.
+    let unaccounted = counted("num_prompts")?.map(|planned| planned.saturating_sub(successes));
+    let errors = counted("failed")?.max(unaccounted);
     let is_set = |key| keys.get(key).and_then(Value::as_bool).unwrap_or(false);
-    let mut caveats = Vec::new();
-    if let Some((planned, errors)) = planned.zip(errors).filter(|(planned, errors)| successes + errors < *planned) {
-        caveats.push(format!("the file accounts for {} of its {planned} `num_prompts`", successes + errors));
-    }
-    if number("request_rate").is_some() && number("max_concurrency").is_some() {
-        caveats.push("these latencies leave out the wait for `--max-concurrency`, which benchrun's would count".into());
-    }
+    let may_have_waited = |cap: f64| number("max_concurrent_requests").is_none_or(|peak| peak >= cap);
     Ok(ExternalResult {
         tool: if keys.contains_key("steady_state") { "vllm-bench" } else { "vllm bench serve" },
         pace: pace(keys),
@@ -46,7 +40,7 @@ fn external(keys: &Keys) -> Result<ExternalResult, String> {
         statistics: timings(keys).chain(mean_lengths(keys, successes)).collect(),
         simulated: is_set("simulated"),
         partial: is_set("partial"),
-        caveats,
+        leaves_out_slot_wait: number("request_rate").and(number("max_concurrency")).is_some_and(may_have_waited),
         // Its `date` is in a time zone that it does not name.
         started_at: None,
     })
@@ -70,6 +64,9 @@ fn mean_lengths(keys: &Keys, successes: u64) -> impl Iterator<Item = (RequestMet
 fn pace(keys: &Keys) -> Option<Pace> {
     if keys.get("ramp_up_strategy").is_some_and(Value::is_string) {
         return Some(Pace::Varying);
+    }
+    if let Some(users) = figure(keys.get("multi_turn_concurrency")) {
+        return Some(Pace::Concurrency(users));
     }
     let rate = keys.get("request_rate")?;
     match (rate.as_f64(), figure(keys.get("max_concurrency"))) {

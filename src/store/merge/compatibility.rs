@@ -9,6 +9,7 @@ use super::recording::LEAST_TOLERANCE;
 use crate::measure::figure;
 use crate::plan::Scenario;
 use crate::store::SavedCase;
+use crate::store::saved_plan::SavedPlan;
 
 /// The first member of the largest group that agrees, so that one stranger does not make strangers of the rest.
 pub fn most_typical(candidates: &[Member]) -> Option<&Member> {
@@ -38,14 +39,23 @@ pub fn difference(member: &Member, typical: &Member) -> Option<String> {
         return Some("it has other scenarios".into());
     }
     let mut pairs = member.run.cases.iter().zip(&typical.run.cases);
-    let other_plan = pairs.clone().find_map(|(ours, theirs)| plan_difference(&ours.plan, &theirs.plan));
+    let other_plan = pairs
+        .clone()
+        .find_map(|(ours, theirs)| plan_difference(&ours.plan, &theirs.plan).or_else(|| file_difference(ours, theirs)));
     other_plan.or_else(|| pairs.next().and_then(|(ours, theirs)| start_difference(ours, theirs)))
 }
 
 fn plan_difference(ours: &Scenario, theirs: &Scenario) -> Option<String> {
-    let (essence_of_ours, essence_of_theirs) = (fingerprint(ours), fingerprint(theirs));
-    let (key, _) = essence_of_ours.as_object()?.iter().find(|(key, value)| essence_of_theirs[key] != **value)?;
+    let (our_fields, their_fields) = (fingerprint(ours), fingerprint(theirs));
+    let (key, _) = our_fields.as_object()?.iter().find(|(key, value)| their_fields[key] != **value)?;
     Some(format!("`{}` differs in its `{key}`", ours.name))
+}
+
+fn file_difference(ours: &SavedCase, theirs: &SavedCase) -> Option<String> {
+    let differs =
+        |(name, digest): &(&String, &u64)| theirs.recording.digests.get(*name).is_some_and(|it| it != *digest);
+    let (dataset, _) = ours.recording.digests.iter().find(differs)?;
+    Some(format!("the file of dataset `{dataset}` has other rows"))
 }
 
 /// The salt comes from `--start-at`, so a shard with the same one is late and a shard with another is a stranger.
@@ -69,7 +79,7 @@ fn fingerprint(plan: &Scenario) -> Value {
         target.tokenizer = target.tokenizer.as_ref().map(|name| bare(name.as_ref()).display().to_string());
         (target.transport.ca_cert, target.transport.client_cert) = (None, None);
     }
-    let mut fingerprint = serde_json::to_value(plan).expect("a plan is plain data");
+    let mut fingerprint = serde_json::to_value(SavedPlan::from(plan)).expect("a plan is plain data");
     drop_wording(&mut fingerprint);
     fingerprint
 }

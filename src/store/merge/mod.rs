@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use itertools::Itertools;
-
 use super::{Header, RunWriter, SavedCase, SavedRun};
 use crate::engine::Shard;
+use crate::measure::{Doubt, ShardFault};
 
 /// How many lost shards are named.
 const LISTED: usize = 10;
@@ -20,7 +19,7 @@ const LISTED: usize = 10;
 pub struct Shards {
     /// At least one, in order of their numbers.
     members: Vec<Member>,
-    doubts: Vec<String>,
+    faults: Vec<ShardFault>,
 }
 
 struct Member {
@@ -40,18 +39,18 @@ struct Part<'a> {
 
 impl Shards {
     /// Takes each place that the user named, with what was found there. If none holds a shard, it says why not.
-    pub fn gather(found: Vec<(String, io::Result<SavedRun>)>) -> Result<Self, Vec<String>> {
-        let (mut candidates, mut doubts) = (Vec::new(), Vec::new());
+    pub fn gather(found: Vec<(String, io::Result<SavedRun>)>) -> Result<Self, Vec<ShardFault>> {
+        let (mut candidates, mut faults) = (Vec::new(), Vec::new());
         for (place, run) in found {
             match run.map(|run| (run.header.shard, run)) {
                 Ok((Some(shard), run)) if (1..=shard.count).contains(&shard.number) => {
                     candidates.push(Member { place, shard, run });
                 }
-                Ok(_) => doubts.push(format!("`{place}` is not a shard: it was run without `--shard`")),
-                Err(error) => doubts.push(format!("a shard cannot be read: {error}")),
+                Ok(_) => faults.push(ShardFault::NotAShard { place }),
+                Err(error) => faults.push(ShardFault::Unreadable { error: error.to_string() }),
             }
         }
-        let Some(typical) = compatibility::most_typical(&candidates) else { return Err(doubts) };
+        let Some(typical) = compatibility::most_typical(&candidates) else { return Err(faults) };
         let differences: Vec<_> = candidates.iter().map(|member| compatibility::difference(member, typical)).collect();
         let count = typical.shard.count;
 
@@ -59,15 +58,18 @@ impl Shards {
         for (member, difference) in candidates.into_iter().zip(differences) {
             let Member { place, shard, .. } = &member;
             if let Some(difference) = difference {
-                doubts.push(format!("shard {shard} at `{place}` is of another run and was left out: {difference}"));
+                faults.push(ShardFault::OfAnotherRun { shard: shard.to_string(), place: place.clone(), difference });
             } else if let Some(first) = members.get(&shard.number) {
-                doubts.push(format!("shard {shard} was given twice, at `{}` and `{place}`", first.place));
+                faults.push(ShardFault::GivenTwice {
+                    shard: shard.to_string(),
+                    places: [first.place.clone(), place.clone()],
+                });
             } else {
                 members.insert(shard.number, member);
             }
         }
-        doubts.extend(lost(&members, count));
-        Ok(Self { members: members.into_values().collect(), doubts })
+        faults.extend(lost(&members, count));
+        Ok(Self { members: members.into_values().collect(), faults })
     }
 
     /// The header of the merged run.
@@ -83,30 +85,28 @@ impl Shards {
     }
 
     /// Writes the case `name` from every shard that finished it. If none did, there is not even a plan: it says why.
-    pub fn merge_case(&self, name: &str, writer: &mut RunWriter) -> io::Result<Result<SavedCase, Vec<String>>> {
-        let (mut parts, mut doubts) = (Vec::new(), self.doubts.clone());
+    pub fn merge_case(&self, name: &str, writer: &mut RunWriter) -> io::Result<Result<SavedCase, Vec<ShardFault>>> {
+        let (mut parts, mut faults) = (Vec::new(), self.faults.clone());
         for Member { place, shard, run } in &self.members {
             match run.case(name) {
                 Some(case) => parts.push(Part { shard: *shard, case, shift: Duration::ZERO }),
-                None => doubts.push(format!("shard {shard} at `{place}` stopped before it had finished `{name}`")),
+                None => faults.push(ShardFault::Unfinished {
+                    shard: shard.to_string(),
+                    place: place.clone(),
+                    scenario: name.into(),
+                }),
             }
         }
-        let Some(mut recording) = recording::join(&mut parts) else { return Ok(Err(doubts)) };
-        doubts.append(&mut recording.doubts);
-        doubts.extend(records::copy_records(&parts, writer)?);
-        doubts.extend(records::copy_scrapes(&parts, writer)?);
-        recording.doubts = doubts;
+        let Some(mut recording) = recording::join(&mut parts) else { return Ok(Err(faults)) };
+        faults.extend(records::copy_records(&parts, writer)?);
+        faults.extend(records::copy_scrapes(&parts, writer)?);
+        recording.doubts.splice(..0, faults.into_iter().map(Doubt::Shards));
         writer.finish_case(parts[0].case.plan.clone(), recording).map(Ok)
     }
 }
 
-fn lost(members: &BTreeMap<u32, Member>, count: u32) -> Option<String> {
+fn lost(members: &BTreeMap<u32, Member>, count: u32) -> Option<ShardFault> {
     let absent = (1..=count).filter(|number| !members.contains_key(number));
-    let listed = absent.take(LISTED).map(|number| Shard { number, count }).join(", ");
-    match count as usize - members.len() {
-        0 => None,
-        1 => Some(format!("shard {listed} is missing")),
-        2..=LISTED => Some(format!("shards {listed} are missing")),
-        all => Some(format!("shards {listed} and {} more are missing", all - LISTED)),
-    }
+    let first: Vec<_> = absent.take(LISTED).map(|number| Shard { number, count }.to_string()).collect();
+    (!first.is_empty()).then(|| ShardFault::Missing { first, count: count as usize - members.len() })
 }

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::Part;
 use crate::engine::Shard;
-use crate::measure::{Abort, Ending, Recording, Span, figure};
+use crate::measure::{Abort, Doubt, Ending, Recording, ShardFault, Span, Stall};
+use crate::plan::{Dataset, Source};
 
 /// A stage may begin this far apart on two shards, or a twentieth of its length if that is more.
 pub const LEAST_TOLERANCE: Duration = Duration::from_millis(250);
@@ -16,18 +17,31 @@ pub const LEAST_TOLERANCE: Duration = Duration::from_millis(250);
 pub fn join(parts: &mut [Part]) -> Option<Recording> {
     // The clock of a shard that sent nothing never started.
     let first = &parts.iter().map(|part| &part.case.recording).min_by_key(|it| (it.spans.is_empty(), it.started_at))?;
-    let mut joined = Recording { started_at: first.started_at, salt: first.salt, ..Recording::default() };
+    let mut joined = Recording {
+        started_at: first.started_at,
+        salt: first.salt,
+        digests: first.digests.clone(),
+        ..Recording::default()
+    };
     for part in parts.iter_mut() {
         part.shift = (part.case.recording.started_at - joined.started_at).to_std().unwrap_or_default();
     }
-    for Part { shard, case, .. } in parts.iter() {
-        joined.doubts.extend(case.recording.doubts.iter().map(|doubt| format!("shard {shard}: {doubt}")));
+    for Part { shard, case, shift } in parts.iter() {
+        let on_shard = |doubt: &Doubt| Doubt::OnShard { shard: shard.to_string(), doubt: Box::new(doubt.clone()) };
+        joined.doubts.extend(case.recording.doubts.iter().map(on_shard));
         if case.recording.ending == Ending::Interrupted {
-            joined.doubts.push(format!("shard {shard} was interrupted"));
+            joined.doubts.push(Doubt::Shards(ShardFault::Interrupted { shard: shard.to_string() }));
         }
+        // One shard's burst queues the requests of all.
+        joined.stalls.extend(case.recording.stalls.iter().map(|stall| Stall {
+            start: stall.start + *shift,
+            end: stall.end + *shift,
+            backlog_end: stall.backlog_end + *shift,
+            ..*stall
+        }));
     }
     for versions in spans_by_stage(parts).values() {
-        joined.doubts.extend(stragglers(versions, parts));
+        joined.doubts.extend(stragglers(versions, parts).into_iter().map(Doubt::Shards));
         joined.spans.extend(versions.iter().map(|(_, span)| span.clone()).reduce(|all, span| Span {
             start: all.start.min(span.start),
             end: all.end.max(span.end),
@@ -37,11 +51,21 @@ pub fn join(parts: &mut [Part]) -> Option<Recording> {
     }
     joined.ending = ending(parts);
     joined.warnings = parts.iter().flat_map(|part| &part.case.recording.warnings).unique().cloned().collect();
-    if parts.iter().any(|part| part.case.recording.salt != joined.salt) {
-        let advice = "give them the same `--start-at`";
-        joined.warnings.push(format!("the shards salted their prompts differently and shared no prefix; {advice}"));
+    let has_one_salt = parts.iter().all(|part| part.case.recording.salt == joined.salt);
+    if !has_one_salt && parts[0].case.plan.datasets.iter().any(shares_salted_prefixes) {
+        joined.doubts.push(Doubt::Shards(ShardFault::DifferentSalts));
     }
     Some(joined)
+}
+
+fn shares_salted_prefixes(dataset: &Dataset) -> bool {
+    let shares = match &dataset.source {
+        Source::Synthetic(synthetic) => synthetic.prefix_tokens > 0,
+        Source::Sonnet { prefix_tokens, .. } => *prefix_tokens > 0,
+        Source::Sharegpt { .. } | Source::File(_) | Source::Trace { .. } => true,
+        Source::Mix { .. } => false,
+    };
+    shares && dataset.salt != Some(false)
 }
 
 /// Each shard's span of each stage on each target, on the common clock.
@@ -56,20 +80,24 @@ fn spans_by_stage<'a>(parts: &[Part<'a>]) -> IndexMap<(&'a str, &'a str), Vec<(S
     stages
 }
 
-/// The shards that began a stage too late or never, in words.
-fn stragglers(versions: &[(Shard, Span)], parts: &[Part]) -> Vec<String> {
+/// The shards that began a stage too late or never.
+fn stragglers(versions: &[(Shard, Span)], parts: &[Part]) -> Vec<ShardFault> {
     let Some((leader, first)) = versions.iter().min_by_key(|(_, span)| span.start) else { return Vec::new() };
     let tolerance = LEAST_TOLERANCE.max((first.end - first.start) / 20);
     let doubt = |Part { shard, case, .. }: &Part| {
-        let on = if case.plan.targets.len() > 1 { format!(" on `{}`", first.target) } else { String::new() };
-        let stage = format!("stage `{}`{on}", first.stage);
+        let (stage, target) = (first.stage.clone(), (case.plan.targets.len() > 1).then(|| first.target.clone()));
         let Some((_, span)) = versions.iter().find(|(owner, _)| owner == shard) else {
-            return (case.recording.ending == Ending::Complete).then(|| format!("shard {shard} never began {stage}"));
+            let skipped = ShardFault::SkippedStage { shard: shard.to_string(), stage, target };
+            return (case.recording.ending == Ending::Complete).then_some(skipped);
         };
         let delay = span.start - first.start;
-        let [late, allowed] = [delay, tolerance].map(|time| figure::seconds(time.as_secs_f64()));
-        (delay > tolerance).then(|| {
-            format!("shard {shard} was late: it began {stage} {late} after shard {leader}, and {allowed} is allowed")
+        (delay > tolerance).then(|| ShardFault::Late {
+            shard: shard.to_string(),
+            leader: leader.to_string(),
+            stage,
+            target,
+            late_s: delay.as_secs_f64(),
+            allowed_s: tolerance.as_secs_f64(),
         })
     };
     parts.iter().filter_map(doubt).collect()

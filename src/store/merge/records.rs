@@ -8,24 +8,24 @@ use itertools::Itertools;
 
 use super::Part;
 use crate::engine::{Shard, Sink};
-use crate::measure::{Moment, Record, Scrape};
+use crate::measure::{Moment, Record, Scrape, ShardFault};
 
 /// In the order in which they ended, with one record of each shard in memory.
-pub fn copy_records(parts: &[Part], sink: &mut dyn Sink) -> io::Result<Vec<String>> {
-    let doubts = RefCell::new(Vec::new());
+pub fn copy_records(parts: &[Part], sink: &mut dyn Sink) -> io::Result<Vec<ShardFault>> {
+    let faults = RefCell::new(Vec::new());
     let streams = parts.iter().filter_map(|part| {
-        let report = |error| doubts.borrow_mut().push(damaged(part.shard, error));
+        let report = |error| faults.borrow_mut().push(damaged(part.shard, error));
         let records = part.case.stream.iter_records().map_err(report).ok()?;
         let checked = records.map_while(move |record| record.and_then(|it| owned(it, part.shard)).map_err(report).ok());
         Some(checked.map(|record| shifted(record, part.shift)))
     });
     streams.kmerge_by(|a, b| a.done < b.done).try_for_each(|record| sink.record(&record))?;
-    Ok(doubts.into_inner())
+    Ok(faults.into_inner())
 }
 
 /// Every shard scraped the same server, so only the one that watched it for longest is kept.
-pub fn copy_scrapes(parts: &[Part], sink: &mut dyn Sink) -> io::Result<Vec<String>> {
-    let (sound, doubts): (Vec<_>, Vec<_>) = parts
+pub fn copy_scrapes(parts: &[Part], sink: &mut dyn Sink) -> io::Result<Vec<ShardFault>> {
+    let (sound, faults): (Vec<_>, Vec<_>) = parts
         .iter()
         .map(|part| last_reading(part).map(|last| (last, part)).map_err(|error| damaged(part.shard, error)))
         .partition_result();
@@ -35,7 +35,7 @@ pub fn copy_scrapes(parts: &[Part], sink: &mut dyn Sink) -> io::Result<Vec<Strin
             sink.scrape(&Scrape { at: scrape.at + part.shift, ..scrape })?;
         }
     }
-    Ok(doubts)
+    Ok(faults)
 }
 
 fn last_reading(part: &Part) -> io::Result<Option<Moment>> {
@@ -58,6 +58,6 @@ fn shifted(mut record: Record, shift: Duration) -> Record {
     record
 }
 
-fn damaged(shard: Shard, error: io::Error) -> String {
-    format!("shard {shard} is damaged: {error}")
+fn damaged(shard: Shard, error: io::Error) -> ShardFault {
+    ShardFault::Damaged { shard: shard.to_string(), error: error.to_string() }
 }

@@ -1,17 +1,13 @@
 //! Plain assertions, and the figures of a result.
 
-use Verdict::{Fail, Pass};
+use Verdict::{Fail, Inconclusive, Pass};
 
 use super::*;
 use crate::measure::CountedBy;
-use crate::verdict::foresee;
+use crate::verdict::lint;
 
 fn verdict(condition: &str, change: impl FnMut(&mut Record)) -> Verdict {
     Run::main(&format!("assert {condition}"), change).first().verdict
-}
-
-fn unstreamed(record: &mut Record) {
-    (record.first_token, record.first_answer, record.gaps) = (None, None, Vec::new());
 }
 
 #[test]
@@ -47,14 +43,14 @@ fn an_absent_operand_fails_however_it_is_wrapped() {
 }
 
 #[test]
-fn rounding_never_makes_a_pass() {
+fn rounding_decides_nothing() {
     let spread = |record: &mut Record| answer_after(record, 1000.0 + record.index as f64 * 0.333);
     // The median of these is 1,832.167 ms.
     let lines =
         "assert ttft.median < 1832.167ms\n assert ttft.median > 1832.167ms\n assert not ttft.median <= 1832.167ms
                  assert ttft.median < 1834ms\n assert ttft.median > 1830.4ms";
     let run = Run::new(&format!("{MAIN}\n{lines}")).stage("main", 500.0, 10.0, spread);
-    assert_eq!(run.verdicts(), [Fail, Fail, Fail, Pass, Pass]);
+    assert_eq!(run.verdicts(), [Inconclusive, Inconclusive, Inconclusive, Pass, Pass]);
 }
 
 #[test]
@@ -65,7 +61,7 @@ fn attainment_counts_failures_and_absent_values_as_misses() {
     assert_eq!(attained("ttft < 60ms and tpot < 11ms", one_in_fifty_fails), 0.98);
     assert_eq!(attained("ttft < 60ms", unstreamed), 0.0);
     assert_eq!(attained("not ttft > 60ms", unstreamed), 0.0);
-    assert_eq!(attained("tpot < 1s", unstreamed), 0.0);
+    assert_eq!(attained("not slot_wait > 1s", healthy), 0.0);
     assert_eq!(attained("tpot < 1ms", |record| record.output_tokens = Some(1)), 1.0);
     assert_eq!(attained("tpot < 1ms", healthy), 0.0);
 }
@@ -129,34 +125,21 @@ fn a_timeline_holds_every_request_in_at_most_300_bins() {
 }
 
 #[test]
-fn doubtful_lengths_and_thin_percentiles_draw_warnings() {
+fn long_prompts_and_thin_percentiles_draw_warnings() {
     let mut run = Run::main("assert ttft.p99.9 < 1s", |record| {
-        (record.asked_output_tokens, record.asked_input_tokens) = (Some(18), Some(500));
-        (record.input_counted_by, record.output_counted_by) = (Some(CountedBy::Server), Some(CountedBy::Estimate));
+        (record.asked_input_tokens, record.input_counted_by) = (Some(20), Some(CountedBy::Server));
     });
     run.plan.targets[0].simulator = None;
     let result = run.judged();
-    assert_eq!((result.verdict, result.warnings.len()), (Pass, 3));
-    assert_says(&result.warnings[0], "100 of 100 replies were more than 10% short");
-    assert_says(&result.warnings[1], "100 tokens on average, for 500 asked");
+    assert_eq!((result.verdict, result.warnings.len()), (Pass, 1));
+    assert_says(&result.warnings[0], "100 tokens on average, for 20 asked");
     assert_says(&result.assertions[0].warnings[0], "p99.9 of only 100 requests");
-}
-
-#[test]
-fn streams_that_arrive_all_at_once_draw_a_warning() {
-    let warnings = |gap: u32| {
-        let mut run = Run::main("", |record| record.gaps = vec![gap; 9]);
-        run.plan.targets[0].simulator = None;
-        run.judged().warnings.concat()
-    };
-    assert_says(&warnings(0), "100 of 100 streams arrived all at once");
-    assert_eq!(warnings(2_000), "");
 }
 
 #[test]
 fn a_stage_too_short_to_decide_is_foreseen() {
     let foreseen = |lines: &str| {
-        foresee(&plan(&format!("{MAIN}\n{lines}"))).into_iter().flat_map(|it| it.help).collect::<String>()
+        lint::warnings(&plan(&format!("{MAIN}\n{lines}"))).into_iter().flat_map(|it| it.help).collect::<String>()
     };
     assert_eq!(foreseen("assert ttft.p99 < 1s\n assert error_rate < 0.1%"), "");
     assert_says(&foreseen("assert ttft.p99.9 < 1s"), "at least 1,000");

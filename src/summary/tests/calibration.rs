@@ -10,10 +10,8 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::*;
 use crate::plan::Key;
-use crate::query::aggregate::Recorded;
-use crate::query::scope::Lag;
-use crate::summary::scenario::place;
-use crate::verdict::evaluate::Exam;
+use crate::query::read_run;
+use crate::verdict::{Queries, place};
 
 const SERVICE_MS: f64 = 100.0;
 
@@ -116,9 +114,11 @@ impl Queue {
 
 /// The findings of `judge`, without the time that it spends on figures for reports.
 fn verdicts(run: &Run, baseline: &Run) -> Vec<Verdict> {
-    let (rules, [ours, theirs]) = (place(&run.plan), [run, baseline].map(|it| Recorded::new(it.case(), Vec::new())));
-    let exam = Exam::new(&run.plan, &rules, [&ours, &theirs], Lag::Counted).unwrap();
-    rules.iter().map(|rule| exam.finding(rule).verdict).collect()
+    let rules = place(&run.plan);
+    let queries = Queries::of(&rules);
+    let answers = [(run, &queries.of_run), (baseline, &queries.of_baseline)];
+    let answers = answers.map(|(run, queries)| read_run(run.case(), queries, Vec::new()).unwrap().1);
+    queries.findings(&run.plan, &rules, answers).iter().map(|finding| finding.verdict).collect()
 }
 
 fn measured_p95(sorted: &[f64]) -> f64 {

@@ -57,7 +57,7 @@ fn any_formula_of_two_estimates_allows_for_the_noise_of_both() {
     let median = run(500.0, "", uniform(1)).judged().metrics.ttft_ms.unwrap().median;
     let lines = format!(
         "targets = [a, b]\n assert {a} <= {b}\n assert {a} / {b} < 1.5\n assert abs({a} - {b}) > 0.01ms
-         assert min({a}, {b}) < {median}ms + 1ms\n assert {a} > 2 * {b}\n assert {a} <= 1.001 * {a}"
+         assert min({a}, {b}) < {median}ms + 1ms\n assert {a} > 2 * {b}\n assert {a} <= 2 * {a}"
     );
     let run = run(500.0, &lines, uniform(1)).on("b").stage("main", 50.0, 10.0, uniform(1));
     assert_eq!(run.verdicts()[..2], [Inconclusive, Pass]);

@@ -4,7 +4,7 @@ use Verdict::{Fail, Inconclusive, Pass};
 
 use super::*;
 use crate::control::{AbortWatch, ProbeJudge, next_probe};
-use crate::measure::{Probe, ProbeOutcome, ReadLag, Waiting};
+use crate::measure::{Probe, ProbeOutcome, ReadLag, StallLog, Waiting};
 use crate::plan::{Key, Load, Search};
 
 /// The second at which a run would have been aborted.
@@ -23,7 +23,7 @@ fn aborted_at(run: &Run) -> Option<u32> {
             })
             .collect();
         let running = run.recording.spans.iter().rfind(|span| span.start < now).unwrap();
-        watch.check(now, stage(&running.stage), &waiting).is_some()
+        watch.check(now, stage(&running.stage), &waiting, &StallLog::default()).is_some()
     })
 }
 
@@ -98,7 +98,7 @@ fn searched<S: FnMut(&mut Record)>(lines: &str, seconds: f64, server: impl Fn(f6
         });
         run.recording.spans.last_mut().unwrap().probe = number;
         let span = run.recording.spans.last().unwrap();
-        let probe = ProbeJudge::new(&run.plan, &search, load, span.start).finish(span, &run);
+        let probe = ProbeJudge::new(&run.plan, &search, load, span.start).finish(span, Vec::new(), &run);
         run.recording.probes.push(probe.unwrap());
     }
     run.judged()
@@ -141,14 +141,47 @@ fn long_replies_filling_a_healthy_server_are_no_backlog() {
     let long_replies = |_| {
         |record: &mut Record| {
             record.gaps =
-                vec![10_000 + 50 * record.index.min(400) as u32; 100 + Key::new(record.index).bits() as usize % 50];
+                vec![10_000 + 10 * record.due.ms().min(1e3) as u32; 100 + Key::new(record.index).bits() as usize % 50];
             answer_after(record, 50.0 + (record.index % 7) as f64);
         }
     };
-    let result = searched("require ttft.p99 < 1s\n assert capacity >= 200\n assert capacity < 300", 2.0, long_replies);
+    let rules = "require ttft.p99 < 1s\n assert capacity >= 200\n assert capacity < 300";
+    let result = searched(rules, 16.0, long_replies);
     assert_eq!((result.stages[0].capacity, result.stages[0].search.as_ref().unwrap().lower_bound), (Some(200.0), true));
     assert_eq!(result.assertions.iter().map(|it| it.verdict).collect::<Vec<_>>(), [Pass, Inconclusive]);
-    assert_says(&result.warnings[0], "may overstate the capacity");
+
+    let too_short = searched(rules, 2.0, long_replies);
+    assert_eq!((too_short.verdict, too_short.stages[0].capacity), (Inconclusive, None));
+    assert_says(&too_short.problems[0].message, "too short to fill a server whose replies take");
+}
+
+#[test]
+fn a_probe_is_good_only_if_it_offered_its_load() {
+    let outcome = |range: &str, load: f64, sent_rate: f64, cut_to: Option<f64>| {
+        let run = Run::new(&format!("search s {{ {range}; duration = 2s; require errors == 0 }}"));
+        let mut run = run.stage("s", sent_rate, 2.0, |record| record.probe = Some(0));
+        (run.recording.spans[0].probe, run.recording.spans[0].cut_to) = (Some(0), cut_to);
+        let judge = ProbeJudge::new(&run.plan, &search_of(&run.plan), load, Moment::default());
+        judge.finish(&run.recording.spans[0], Vec::new(), &run).unwrap().outcome
+    };
+    assert_eq!(outcome("rate = 1..99", 50.0, 48.0, None), ProbeOutcome::Good);
+    assert_eq!(outcome("rate = 1..99", 50.0, 40.0, None), ProbeOutcome::Inconclusive);
+    assert_eq!(outcome("rate = 1..99", 50.0, 50.0, Some(0.2)), ProbeOutcome::Inconclusive);
+    assert_eq!(outcome("concurrency = 1..99", 16.0, 8.0, None), ProbeOutcome::Good);
+    assert_eq!(outcome("concurrency = 1..99", 64.0, 8.0, None), ProbeOutcome::Inconclusive);
+}
+
+#[test]
+fn the_backlog_after_a_stall_aborts_nothing() {
+    let run = Run::main("abort if ttft.p50 > 400ms", |record| answer_after(record, 900.0));
+    let aborts = |stall_ms: u64| {
+        let (mut watch, mut stalls) = (AbortWatch::new(&run.plan, "a"), StallLog::default());
+        stalls.observe(1e3.into(), Duration::from_millis(stall_ms), 0);
+        stalls.observe(1e4.into(), Duration::ZERO, 9);
+        run.records.iter().for_each(|record| watch.observe(record));
+        watch.check(1e4.into(), 0, &[], &stalls).is_some()
+    };
+    assert_eq!([0, 100, 800].map(aborts), [true, true, false]);
 }
 
 #[test]
@@ -206,6 +239,7 @@ fn a_search_always_ends_in_its_range_and_brackets_any_capacity() {
                     outcome,
                     reasons: vec![],
                     client_limited: false,
+                    help: None,
                 });
             }
             let found =

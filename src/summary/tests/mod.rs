@@ -3,9 +3,12 @@
 mod assertions;
 mod baselines;
 mod calibration;
-mod conduct;
+mod checks;
 mod confidence;
+mod hidden_truth;
 mod live;
+mod load;
+mod ranges;
 mod server;
 mod windows;
 
@@ -17,7 +20,7 @@ use crate::compile::{Input, Options, compile};
 use crate::measure::{ErrorKind, Evidence, Failure, Moment, Record, Recording, Scrape, Span};
 use crate::plan::Scenario;
 use crate::query::Case;
-use crate::verdict::{Baseline, Verdict};
+use crate::verdict::{Baseline, ReasonCode, Results, Verdict};
 
 const CONFIG: &str = r#"
 default_target = "a"
@@ -94,6 +97,7 @@ impl Run {
             start,
             end: later(start, seconds * 1e3),
             started,
+            ..Span::default()
         };
         for index in 0..started {
             let due = later(start, index as f64 * 1e3 / rate);
@@ -127,6 +131,10 @@ impl Run {
         judge(self.case(), Baseline::Missing { reason: "no `--baseline` was given", allowed: false }).unwrap()
     }
 
+    fn against(&self, baseline: &Self) -> ScenarioResult {
+        judge(self.case(), Baseline::Found(Results::Run(baseline.case()))).unwrap()
+    }
+
     fn verdicts(&self) -> Vec<Verdict> {
         self.judged().assertions.iter().map(|assertion| assertion.verdict).collect()
     }
@@ -150,6 +158,10 @@ fn fail(record: &mut Record, kind: ErrorKind) {
     record.error = Some(Failure::new(kind, format!("request req-{} went wrong", record.index)));
     (record.first_token, record.first_answer, record.last_token, record.output_tokens) = (None, None, None, None);
     record.gaps.clear();
+}
+
+fn unstreamed(record: &mut Record) {
+    (record.first_token, record.first_answer, record.gaps) = (None, None, Vec::new());
 }
 
 fn healthy(_: &mut Record) {}

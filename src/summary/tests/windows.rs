@@ -61,10 +61,36 @@ fn a_freeze_shows_in_the_tail_and_in_its_window() {
 }
 
 #[test]
-fn a_window_with_requests_waiting_and_no_output_fails_even_a_loose_limit() {
-    let found = Run::main("assert every 1s: ttft.max < 1h", frozen(2900.0, 4100.0)).first();
-    assert_eq!(found.verdict, Fail);
-    assert_says(&found.detail, "the server gave no output from 3s to 4s");
+fn a_window_in_which_requests_wait_has_a_rate_of_zero_and_no_errors() {
+    let lines = "assert every 1s: throughput > 1\n assert every 1s: error_rate < 1%\n assert every 1s: ttft.max < 2s";
+    let mut run = Run::main(lines, frozen(2900.0, 4100.0));
+    // As in a closed loop, nothing comes due while its users wait.
+    run.records.retain(|record| !(3e3..4e3).contains(&record.due.ms()));
+    run.recording.spans[0].started = 90;
+    assert_eq!(run.verdicts(), [Fail, Pass, Pass]);
+    assert_says(&run.first().detail, "measured 0/s from 3s to 4s");
+}
+
+#[test]
+fn the_time_before_a_reply_could_end_is_not_judged_for_rates() {
+    let judged = |seconds: f64, limit: u32| {
+        let run = Run::new(&format!("{MAIN}\n assert every 2s: throughput > {limit}"));
+        let run = run.stage("main", 20.0, seconds, |record| answer_after(record, 1400.0));
+        run.first().verdict
+    };
+    assert_eq!([judged(8.0, 19), judged(8.0, 21), judged(2.0, 1)], [Pass, Fail, Verdict::Inconclusive]);
+}
+
+#[test]
+fn a_window_of_one_token_replies_is_excused_from_tpot() {
+    let run = Run::main("assert every 1s: tpot.max < 11ms", |record| {
+        if record.index / 10 == 4 {
+            (record.output_tokens, record.gaps) = (Some(1), Vec::new());
+            answer_after(record, 50.0);
+        }
+    });
+    assert_eq!(run.first().verdict, Pass);
+    assert_says(&run.first().detail, "the worst of 9 windows");
 }
 
 #[test]

@@ -25,18 +25,44 @@ fn judge(assertions: &str, results: &str) -> Finished {
 
 #[test]
 fn each_tools_figures_decide_an_assertion() {
-    for tool in ["vllm", "aiperf", "genai_perf", "llmperf"] {
-        judge("assert ttft.p99 < 201ms and throughput >= 8", tool).exits(0);
-        judge("assert ttft.p99 < 199ms", tool).exits(1).says("measured 200ms");
+    for (tool, load) in [("vllm", "rate = 10"), ("aiperf", "rate = 10"), ("llmperf", "concurrency = 5")] {
+        let judged = |assertion: &str| {
+            let project = project(&format!("stage steady {{ {load}; requests = 200 }}\nassert {assertion}"));
+            run(&project, &format!("judge s.bench --results {tool}"))
+        };
+        judged("ttft.p99 < 201ms and throughput >= 8").exits(0);
+        judged("ttft.p99 < 199ms").exits(1).says("measured 200ms");
     }
+}
+
+#[test]
+fn a_file_that_does_not_count_failures_can_fail_but_not_pass() {
+    for assertion in ["ttft.p99 < 201ms", "error_rate < 1%"] {
+        judge(&format!("assert {assertion}"), "genai_perf").exits(4).says("does not count failed requests");
+    }
+    judge("assert ttft.p99 < 199ms", "genai_perf").exits(1).says("measured 200ms");
+}
+
+#[test]
+fn a_file_gives_no_pass_for_what_it_did_not_measure() {
+    let with = |key: &str, value: u32, lines: &str| {
+        // The last of two equal keys counts.
+        let results = format!("{}, \"{key}\": {value}}}", fixture("vllm").trim_end().trim_end_matches('}'));
+        run(&project(&format!("{STEADY}\n{lines}")).file("r", results), "judge s.bench --results r")
+    };
+    with("num_prompts", 1000, "assert error_rate < 1%").exits(1).says("measured 80%");
+    with("median_ttft_ms", 0, "assert ttft.mean < 1s").exits(4).says("timed some requests as 0");
+    with("max_concurrency", 1, "assert ttft.mean < 1s").exits(4).says("leaves out the wait");
+    with("multi_turn_concurrency", 64, "").exits(4).says("ran with `concurrency = 64`");
+    judge("dataset synthetic { input_tokens = 8000; output_tokens = 50 }", "vllm").exits(4).says("truncated");
+    judge("abort if ttft.median > 50ms", "vllm").exits(1).says("would have been aborted");
 }
 
 #[test]
 fn a_figure_that_the_file_lacks_fails_with_the_reason() {
     for (assertion, tool, reason) in [
         ("ttft.p95 < 1h", "vllm", "has only mean, median, sd, p99, p99.9"),
-        ("not (tpot.p99 > 1h)", "llmperf", "has no `tpot`"),
-        ("error_rate < 1%", "genai_perf", "does not count failed requests"),
+        ("not (latency_per_token.p99 > 1h)", "vllm", "has no `latency_per_token`"),
         ("attainment(ttft < 1h) > 1%", "aiperf", "needs each request"),
         ("every 10s: ttft.p99 < 1h", "vllm", "no windows"),
         ("recovery(ttft.p99 < 1h, 5s) < 1h", "vllm", "no windows"),
@@ -80,7 +106,7 @@ fn a_cancelled_run_cannot_pass() {
 fn a_file_stands_for_one_load_of_one_scenario() {
     judge("matrix { users = [1, 8] }", "vllm").exits(2).says("--filter");
     judge("search limit { rate = 1..9; duration = 9s; require ttft.p99 < 1s }", "vllm").exits(3);
-    judge("", "llmperf").exits(0).says("ran with `concurrency = 5`, and the scenario has `rate = 10`");
+    judge("", "llmperf").exits(4).says("ran with `concurrency = 5`, and the scenario has `rate = 10`");
     judge("", "s.bench").exits(2).says("is not whole JSON");
 }
 

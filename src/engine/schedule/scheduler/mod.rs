@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::rate_limiter::RateLimiter;
 use super::timetable::Timetable;
 use crate::engine::Shard;
-use crate::measure::Moment;
+use crate::measure::{Doubt, Moment};
 use crate::plan::{Curve, Stage, concurrency_at};
 
 /// Due times are read this far ahead, so that a stage's end is known in time to prepare the next.
@@ -39,6 +39,7 @@ pub struct Scheduler {
     /// Since when the request at the front has had a slot; `None` while all are taken.
     slot_free_since: Option<Moment>,
     look_again: Moment,
+    has_begun: bool,
     has_filled: bool,
     was_held_back: bool,
 }
@@ -65,6 +66,7 @@ impl Scheduler {
             end: None,
             slot_free_since: Some(start),
             look_again: start,
+            has_begun: false,
             has_filled: false,
             was_held_back: false,
         }
@@ -84,12 +86,10 @@ impl Scheduler {
     }
 
     /// Why the stage did not get the load that it asked for. `max_rate` may slow a closed loop's first filling.
-    pub fn shortfall(&self) -> Option<&'static str> {
+    pub fn shortfall(&self, stage: &str) -> Option<Doubt> {
         match &self.pace {
-            Pace::Open(timetable) => {
-                timetable.fell_short().then_some("its rate gave out before all its requests were due")
-            }
-            Pace::Closed(_) => self.was_held_back.then_some("the target's `max_rate` kept it below its concurrency"),
+            Pace::Open(timetable) => timetable.fell_short().then(|| Doubt::RateEnded { stage: stage.into() }),
+            Pace::Closed(_) => self.was_held_back.then(|| Doubt::MaxRate { stage: stage.into() }),
         }
     }
 
@@ -140,7 +140,9 @@ impl Scheduler {
             self.end = Some(deadline);
             return;
         }
-        let due = if self.planned == 0 && concurrency_at(curve, Duration::ZERO) > 0 { self.start } else { at };
+        // Only the users who are free at the start are due then. The others are busy with an earlier stage's requests.
+        let is_opening = !std::mem::replace(&mut self.has_begun, true) && concurrency_at(curve, Duration::ZERO) > 0;
+        let due = if is_opening { self.start } else { at };
         self.look_again = if curve.formula.is_constant() { deadline } else { deadline.min(at + CURVE_STEP) };
         let wanted = self.shard.share(concurrency_at(curve, at - self.start).into());
         let taken = in_flight + self.queue.iter().map(|(_, count)| count).sum::<u64>();

@@ -100,11 +100,11 @@ fn max_rate_holds_a_closed_loop_back_and_says_so() {
     let closed = |users| scheduler(&stage(Some(3000), None), Pace::Closed(Curve::constant(users)), None);
     let mut fast = closed(1.0);
     assert_eq!(due_times(&drive(&mut fast, 10, Some(2.0))), [0.0, 10.0, 1000.0, 1010.0, 2000.0, 2010.0]);
-    assert!(fast.shortfall().is_some());
+    assert!(fast.shortfall("s").is_some());
 
     let mut slow = closed(4.0);
     assert_eq!(due_times(&drive(&mut slow, 5000, Some(2.0))), [0.0, 0.0, 1000.0, 1000.0]);
-    assert_eq!(slow.shortfall(), None);
+    assert_eq!(slow.shortfall("s"), None);
 }
 
 #[test]
@@ -119,4 +119,14 @@ fn shards_together_make_the_whole_plan() {
     let mut together: Vec<_> = (1..=3).flat_map(|number| of_shard(Shard { number, count: 3 })).collect();
     together.sort_by(f64::total_cmp);
     assert_eq!(together, of_shard(Shard::WHOLE));
+}
+
+#[test]
+fn a_user_who_is_busy_at_a_stages_start_is_due_when_free() {
+    let mut scheduler = scheduler(&stage(None, None), Pace::Closed(Curve::constant(2.0)), Some(9));
+    let mut limiter = RateLimiter::new(&Target::new("default", "openai"), Shard::WHOLE);
+    scheduler.advance(0.0.into(), 2, &mut limiter);
+    assert_eq!(scheduler.peek(0.0.into(), 2, TIMEOUT), None);
+    scheduler.advance(800.0.into(), 1, &mut limiter);
+    assert_eq!(scheduler.peek(800.0.into(), 1, TIMEOUT).map(|request| request.due.ms()), Some(800.0));
 }

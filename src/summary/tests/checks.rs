@@ -3,7 +3,7 @@
 use Verdict::{Error, Fail, Inconclusive, Pass};
 
 use super::*;
-use crate::measure::{Abort, Ending, ReadLag};
+use crate::measure::{Abort, Doubt, Ending, ReadLag};
 
 fn sent_late(record: &mut Record, lag_ms: f64) {
     record.sent = Some(later(record.due, lag_ms));
@@ -72,7 +72,13 @@ fn failures_in_a_warm_up_are_only_reported() {
     let result = run.clone().stage("main", 10.0, 10.0, healthy).judged();
     assert_eq!(result.verdict, Pass);
     assert_says(&result.warnings[0], "warm-up stage `warm`");
-    assert_says(&run.stage("main", 0.0, 10.0, healthy).judged().problems[0].message, "nothing was measured");
+    assert_says(
+        &run.stage("main", 0.0, 10.0, healthy).judged().problems[0].message,
+        "stage `main`: load was planned, but no request was sent",
+    );
+    let idle = Run::new("stage main { rate = 0; duration = 1s }").stage("main", 0.0, 1.0, healthy).judged();
+    assert_eq!(idle.verdict, Fail);
+    assert_says(&idle.problems[0].message, "nothing was measured");
 }
 
 #[test]
@@ -80,7 +86,7 @@ fn a_miss_that_lag_explains_is_inconclusive_and_any_other_fails() {
     let run =
         Run::main("assert ttft.p50 < 60ms\n assert ttft.p50 < 40ms\n assert lag.max < 1ms", |it| sent_late(it, 20.0));
     assert_eq!(run.verdicts(), [Inconclusive, Fail, Fail]);
-    assert_says(&run.first().detail, "the client (benchrun itself) may be the cause: 50ms without its lag");
+    assert_says(&run.first().detail, "was late in sending or reading, so it may be 50ms to 70ms");
 }
 
 #[test]
@@ -118,12 +124,12 @@ fn a_client_error_is_not_the_servers_failure() {
 fn requests_that_the_client_could_not_make_fail_no_assertion() {
     let lines = "assert ttft.p50 < 1s\n assert throughput > 9";
     assert_eq!(Run::main(lines, |record| fail(record, ErrorKind::Client)).verdicts(), [Inconclusive, Inconclusive]);
-    let half = Run::main("assert ttft.p50 < 40ms\n assert throughput > 9", |record| {
+    let half = Run::main("assert ttft.p90 < 40ms\n assert ttft.p50 < 40ms\n assert throughput > 9", |record| {
         if record.index % 2 == 0 {
             fail(record, ErrorKind::Client);
         }
     });
-    assert_eq!(half.verdicts(), [Fail, Inconclusive]);
+    assert_eq!(half.verdicts(), [Fail, Inconclusive, Inconclusive]);
 }
 
 /// Tokens that were sent 10 ms apart, of which two in three were held up and came with the third.
@@ -144,7 +150,7 @@ fn gaps_that_late_reading_shortened_cannot_pass() {
     let lines = "assert itl.p50 < 5ms\n assert itl.p50 < 35ms";
     let run = Run::main(lines, read_in_bunches);
     assert_eq!(run.verdicts(), [Inconclusive, Pass]);
-    assert_says(&run.first().detail, "may be the cause: 20ms at worst");
+    assert_says(&run.first().detail, "may be 0ms to 20ms");
     let sent_in_bunches = Run::main(lines, |record| record.gaps = [30_000, 0, 0].repeat(5));
     assert_eq!(sent_in_bunches.verdicts(), [Pass, Pass]);
 }
@@ -174,7 +180,7 @@ fn lost_records_and_doubts_rule_out_a_pass() {
     let mut lost = Run::main("assert requests == 100", healthy);
     let mut doubted = lost.clone();
     lost.records.pop();
-    doubted.recording.doubts.push("shard 2 is missing".into());
+    doubted.recording.doubts.push(Doubt::Text("shard 2 is missing".into()));
     for run in [&lost, &doubted] {
         assert_eq!((run.judged().verdict, run.judged().partial), (Inconclusive, true));
     }

@@ -1,29 +1,26 @@
-//! What can be said before a run: stages too short for their percentiles, their confidence or their windows.
+//! Warns of stages that are too short for their percentiles, their confidence or their windows.
 
 use std::time::Duration;
 
-use super::finding::{constant_limit, lone_operand};
-use super::logic::{self, Test};
 use crate::measure::figure::{count, counted, share};
 use crate::plan::{
     Load, Measure, Operand, RequestMetric, Rule, Scenario, SearchVariable, Stage, Statistic, Total, survey_rate,
 };
-use crate::query::aggregate::too_few;
-use crate::query::scope::Scope;
-use crate::stats::bounds::fewest_requests;
+use crate::query::predicate::{self, Predicate};
+use crate::query::{Scope, needed_for_percentile};
+use crate::stats::fewest_requests;
 use crate::syntax::Diagnostic;
+use crate::verdict::assertion::constant_limit;
 
-pub fn foresee(plan: &Scenario) -> Vec<Diagnostic> {
-    let requirements = plan.stages.iter().flat_map(|stage| match &stage.load {
-        Load::Search(search) => &search.requirements[..],
-        _ => &[],
-    });
+pub fn warnings(plan: &Scenario) -> Vec<Diagnostic> {
     let sizes: Vec<_> = plan.stages.iter().map(|stage| size(plan, stage)).collect();
     let warning = |rule: &Rule| {
-        let of_test = |test: Test| test.operands().find_map(|operand| shortfall(plan, &sizes, rule, test, operand));
-        Some(logic::fold(&rule.condition, of_test, |_, a, b| a.or(b))?.at(rule.quote.clone()))
+        let of_comparison = |predicate: Predicate| {
+            predicate.operands().find_map(|operand| shortfall(plan, &sizes, rule, predicate, operand))
+        };
+        Some(predicate::fold(&rule.condition, of_comparison, |_, a, b| a.or(b))?.at(rule.quote.clone()))
     };
-    plan.assertions.iter().chain(requirements).filter_map(warning).collect()
+    plan.assertions.iter().chain(plan.requirements()).filter_map(warning).collect()
 }
 
 /// The most requests that a stage or one of its probes will send, and in how long, where the plan tells.
@@ -47,7 +44,7 @@ fn shortfall(
     plan: &Scenario,
     sizes: &[Option<(u64, Option<Duration>)>],
     rule: &Rule,
-    test: Test,
+    predicate: Predicate,
     operand: &Operand,
 ) -> Option<Diagnostic> {
     let scope = Scope::new("", rule.stage.as_deref()).narrowed(&operand.selector);
@@ -67,9 +64,9 @@ fn shortfall(
         Measure::Statistic(metric, Statistic::Percentile(percent)) if metric != RequestMetric::Itl => Some(percent),
         _ => None,
     };
-    let (message, needed) = match plan.confidence.filter(|_| rule.every.is_none() && !test.is_equality()) {
+    let (message, needed) = match plan.confidence.filter(|_| rule.every.is_none() && !predicate.is_equality()) {
         Some(confidence) => {
-            let needed = fewest_requests(rare_share(test, operand, percent)?, confidence);
+            let needed = fewest_requests(rare_share(predicate, operand, percent)?, confidence);
             if needed.is_infinite() {
                 let message =
                     format!("no number of requests can show `{}` at {} confidence", rule.text, share(confidence));
@@ -80,21 +77,23 @@ fn shortfall(
             let message = format!("too few requests to show `{}` at {} confidence", rule.text, share(confidence));
             (message, Some(needed as u64).filter(|&needed| requests < needed)?)
         }
-        None => (format!("too few requests for `{}`", operand.text), too_few(percent?, requests)?),
+        None => (format!("too few requests for `{}`", operand.text), needed_for_percentile(percent?, requests)?),
     };
     let help = format!("it needs at least {}; send more, or ask for less", count(needed));
     Some(Diagnostic::warning(message).label(label).help(help))
 }
 
-/// The share of requests that the test allows to be on the wrong side.
-fn rare_share(test: Test, operand: &Operand, percent: Option<f64>) -> Option<f64> {
-    let position = test.operands().position(|other| std::ptr::eq(other, operand))?;
+/// The share of requests that the predicate allows to be on the wrong side.
+fn rare_share(predicate: Predicate, operand: &Operand, percent: Option<f64>) -> Option<f64> {
+    let position = predicate.operands().position(|other| std::ptr::eq(other, operand))?;
     let allowed = match (percent, &operand.measure) {
         (Some(percent), _) if percent < 100.0 => 1.0 - percent / 100.0,
         (_, Measure::Total(Total::ErrorRate) | Measure::Attainment(_)) => {
-            lone_operand(test.comparison).and(constant_limit(test.comparison))?
+            let sides = [&predicate.comparison.left, &predicate.comparison.right];
+            constant_limit(predicate.comparison).filter(|_| sides.iter().any(|side| side.formula.is_variable()))?
         }
         _ => return None,
     };
-    Some(if test.caps(position) { allowed } else { 1.0 - allowed }).filter(|share| (0.0..1.0).contains(share))
+    Some(if predicate.bounds_from_above(position) { allowed } else { 1.0 - allowed })
+        .filter(|share| (0.0..1.0).contains(share))
 }

@@ -1,0 +1,61 @@
+//! What the probes of one search show of a server's capacity.
+
+use super::case::Case;
+use super::estimate::{Estimate, Missing, Reading};
+use super::reason::Reason;
+use super::scope::Scope;
+use crate::measure::{Probe, ProbeOutcome, Recording};
+use crate::plan::{Load, Range, SearchVariable};
+
+/// The probes of one search on one target.
+pub struct Bracket<'a> {
+    pub probes: Vec<&'a Probe>,
+    /// The highest good load below every bad one.
+    pub good: Option<f64>,
+    /// The lowest bad load.
+    pub bad: Option<f64>,
+}
+
+impl<'a> Bracket<'a> {
+    pub fn new(recording: &'a Recording, target: &str, stage: &str) -> Self {
+        let probes: Vec<_> = recording.probes.iter().filter(|it| it.target == target && it.stage == stage).collect();
+        let loads = |outcome| probes.iter().filter(move |probe| probe.outcome == outcome).map(|probe| probe.load);
+        let bad = loads(ProbeOutcome::Bad).reduce(f64::min);
+        let good = loads(ProbeOutcome::Good).filter(|&load| bad.is_none_or(|bad| load < bad)).reduce(f64::max);
+        Self { probes, good, bad }
+    }
+
+    /// The inconclusive probes that keep the bracket from being narrower.
+    pub fn undecided(&self) -> impl Iterator<Item = &'a Probe> {
+        let is_inside = |load: f64| self.good.is_none_or(|good| load > good) && self.bad.is_none_or(|bad| load < bad);
+        self.probes.iter().copied().filter(move |it| it.outcome == ProbeOutcome::Inconclusive && is_inside(it.load))
+    }
+}
+
+/// The capacity lies anywhere from the highest good load to just under the lowest bad one.
+pub fn capacity(case: Case, scope: &Scope) -> Reading {
+    let is_chosen = |name: &String| scope.stage.as_ref().is_none_or(|chosen| chosen == name);
+    let searches =
+        case.plan.stages.iter().filter(|stage| is_chosen(&stage.name)).filter_map(|stage| match &stage.load {
+            Load::Search(search) => Some((&stage.name, search)),
+            _ => None,
+        });
+    let [(name, search)] = searches.collect::<Vec<_>>()[..] else {
+        return Err(Missing::Absent("it needs one search; name it, as in `stage(\"limit\").capacity`".into()));
+    };
+    let bracket = Bracket::new(case.recording, case.target_name(&scope.target), name);
+    let high = match (bracket.bad, search.knob) {
+        (None, _) => f64::INFINITY,
+        (Some(bad), SearchVariable::Concurrency) => bad - 1.0,
+        (Some(bad), SearchVariable::Rate(_)) => bad * (1.0 - 1e-9),
+    };
+    let mut estimate = match bracket.good {
+        Some(good) => Estimate::exact(good, None),
+        None if bracket.bad.is_some() && bracket.undecided().next().is_none() => {
+            return Err(Missing::Absent("no probe was good".into()));
+        }
+        None => Estimate::unknown(Range::new(0.0, high), Reason::OpenSearch),
+    };
+    estimate.allow(high, Reason::OpenSearch);
+    Ok(estimate)
+}

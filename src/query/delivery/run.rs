@@ -1,0 +1,145 @@
+//! The delivery of all of a run's spans, and the reasons why some of its load is missing.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::span::SpanDelivery;
+use crate::measure::{Elapsed, Ending, Moment, Record, Span, Stalls};
+use crate::plan::{Load, SearchVariable, Stage};
+use crate::query::case::Case;
+use crate::query::reason::Reason;
+use crate::query::request::Request;
+
+pub struct Delivery<'a> {
+    pub case: Case<'a>,
+    /// In the order of the recording's.
+    pub spans: Vec<SpanDelivery<'a>>,
+    stages: Vec<Option<&'a Stage>>,
+    /// By target, stage and probe.
+    places: HashMap<(&'a str, &'a str, Option<u32>), usize>,
+    /// Records of a stage that the recording does not know.
+    strays: u64,
+    pub stalls: Stalls,
+}
+
+impl<'a> Delivery<'a> {
+    pub(in crate::query) fn new(case: Case<'a>) -> Self {
+        let spans = &case.recording.spans;
+        let planned: HashMap<_, _> = case.plan.stages.iter().map(|stage| (stage.name.as_str(), stage)).collect();
+        Self {
+            case,
+            spans: spans.iter().map(SpanDelivery::new).collect(),
+            stages: spans.iter().map(|span| planned.get(span.stage.as_str()).copied()).collect(),
+            places: spans.iter().zip(0..).map(|(it, index)| ((&*it.target, &*it.stage, it.probe), index)).collect(),
+            strays: 0,
+            stalls: Stalls::new(&case.recording.stalls),
+        }
+    }
+
+    pub(in crate::query) fn span_of(&self, record: &Record) -> Option<usize> {
+        self.places.get(&(&*record.target, &*record.stage, record.probe)).copied()
+    }
+
+    pub(in crate::query) fn observe(&mut self, request: &Request) -> Option<usize> {
+        let found = self.span_of(request.record);
+        match found {
+            Some(span) => self.spans[span].observe(request),
+            None => self.strays += 1,
+        }
+        found
+    }
+
+    pub(in crate::query) fn finish(&mut self) {
+        self.spans.iter_mut().for_each(SpanDelivery::finish);
+    }
+
+    pub fn span(&self, span: usize) -> &'a Span {
+        self.spans[span].span
+    }
+
+    pub fn stage(&self, span: usize) -> Option<&'a Stage> {
+        self.stages[span]
+    }
+
+    pub fn is_closed_loop(&self, span: usize) -> bool {
+        self.stage(span).is_some_and(|stage| match &stage.load {
+            Load::Search(search) => search.knob == SearchVariable::Concurrency,
+            load => matches!(load, Load::Concurrency { .. }),
+        })
+    }
+
+    /// The time in which the server's metrics are a span's: to its last reply, or until the next one starts.
+    pub fn scrape_range(&self, span: usize) -> (Moment, Moment) {
+        let SpanDelivery { span: own, busy_until, .. } = &self.spans[span];
+        let next = self.spans.get(span + 1).map(|next| next.span).filter(|next| next.target == own.target);
+        (own.start, next.map_or(*busy_until, |next| next.start.clamp(own.end, *busy_until)))
+    }
+
+    /// The length of the union of these spans, which must be in order.
+    pub fn elapsed(&self, chosen: impl IntoIterator<Item = usize>) -> Elapsed {
+        self.elapsed_until(chosen, |span| span.busy_until)
+    }
+
+    pub(super) fn elapsed_until(
+        &self,
+        chosen: impl IntoIterator<Item = usize>,
+        end: fn(&SpanDelivery) -> Moment,
+    ) -> Elapsed {
+        let (mut elapsed, mut reached) = (Elapsed::default(), Moment::default());
+        for span in chosen.into_iter().map(|index| &self.spans[index]) {
+            elapsed.due_s += span.length().as_secs_f64();
+            elapsed.busy_s += (end(span) - span.span.start.max(reached)).as_secs_f64();
+            reached = reached.max(end(span));
+        }
+        elapsed
+    }
+
+    /// What is missing from the run as a whole.
+    pub fn run_shortfalls(&self) -> Vec<Reason> {
+        let ending = match self.case.recording.ending {
+            Ending::Complete => (self.strays > 0).then_some(Reason::StrayRecords(self.strays)),
+            Ending::Interrupted => Some(Reason::Interrupted),
+            Ending::Aborted(_) => Some(Reason::Aborted),
+            Ending::Broken(_) => Some(Reason::Broken),
+        };
+        ending.into_iter().chain(self.case.recording.doubts.iter().cloned().map(Reason::Recorded)).collect()
+    }
+
+    /// What is missing from one span's load.
+    pub fn span_shortfalls(&self, index: usize) -> Vec<Reason> {
+        let (span, stage) = (&self.spans[index], self.stage(index));
+        // All of a burst's requests are due at once, so most of them have to be late.
+        let is_burst = stage.is_some_and(|stage| stage.load == Load::Burst);
+        let sent_none = span.span.started == 0 && (span.span.probe.is_some() || stage.is_some_and(Stage::plans_load));
+        let reasons = [
+            span.lost_records(),
+            (sent_none && self.case.recording.ending == Ending::Complete).then_some(Reason::NothingSent),
+            span.late_sends().filter(|_| !is_burst),
+            self.long_stall(span.span).filter(|_| self.is_closed_loop(index)),
+            span.short_replies(),
+            // The simulator counts words, which are fewer than tokens.
+            span.cut_prompts().filter(|_| !self.case.plan.is_simulated()),
+        ];
+        reasons.into_iter().flatten().chain(span.client_errors()).collect()
+    }
+
+    /// Set if the scenario's `requests` left a span too little of its load to speak for it.
+    pub fn cut_by_cap(&self, span: usize) -> Option<Reason> {
+        let Span { stage, cut_to, .. } = self.span(span);
+        cut_to
+            .filter(|share| *share < Stage::LEAST_SHARE_SENT)
+            .map(|share| Reason::StageCut { stage: stage.clone(), share })
+    }
+
+    /// The stages that planned load for a target and never began.
+    pub fn skipped_stages(&self, target: &'a str) -> impl Iterator<Item = &'a Stage> {
+        let never_began = move |stage: &&Stage| !self.places.contains_key(&(target, &*stage.name, None));
+        self.case.plan.stages.iter().filter(never_began).filter(|stage| stage.plans_load())
+    }
+
+    /// A closed loop sends only when it has read a reply, so its lag cannot show a client that reads late.
+    fn long_stall(&self, span: &Span) -> Option<Reason> {
+        let (stalled, of) = (self.stalls.stalled_between(span.start, span.end), span.end - span.start);
+        (stalled > (of / 4).max(Duration::from_secs(1))).then_some(Reason::LongStall { stalled, of })
+    }
+}

@@ -1,0 +1,166 @@
+//! The spans and requests that a scope selects, with their coverage.
+
+use std::time::Duration;
+
+use super::run::Delivery;
+use crate::measure::{Elapsed, Moment, Record};
+use crate::query::estimate::{Coverage, Missing};
+use crate::query::reason::Reason;
+use crate::query::scope::Scope;
+use crate::stats::BATCHES;
+
+pub struct Selection {
+    scope: Scope,
+    /// The spans that it takes, in order, each with how much of the selection comes before.
+    chosen: Vec<(usize, Offset)>,
+    total: Offset,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Offset {
+    requests: u64,
+    micros: u64,
+}
+
+impl Selection {
+    pub fn new(scope: &Scope, delivery: &Delivery) -> Self {
+        let scope = Scope { target: delivery.case.target_name(&scope.target).to_owned(), ..scope.clone() };
+        let (mut chosen, mut total) = (Vec::new(), Offset::default());
+        for (index, span) in delivery.case.recording.spans.iter().enumerate() {
+            let is_its_stage = match &scope.stage {
+                Some(name) => *name == span.stage,
+                None => delivery.stage(index).is_some_and(|stage| stage.is_measured()),
+            };
+            if is_its_stage && span.target == scope.target && span.probe == scope.probe {
+                chosen.push((index, total));
+                total.requests = total.requests.saturating_add(span.started);
+                total.micros = total.micros.saturating_add((span.end - span.start).as_micros() as u64);
+            }
+        }
+        Self { scope, chosen, total }
+    }
+
+    /// Says why if it has no span.
+    pub fn check(&self, delivery: &Delivery) -> Result<(), Missing> {
+        let is_search = |name: &str| delivery.spans.iter().any(|it| it.span.stage == name && it.span.probe.is_some());
+        Err(Missing::Absent(match &self.scope.stage {
+            _ if !self.chosen.is_empty() => return Ok(()),
+            Some(name) if is_search(name) => format!("`{name}` is a search, which has only a `capacity`"),
+            Some(name) => format!("stage `{name}` never began"),
+            None => "no stage ran that is neither a warm-up nor a search".into(),
+        }))
+    }
+
+    pub fn target(&self) -> &str {
+        &self.scope.target
+    }
+
+    pub fn spans(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.chosen.iter().map(|(span, _)| *span)
+    }
+
+    /// The place of a span among its own.
+    pub fn position(&self, span: usize) -> Option<usize> {
+        self.chosen.binary_search_by_key(&span, |(chosen, _)| *chosen).ok()
+    }
+
+    pub fn takes(&self, record: &Record, span: usize, delivery: &Delivery) -> bool {
+        self.position(span).is_some() && self.scope.takes(delivery.case.plan, record)
+    }
+
+    /// Whether a record of a span that it does not take was still being served in one that it does.
+    pub fn inherits(&self, record: &Record, span: usize, delivery: &Delivery) -> bool {
+        let next = self.chosen.get(self.chosen.partition_point(|(chosen, _)| *chosen <= span));
+        next.is_some_and(|(next, _)| record.done > delivery.span(*next).start)
+            && *record.target == self.scope.target
+            && self.scope.takes(delivery.case.plan, record)
+    }
+
+    pub fn coverage(&self, delivery: &Delivery) -> Coverage {
+        let (plan, scope) = (delivery.case.plan, &self.scope);
+        let concerns_it = |reason: &Reason| match reason {
+            Reason::Recorded(doubt) => doubt.stage().is_none_or(|stage| scope.has_stage(plan, stage)),
+            _ => true,
+        };
+        let mut shortfalls: Vec<_> = delivery.run_shortfalls().into_iter().filter(concerns_it).collect();
+        shortfalls.extend(self.spans().flat_map(|span| delivery.span_shortfalls(span)));
+        if scope.stage.is_some() {
+            shortfalls.extend(self.spans().filter_map(|span| delivery.cut_by_cap(span)));
+        }
+        let is_its_own = |name: &String| scope.probe.is_none() && scope.has_stage(plan, name);
+        let may_lack_a_stage = scope.stage.is_none() || self.chosen.is_empty();
+        if may_lack_a_stage && delivery.skipped_stages(&scope.target).any(|stage| is_its_own(&stage.name)) {
+            shortfalls.push(Reason::NothingSent);
+        }
+        let mut coverage = Coverage { shortfalls, ..Coverage::FULL };
+        if !coverage.shortfalls.is_empty() {
+            coverage.share = coverage.unrecorded().is_finite().then(|| self.share_delivered(&coverage, delivery));
+        }
+        coverage
+    }
+
+    fn share_delivered(&self, coverage: &Coverage, delivery: &Delivery) -> f64 {
+        let requests = self.total.requests.max(1) as f64;
+        let recorded = |span: usize| delivery.spans[span].recorded_share() * delivery.span(span).started as f64;
+        let share_left = |reason: &Reason| match reason {
+            Reason::StageCut { share, .. } => *share,
+            Reason::ShortReplies(lengths) | Reason::CutPrompts(lengths) => 1.0 - lengths.short as f64 / requests,
+            Reason::LateSends { late: lost, .. }
+            | Reason::ClientErrors { failed: lost, .. }
+            | Reason::BurstErrors(lost) => 1.0 - *lost as f64 / requests,
+            Reason::LongStall { stalled, of } => 1.0 - stalled.div_duration_f64(*of),
+            _ => 1.0,
+        };
+        let recorded_share = self.spans().map(recorded).sum::<f64>() / requests;
+        coverage.shortfalls.iter().map(share_left).fold(recorded_share, f64::min).max(0.0)
+    }
+
+    pub fn elapsed(&self, delivery: &Delivery) -> Elapsed {
+        delivery.elapsed(self.spans())
+    }
+
+    /// The share of its closed loops' time in which users waited for benchrun, and so sent less than they would have.
+    pub fn client_share(&self, delivery: &Delivery) -> f64 {
+        let closed = self.spans().filter(|&span| delivery.is_closed_loop(span));
+        closed.map(|span| delivery.spans[span].client_share()).fold(0.0, f64::max)
+    }
+
+    /// The fewest seconds that its requests would have taken, had benchrun been on time.
+    pub fn shortest_busy_s(&self, delivery: &Delivery) -> f64 {
+        let on_time = delivery.elapsed_until(self.spans(), |span| span.earliest_busy_until).busy_s;
+        on_time.min(self.elapsed(delivery).busy_s * (1.0 - self.client_share(delivery)))
+    }
+
+    /// The longest mean reply time among its spans.
+    pub fn reply_time(&self, delivery: &Delivery) -> Duration {
+        self.spans().map(|span| delivery.spans[span].reply_time()).max().unwrap_or_default()
+    }
+
+    /// The part of its time that only filling and draining the server took. A burst is meant to include both.
+    pub fn edge_time(&self, delivery: &Delivery) -> Duration {
+        match self.spans().next_back().map(|last| (delivery.is_closed_loop(last), &delivery.spans[last])) {
+            Some((true, last)) => last.idle_in_drain(),
+            Some((false, last)) if !last.length().is_zero() => last.reply_time().min(last.busy_until - last.span.end),
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// Its batch of consecutive requests. The turns of a conversation stay together.
+    pub fn batch(&self, record: &Record, span: usize) -> usize {
+        part(self.offset(span).requests.saturating_add(record.index), self.total.requests)
+    }
+
+    /// The slice of the time in which requests came due that holds this moment of a span.
+    pub fn slice(&self, due: Moment, span: usize, delivery: &Delivery) -> usize {
+        let into_span = (due.min(delivery.span(span).end) - delivery.span(span).start).as_micros() as u64;
+        part(self.offset(span).micros.saturating_add(into_span), self.total.micros)
+    }
+
+    fn offset(&self, span: usize) -> Offset {
+        self.position(span).map(|position| self.chosen[position].1).unwrap_or_default()
+    }
+}
+
+fn part(position: u64, total: u64) -> usize {
+    (u128::from(position) * BATCHES as u128 / u128::from(total.max(1))).min(BATCHES as u128 - 1) as usize
+}

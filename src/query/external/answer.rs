@@ -1,0 +1,116 @@
+//! Answers queries from another tool's result.
+
+use super::pace::{Pace, lone_stage};
+use super::result::{ExternalResult, fixed_lengths};
+use crate::measure::Doubt;
+use crate::plan::{Measure, Range, RequestMetric, Scenario, Statistic, Total};
+use crate::query::estimate::{Coverage, Estimate, Missing, Reading};
+use crate::query::lengths::{Lengths, is_cut, is_short};
+use crate::query::reason::Reason;
+use crate::query::scope::Query;
+use crate::query::window::Answer;
+use crate::stats::Blocks;
+
+impl ExternalResult {
+    /// `plan` is the scenario that the file stands for, if there is one.
+    pub fn answer(&self, queries: &[Query], plan: Option<&Scenario>) -> Vec<Answer> {
+        let shortfalls = self.shortfalls(plan);
+        let coverage = Coverage { share: shortfalls.is_empty().then_some(1.0), shortfalls };
+        let read = |query: &Query| {
+            self.check_scope(query, plan)?;
+            let mut estimate = self.figure(query.measure)?;
+            if self.partial || self.errors.is_none() {
+                // Requests that it does not list could have been the quickest, or the failures.
+                estimate.range = estimate.range.union(self.range_with_unlisted(query.measure, estimate.range));
+            }
+            let has_noise = plan.is_some_and(|plan| plan.confidence.is_some()) && has_interval(query.measure);
+            coverage.applied_to(Ok(estimate.with_blocks(has_noise.then_some(Blocks::Unavailable))), query.measure)
+        };
+        queries.iter().map(|query| Answer::Whole(read(query))).collect()
+    }
+
+    /// Why the file may not show the whole of the scenario's load.
+    pub fn shortfalls(&self, plan: Option<&Scenario>) -> Vec<Reason> {
+        let other_pace = plan.map(Pace::of).zip(self.pace).filter(|(written, sent)| written != sent);
+        let other_load = other_pace.map(|(written, sent)| {
+            let difference = format!("{} ran with {sent}, and the scenario has {written}", self.tool);
+            Reason::Recorded(Doubt::OtherLoad { difference })
+        });
+        let [prompts, replies] = plan.filter(|plan| names_its_dataset(plan)).map_or([None; 2], fixed_lengths);
+        let is_forced = plan.is_some_and(|plan| plan.targets.iter().all(|target| target.ignore_eos != Some(false)));
+        let lengths_if = |falls_short: fn(f64, f64) -> bool, asked: Option<f64>, metric| {
+            let (asked, found) = asked.zip(self.statistic(metric, Statistic::Mean))?;
+            falls_short(asked, found).then(|| Lengths::of_means(self.successes, asked, found))
+        };
+        let reasons = [
+            self.partial.then_some(Reason::Interrupted),
+            other_load,
+            self.errors.is_none().then_some(Reason::UncountedFailures { tool: self.tool }),
+            lengths_if(is_cut, prompts, RequestMetric::InputTokens).map(Reason::CutPrompts),
+            lengths_if(is_short, replies, RequestMetric::OutputTokens).filter(|_| is_forced).map(Reason::ShortReplies),
+        ];
+        reasons.into_iter().flatten().collect()
+    }
+
+    fn check_scope(&self, Query { scope, window, .. }: &Query, plan: Option<&Scenario>) -> Result<(), Missing> {
+        let lacks = if window.is_some() {
+            "windows"
+        } else if scope.stage.is_some() && scope.stage.as_ref() != plan.and_then(lone_stage).map(|it| &it.name) {
+            "stages"
+        } else if scope.model.is_some() || scope.dataset.is_some() || scope.turn.is_some() {
+            "figures by model, dataset or turn"
+        } else {
+            return Ok(());
+        };
+        Err(Missing::Absent(format!("a file of {} sums up one whole run, with no {lacks}", self.tool)))
+    }
+
+    fn figure(&self, measure: &Measure) -> Reading {
+        let absent = || Missing::Absent(self.why_no(measure));
+        match *measure {
+            Measure::Total(Total::Requests | Total::Errors | Total::ErrorRate) if self.errors.is_none() => {
+                Ok(Estimate::unknown(Range::NOT_NEGATIVE, Reason::UncountedFailures { tool: self.tool }))
+            }
+            Measure::Total(total) => {
+                Ok(Estimate::exact(self.total(total).ok_or_else(absent)?, Some(self.metrics().requests)))
+            }
+            Measure::Statistic(metric, statistic) => {
+                let value = self.statistic(metric, statistic).ok_or_else(absent)?;
+                let mut estimate = Estimate::exact(value, Some(self.successes));
+                if self.has_zero_timings(metric) {
+                    estimate.allow(f64::INFINITY, Reason::ZeroTimings { tool: self.tool });
+                    estimate.value = estimate.value.filter(|value| *value > 0.0);
+                }
+                let counts_from_due =
+                    matches!(metric, RequestMetric::Ttft | RequestMetric::AnswerTtft | RequestMetric::Latency);
+                if self.leaves_out_slot_wait && counts_from_due {
+                    estimate.allow(f64::INFINITY, Reason::SlotWaitLeftOut);
+                }
+                Ok(estimate)
+            }
+            _ => Err(absent()),
+        }
+    }
+
+    fn range_with_unlisted(&self, measure: &Measure, listed: Range) -> Range {
+        match measure {
+            // Failures have no timings, so only a run that was cut short lacks any.
+            Measure::Statistic(..) if !self.partial => listed,
+            Measure::Statistic(_, Statistic::Max) | Measure::Total(Total::Errors | Total::Requests) => listed,
+            _ => Range { low: 0.0, ..listed },
+        }
+    }
+}
+
+/// The default dataset, which has no lines of its own, says nothing of what another tool should have sent.
+fn names_its_dataset(plan: &Scenario) -> bool {
+    plan.datasets.iter().all(|dataset| dataset.quote != plan.quote)
+}
+
+/// Whether `confidence` would ask for an interval, were the requests known.
+fn has_interval(measure: &Measure) -> bool {
+    match measure {
+        Measure::Statistic(_, statistic) => matches!(statistic, Statistic::Mean | Statistic::Percentile(..100.0)),
+        _ => !matches!(measure, Measure::Total(Total::Requests | Total::Errors)),
+    }
+}

@@ -1,0 +1,232 @@
+//! The range of each metric of one request. All times here are in microseconds.
+
+use std::time::Duration;
+
+use super::gaps::{self, Shift};
+use super::sample::{Cause, Sample, UNBOUNDED};
+use crate::measure::{BURST_STALL, CountedBy, ErrorKind, Moment, ReadLag, Record, Stalls};
+use crate::plan::RequestMetric;
+
+/// An estimated count of tokens is taken to be right within this factor.
+const ESTIMATE_ERROR: f64 = 1.5;
+/// Keeps the work bounded if a server reports an absurd count of tokens.
+const MOST_HIDDEN_GAPS: u64 = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    /// benchrun itself ended it or made it fail, so it might have gone either way.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub record: &'a Record,
+    pub outcome: Outcome,
+    stalls: &'a Stalls,
+}
+
+impl<'a> Request<'a> {
+    /// `was_stopped` says that the run ended early, and cancelled what was in flight.
+    pub fn new(record: &'a Record, stalls: &'a Stalls, was_stopped: bool) -> Self {
+        let is_in_burst = || {
+            let after_stall = record.sent.is_some_and(|sent| stalls.had_burst(sent, sent));
+            after_stall && record.lag().is_some_and(|lag| lag >= BURST_STALL)
+        };
+        let outcome = match record.error.as_ref().map(|failure| failure.kind) {
+            None => Outcome::Succeeded,
+            Some(ErrorKind::Client) => Outcome::Unknown,
+            Some(ErrorKind::Cancelled) if was_stopped => Outcome::Unknown,
+            Some(ErrorKind::Http429 | ErrorKind::Http5xx | ErrorKind::Timeout) if is_in_burst() => Outcome::Unknown,
+            Some(_) => Outcome::Failed,
+        };
+        Self { record, outcome, stalls }
+    }
+
+    /// Visits what it adds to a metric's distribution: each gap for `itl`, else at most one sample.
+    pub fn samples(&self, metric: RequestMetric, mut visit: impl FnMut(Sample)) {
+        if metric == RequestMetric::Itl && self.outcome == Outcome::Succeeded && !self.record.gaps.is_empty() {
+            return self.gaps().into_iter().for_each(visit);
+        }
+        match (metric, self.sample(metric)) {
+            (RequestMetric::Itl, Some(hidden)) => {
+                let tokens = self.record.output_tokens.map_or(0, u64::from).min(MOST_HIDDEN_GAPS);
+                (1..tokens).for_each(|_| visit(hidden));
+            }
+            (_, sample) => sample.into_iter().for_each(visit),
+        }
+    }
+
+    /// For `itl`, the longest gap. Every success has one, unless the metric has no meaning for it.
+    pub fn sample(&self, metric: RequestMetric) -> Option<Sample> {
+        use RequestMetric::*;
+        let record = self.record;
+        match metric {
+            Lag => record.steps(Lag).map(Sample::exact),
+            SlotWait => Some(Sample::delayed(record.steps(SlotWait)?, self.stall_delay(record.due, record.admitted?))),
+            _ if self.outcome != Outcome::Succeeded => None,
+            Ttft | AnswerTtft if !record.was_streamed() => self.latency(),
+            Ttft => self.first_output(),
+            AnswerTtft => self.first_answer(),
+            Latency => self.latency(),
+            Tpot => self.tpot(),
+            Itl | MaxItl => self.longest_gap(),
+            LatencyPerToken => {
+                let (input, output) = (self.input_tokens()?, self.output_tokens().unwrap_or(Sample::exact(0)));
+                Some(per_token(
+                    record.steps(metric)?,
+                    self.latency()?,
+                    input.low + output.low,
+                    input.high + output.high,
+                ))
+            }
+            LatencyPerOutputToken => {
+                let output = self.output_tokens()?;
+                Some(per_token(record.steps(metric)?, self.latency()?, output.low, output.high))
+            }
+            InputTokens => self.input_tokens(),
+            OutputTokens => self.output_tokens(),
+            CachedTokens => match record.steps(CachedTokens) {
+                Some(tokens) => Some(Sample::exact(tokens)),
+                None => Some(Sample::at_most(self.input_tokens()?.high, Cause::NotReported)),
+            },
+        }
+    }
+
+    /// A reply of one token has no pace that could be too slow.
+    pub fn is_excused_from(&self, metric: RequestMetric) -> bool {
+        let is_pace = matches!(metric, RequestMetric::Tpot | RequestMetric::Itl | RequestMetric::MaxItl);
+        is_pace && self.outcome == Outcome::Succeeded && self.record.output_tokens == Some(1)
+    }
+
+    /// The earliest that it would have ended, had benchrun been on time.
+    pub fn earliest_end(&self) -> Moment {
+        self.record.done.earlier_by(Duration::from_micros(self.end_delay())).max(self.record.due)
+    }
+
+    /// For how long benchrun's own delay in sending and reading kept this request's user waiting.
+    pub fn client_time(&self) -> Duration {
+        Duration::from_micros(self.lag() + micros(self.read_lag().last_ms))
+    }
+
+    fn latency(&self) -> Option<Sample> {
+        Some(Sample::delayed(self.record.steps(RequestMetric::Latency)?, self.end_delay()))
+    }
+
+    fn first_output(&self) -> Option<Sample> {
+        // A burst that is sent after this request does not go ahead of it in a queue.
+        let queue_delay = self.stall_delay(self.sent(), self.sent());
+        let delay = self.lag().max(queue_delay) + micros(self.read_lag().first_ms);
+        Some(Sample::delayed(self.record.steps(RequestMetric::Ttft)?, delay))
+    }
+
+    fn first_answer(&self) -> Option<Sample> {
+        let Some(answered) = self.record.first_answer else { return Some(Sample::exact(UNBOUNDED)) };
+        if self.record.first_token == Some(answered) {
+            return self.first_output();
+        }
+        let delay = self.lag().max(self.stall_delay(self.sent(), answered)) + micros(Some(self.read_lag().max_ms));
+        Some(Sample::delayed(self.record.steps(RequestMetric::AnswerTtft)?, delay))
+    }
+
+    fn tpot(&self) -> Option<Sample> {
+        let (record, last) = (self.record, self.record.last_token?);
+        let tokens = self.output_tokens().filter(|tokens| tokens.value > Some(1))?;
+        let pace = |span: u64, gaps: u64| span.saturating_mul(1000).div_ceil(gaps.max(1));
+        let count = tokens.value?;
+        // However the tokens were passed on, all were made between the request and its last output.
+        let slowest = pace(between(self.sent(), last), count - 1);
+        let Some(first) = record.first_token else { return Some(Sample::at_most(slowest, Cause::Buffered)) };
+
+        let span = between(first, last);
+        let shortest_span = span.saturating_sub(micros(self.read_lag().last_ms) + self.stall_delay(first, last));
+        let longest_span = span + micros(self.read_lag().first_ms);
+        // The tokens that came with the first were made before the span began.
+        let events = record.gaps.len() as u64 + 1;
+        let early_tokens = (count * gaps::first_group(&record.gaps) as u64 / events).max(1);
+        let held_back = if early_tokens < count { pace(span, count - early_tokens).min(slowest) } else { slowest };
+        let sample = Sample::exact(pace(span, count - 1))
+            .widened(pace(shortest_span, count - 1), pace(longest_span, count - 1).min(slowest), Cause::ClientDelay)
+            .widened(u64::MAX, held_back, Cause::Buffered);
+        let recounted = |pace: u64, tokens: u64| pace.saturating_mul(count - 1) / tokens.saturating_sub(1).max(1);
+        Some(sample.widened(recounted(sample.low, tokens.high), recounted(sample.high, tokens.low), tokens.cause))
+    }
+
+    fn longest_gap(&self) -> Option<Sample> {
+        let longer = |a: Sample, b: Sample| Sample {
+            value: a.value.max(b.value),
+            low: a.low.max(b.low),
+            high: a.high.max(b.high),
+            cause: if a.width() >= b.width() { a.cause } else { b.cause },
+        };
+        self.gaps().into_iter().reduce(longer).or_else(|| {
+            let whole_reply = between(self.sent(), self.record.last_token?);
+            (self.record.output_tokens? > 1).then(|| Sample::at_most(whole_reply, Cause::Buffered))
+        })
+    }
+
+    fn gaps(&self) -> Vec<Sample> {
+        let Some((first, last)) = self.record.first_token.zip(self.record.last_token) else { return Vec::new() };
+        // An event that is read late lengthens the gap before it, and shortens the one after it.
+        let shortened = Shift { gaps: self.read_lag().events as usize, most: micros(Some(self.read_lag().max_ms)) };
+        let burst = self.stall_delay(first, last);
+        let lengthened = Shift { gaps: shortened.gaps + usize::from(burst > 0), most: shortened.most + burst };
+        gaps::samples(&self.record.gaps, between(self.sent(), first), lengthened, shortened)
+    }
+
+    fn input_tokens(&self) -> Option<Sample> {
+        Some(counted(self.record.input_tokens?, self.record.input_counted_by, 1, None))
+    }
+
+    fn output_tokens(&self) -> Option<Sample> {
+        let record = self.record;
+        let events = record.gaps.len() as u64 + 1;
+        Some(counted(record.output_tokens?, record.output_counted_by, events, record.asked_output_tokens))
+    }
+
+    fn end_delay(&self) -> u64 {
+        self.lag().max(self.stall_delay(self.sent(), self.record.done)) + micros(self.read_lag().last_ms)
+    }
+
+    fn stall_delay(&self, from: Moment, to: Moment) -> u64 {
+        self.stalls.delay_between(from, to).as_micros().min(UNBOUNDED.into()) as u64
+    }
+
+    fn sent(&self) -> Moment {
+        self.record.sent.unwrap_or(self.record.due)
+    }
+
+    fn lag(&self) -> u64 {
+        self.record.lag().unwrap_or_default().as_micros() as u64
+    }
+
+    fn read_lag(&self) -> ReadLag {
+        self.record.read_lag.unwrap_or_default()
+    }
+}
+
+/// An estimate's range, between what is known to be the fewest tokens and the request's cap.
+fn counted(tokens: u32, by: Option<CountedBy>, fewest: u64, cap: Option<u32>) -> Sample {
+    let sample = Sample::exact(tokens.into());
+    if by != Some(CountedBy::Estimate) {
+        return sample;
+    }
+    let low = ((f64::from(tokens) / ESTIMATE_ERROR) as u64).max(fewest);
+    let high = ((f64::from(tokens) * ESTIMATE_ERROR) as u64).min(cap.map_or(u64::MAX, u64::from));
+    sample.widened(low, high, Cause::EstimatedTokens)
+}
+
+fn per_token(value: u64, latency: Sample, fewest: u64, most: u64) -> Sample {
+    let per = |micros: u64, tokens: u64| micros.saturating_mul(1000).div_ceil(tokens.max(1));
+    let cause = if fewest < most { Cause::EstimatedTokens } else { Cause::ClientDelay };
+    Sample::exact(value).widened(per(latency.low, most), per(latency.high, fewest), cause)
+}
+
+fn between(earlier: Moment, later: Moment) -> u64 {
+    later.micros().saturating_sub(earlier.micros())
+}
+
+fn micros(ms: Option<f64>) -> u64 {
+    ms.map_or(0, |ms| ((ms * 1e3).round() as u64).min(UNBOUNDED))
+}

@@ -1,0 +1,72 @@
+//! The saved form of a scenario and its stages.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::dataset::Dataset;
+use super::mirror::{Saved, mirror};
+use super::rule::{Formula, Quote, Rule};
+use super::target::Target;
+use crate::plan;
+
+mirror!(struct SavedPlan for plan::Scenario {
+    name: String,
+    case: IndexMap<String, String>,
+    quote: Quote,
+    tags: Vec<String>,
+    seed: u64,
+    requests: Option<u64>,
+    pause: Option<Duration>,
+    confidence: Option<f64>,
+    targets: Vec<Target>,
+    datasets: Vec<Dataset>,
+    stages: Vec<Stage>,
+    assertions: Vec<Rule>,
+    aborts: Vec<Rule>,
+});
+
+impl From<plan::Scenario> for SavedPlan {
+    fn from(plan: plan::Scenario) -> Self {
+        Self::save(plan)
+    }
+}
+
+impl From<SavedPlan> for plan::Scenario {
+    fn from(saved: SavedPlan) -> Self {
+        saved.load()
+    }
+}
+
+mirror!(struct Stage for plan::Stage {
+    name: String,
+    quote: Quote,
+    load: Load,
+    duration: Option<Duration>,
+    requests: Option<u64>,
+    max_in_flight: Option<u32>,
+    warmup: bool,
+    dataset: usize,
+});
+
+mirror!(enum Load for plan::Load {
+    Rate { curve: Curve, arrival: Arrival },
+    Burst,
+    Concurrency { curve: Curve },
+    Replay { speed: f64 },
+    Search(search: Search),
+});
+
+mirror!(struct Curve for plan::Curve { text: String, formula: Formula });
+
+mirror!(enum Arrival for plan::Arrival { Poisson, Even, Gamma { shape: f64 } });
+
+mirror!(struct Search for plan::Search {
+    knob: SearchVariable,
+    low: f64,
+    high: f64,
+    precision: f64,
+    requirements: Vec<Rule>,
+});
+
+mirror!(enum SearchVariable for plan::SearchVariable { Rate(arrival: Arrival), Concurrency });

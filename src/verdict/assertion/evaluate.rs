@@ -1,0 +1,207 @@
+//! Turns rules into queries, and their answers into findings: over a whole scope, in every window, or as a recovery.
+
+use std::time::Duration;
+
+use super::decide::{IntervalMode, judge_condition, naming};
+use super::finding::{Finding, WorstWindow};
+use super::placed::Placed;
+use crate::plan::{Condition, Measure, Operand, Range, Scenario, Unit};
+use crate::query::{Answer, Coverage, Estimate, Missing, Query, Reading, Scope, StageWindows};
+use crate::verdict::outcome::Verdict;
+
+/// All that some rules need to know, each once.
+#[derive(Default)]
+pub struct Queries<'a> {
+    pub of_run: Vec<Query<'a>>,
+    pub of_baseline: Vec<Query<'a>>,
+}
+
+impl<'a> Queries<'a> {
+    pub fn of(rules: &[Placed<'a>]) -> Self {
+        let mut queries = Self::default();
+        rules.iter().for_each(|Placed { rule, scope }| queries.add(&rule.condition, scope, rule.every));
+        queries
+    }
+
+    fn add(&mut self, condition: &'a Condition, around: &Scope, window: Option<Duration>) {
+        for operand in condition.outer_operands() {
+            let (scope, measure) = (around.narrowed(&operand.selector), &operand.measure);
+            if let Measure::Recovery { condition, window } = measure {
+                self.add(condition, &scope, Some(*window));
+                continue;
+            }
+            let has_windows = scope.baseline == around.baseline && *measure != Measure::Capacity;
+            let list = if scope.baseline { &mut self.of_baseline } else { &mut self.of_run };
+            for window in [None, window.filter(|_| has_windows)] {
+                let query = Query { scope: scope.clone(), measure, window };
+                if !list.contains(&query) {
+                    list.push(query);
+                }
+            }
+        }
+    }
+
+    /// Gives a finding for each rule, from the answers to `of_run` and to `of_baseline`.
+    pub fn findings(self, plan: &Scenario, rules: &[Placed<'a>], answers: [Vec<Answer>; 2]) -> Vec<Finding> {
+        let queries = self.of_run.into_iter().chain(self.of_baseline);
+        let evaluator = Evaluator { plan, answers: queries.zip(answers.into_iter().flatten()).collect() };
+        rules.iter().map(|placed| evaluator.finding(placed)).collect()
+    }
+}
+
+struct Evaluator<'p, 'a> {
+    plan: &'p Scenario,
+    answers: Vec<(Query<'a>, Answer)>,
+}
+
+/// A window that was judged: its stage, and its start and end since that began.
+type Place<'s> = (&'s str, (Duration, Duration));
+
+/// An operand of a condition that is judged in windows.
+struct Series<'s, 'a> {
+    operand: &'a Operand,
+    scope: Scope,
+    whole: Reading,
+    /// Empty for an operand that stays whole.
+    stages: &'s [StageWindows],
+}
+
+impl<'a> Evaluator<'_, 'a> {
+    fn finding(&self, Placed { rule, scope }: &Placed<'a>) -> Finding {
+        let Some(window) = rule.every else {
+            let mode = self.plan.confidence.map_or(IntervalMode::Shown, IntervalMode::Confidence);
+            return judge_condition(&rule.condition, mode, &|operand| self.whole(scope, operand));
+        };
+        let mut finding = self.worst_window(&rule.condition, scope, window);
+        finding.lacks_interval = self.plan.confidence.is_some() && finding.measured.is_some();
+        finding
+    }
+
+    fn answer(&self, scope: &Scope, measure: &Measure, window: Option<Duration>) -> Option<&Answer> {
+        let is_it = |query: &Query| query.window == window && query.measure == measure && query.scope == *scope;
+        self.answers.iter().find(|(query, _)| is_it(query)).map(|(_, answer)| answer)
+    }
+
+    fn whole(&self, around: &Scope, operand: &'a Operand) -> (Scope, Reading) {
+        let scope = around.narrowed(&operand.selector);
+        let reading = match (&operand.measure, self.answer(&scope, &operand.measure, None)) {
+            (Measure::Recovery { condition, window }, _) => self.recovery(condition, &scope, *window),
+            (_, Some(Answer::Whole(reading))) => reading.clone(),
+            _ => Err(Missing::Absent("it was not measured".into())),
+        };
+        (scope, reading)
+    }
+
+    fn worst_window(&self, condition: &'a Condition, scope: &Scope, window: Duration) -> Finding {
+        let unit = condition.comparisons().first().map_or(Unit::Number, |comparison| comparison.unit);
+        let (mut judged, mut failed, mut worst) = (0, 0, None::<(String, (Duration, Duration), Finding)>);
+        let walked = self.each_window(condition, scope, window, &mut |(stage, offsets), finding| {
+            judged += 1;
+            failed += u64::from(finding.verdict == Verdict::Fail);
+            if worst.as_ref().is_none_or(|(.., worst)| finding.is_worse_than(worst)) {
+                worst = Some((stage.to_owned(), offsets, finding));
+            }
+        });
+        match (walked, worst) {
+            (Err(missing), _) => Finding::without_data(missing, unit),
+            (Ok(_), Some((stage, offsets, finding))) => {
+                Finding { window: Some(WorstWindow { stage, offsets, judged, failed }), ..finding }
+            }
+            (Ok(coverage), None) => match coverage.shortfalls.into_iter().next() {
+                Some(reason) => Finding { reason: Some(reason), ..Finding::new(Verdict::Inconclusive, unit) },
+                None => Finding::without_data(Missing::Absent("no window had a request".into()), unit),
+            },
+        }
+    }
+
+    /// From the end of the last window that failed, to the end of the last that did not pass.
+    fn recovery(&self, condition: &'a Condition, scope: &Scope, window: Duration) -> Reading {
+        let (mut range, mut reason, mut last) = (Range::point(0.0), None, None);
+        let coverage = self.each_window(condition, scope, window, &mut |(_, (_, end)), finding| {
+            let end_ms = end.as_secs_f64() * 1e3;
+            match finding.verdict {
+                Verdict::Pass => {}
+                Verdict::Inconclusive => (range.high, reason) = (end_ms, finding.reason.clone()),
+                Verdict::Error | Verdict::Fail => range = Range::point(end_ms),
+            }
+            last = Some(finding);
+        })?;
+        match last {
+            Some(Finding { verdict: Verdict::Pass, .. }) => {}
+            Some(Finding { missing: Some(missing @ Missing::Unusable(_)), .. }) => return Err(missing),
+            Some(last @ Finding { verdict: Verdict::Fail, .. }) if coverage.shortfalls.is_empty() => {
+                return Err(Missing::Absent(format!("it never recovered; in the last window, {}", last.detail())));
+            }
+            None if coverage.shortfalls.is_empty() => return Err(Missing::Absent("no window had a request".into())),
+            _ => range.high = f64::INFINITY,
+        }
+        let mut estimate = Estimate::exact(range.low, None);
+        if let Some(reason) = reason.or(coverage.shortfalls.first().cloned()) {
+            estimate.widen(range, reason);
+        }
+        estimate.coverage = coverage;
+        Ok(estimate)
+    }
+
+    /// Visits the windows that are judged, in order, and gives the coverage of the load that they are cut from.
+    /// An operand of the baseline or of another stage stays whole.
+    fn each_window(
+        &self,
+        condition: &'a Condition,
+        around: &Scope,
+        window: Duration,
+        visit: &mut impl FnMut(Place, Finding),
+    ) -> Result<Coverage, Missing> {
+        let all_series = condition.outer_operands().map(|operand| self.series(operand, around, window));
+        let all_series = all_series.collect::<Result<Vec<_>, _>>()?;
+        let has_own_stages = all_series.iter().any(|it| !it.stages.is_empty() && it.operand.selector.stage.is_none());
+        let mut visited = false;
+        for name in self.plan.stages.iter().map(|stage| &stage.name) {
+            let tiled: Vec<_> =
+                all_series.iter().map(|it| it.stages.iter().find(|stage| stage.stage == *name)).collect();
+            let Some(longest) = tiled.iter().flatten().max_by_key(|stage| stage.count()) else { continue };
+            if has_own_stages && !around.has_stage(self.plan, name) {
+                continue;
+            }
+            for index in 0..longest.count() {
+                let finding = judge_condition(condition, IntervalMode::Ignored, &|operand| {
+                    let position = all_series.iter().position(|it| std::ptr::eq(it.operand, operand));
+                    let position = position.expect("every operand was read");
+                    let in_window = tiled[position].map(|stage| stage.reading(index, &operand.measure));
+                    (
+                        all_series[position].scope.clone(),
+                        in_window.unwrap_or_else(|| all_series[position].whole.clone()),
+                    )
+                });
+                if !finding.is_excused() {
+                    visited = true;
+                    visit((name, longest.offsets(index)), finding);
+                }
+            }
+        }
+        let mut coverage = Coverage::FULL;
+        for series in all_series {
+            match series.whole {
+                Ok(estimate) if !estimate.coverage.shortfalls.is_empty() => coverage = estimate.coverage,
+                Err(missing) if !visited => return Err(missing),
+                _ => {}
+            }
+        }
+        Ok(coverage)
+    }
+
+    fn series(&self, operand: &'a Operand, around: &Scope, window: Duration) -> Result<Series<'_, 'a>, Missing> {
+        let (scope, whole) = self.whole(around, operand);
+        let stages =
+            match self.answer(&scope, &operand.measure, Some(window)).filter(|_| scope.baseline == around.baseline) {
+                Some(Answer::Windows(stages)) => &stages[..],
+                Some(Answer::Whole(Err(missing))) => return Err(missing.clone()),
+                _ => &[],
+            };
+        match whole {
+            // A figure that the whole run lacks says more than one window without it.
+            Err(absent @ Missing::Absent(_)) => Err(naming(operand, absent)),
+            whole => Ok(Series { operand, scope, whole, stages }),
+        }
+    }
+}
