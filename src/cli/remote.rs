@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Console, Error};
+use super::console::Console;
+use super::exit::Error;
 use crate::plan::Scenario;
 use crate::store::{Effort, Location};
 use crate::syntax::Diagnostic;
@@ -14,26 +15,24 @@ use crate::syntax::Diagnostic;
 #[derive(clap::Args, Clone, Default)]
 pub struct UploadArgs {
     /// Copy the results to this s3://, gs://, az:// or file:// URL
-    // It is checked later, since clap would print a bad one with its credentials.
+    // Not parsed by clap, whose error would print any credentials in the URL.
     #[arg(long, value_name = "URL", help_heading = "Output")]
     pub upload: Option<String>,
 }
 
 impl UploadArgs {
-    /// Refuses a destination that cannot work, before any load. One that does not answer may be back by the end.
+    /// Refuses an unusable destination before any load. A bucket that does not answer gets only a warning, since it
+    /// may be back by the end of the run.
     pub fn check(&self, overwrite: bool, console: &Console) -> Result<(), Error> {
         let Some(location) = self.location()? else { return Ok(()) };
         let bucket = location.open(Effort::Once).map_err(|error| Error::bad_input(error.to_string()))?;
-        match bucket.check_vacant() {
-            Ok(()) => {}
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                console.diagnose(&[Diagnostic::warning(format!("the upload may fail: {error}"))]);
+        match bucket.holds_run() {
+            Ok(true) if !overwrite => {
+                let refusal = Diagnostic::error(format!("`{location}` already holds a run"));
+                return Err(vec![refusal.help("choose another `--upload`, or add `--overwrite`")].into());
             }
-            Err(_) if overwrite => {}
-            Err(error) => {
-                let help = "choose another `--upload`, or add `--overwrite`";
-                return Err(vec![Diagnostic::error(error.to_string()).help(help)].into());
-            }
+            Ok(_) => {}
+            Err(error) => console.diagnose(&[Diagnostic::warning(format!("the upload may fail: {error}"))]),
         }
         Ok(())
     }
@@ -60,7 +59,7 @@ pub fn is_same_place(one: &Path, other: &Path) -> bool {
     one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
-/// Local copies, which last until this is dropped.
+/// Local copies of datasets, which are deleted when this is dropped.
 #[derive(Default)]
 pub struct Downloads {
     copies: HashMap<PathBuf, PathBuf>,
@@ -93,7 +92,7 @@ impl Downloads {
         if name.is_empty() {
             return Err(io::Error::other(format!("`{location}` is a bucket, and a dataset is a file in one")));
         }
-        // The copy keeps its name, whose ending tells its format.
+        // The copy keeps the file name, because the extension selects the format.
         let copy = self.folders.push_mut(TempDir::with_prefix("benchrun-")?).path().join(&name);
         parent.open(Effort::Retry)?.download(&name, &copy)?;
         self.copies.insert(url.to_owned(), copy.clone());

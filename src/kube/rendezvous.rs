@@ -78,10 +78,8 @@ impl Rendezvous {
 
     /// `None` until it is decided. A run that was called off is an error.
     pub fn start(&self) -> io::Result<Option<DateTime<Utc>>> {
-        if !self.bucket.list("sync")?.iter().any(|name| name == "start") {
-            return Ok(None);
-        }
-        match serde_json::from_slice(&self.bucket.read("sync/start")?)? {
+        let Some(decision) = self.bucket.read("sync/start")? else { return Ok(None) };
+        match serde_json::from_slice(&decision)? {
             Decision::StartAt(time) => Ok(Some(time)),
             Decision::CalledOff(reason) => Err(io::Error::other(format!("no load was sent: {reason}"))),
         }
@@ -89,7 +87,8 @@ impl Rendezvous {
 
     /// Waits until every shard is in the bucket, but no longer than `patience` after the first began to arrive.
     pub fn await_shards(&self, patience: Duration) -> io::Result<()> {
-        while self.start()?.is_none() || self.bucket.list("shards")?.is_empty() {
+        while self.bucket.list("shards")?.is_empty() {
+            self.start()?;
             sleep(POLL * 4);
         }
         let deadline = Instant::now() + patience;

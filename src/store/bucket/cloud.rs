@@ -1,51 +1,50 @@
-//! S3, Google Cloud Storage and Azure Blob Storage, through object_store and its environment variables.
+//! Files in S3, Google Cloud Storage or Azure Blob Storage, through object_store.
 
+use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::StreamExt;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
 use object_store::buffered::BufWriter;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path as Key;
-use object_store::{BackoffConfig, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::{Builder, Runtime};
-use url::Url;
 
+use super::connect::{self, Variable};
+use super::files::{Effort, Files};
+use super::location::Location;
+use super::retry::Backoff;
 use super::scrub::scrubbed;
-use super::{Effort, Files, Location};
 use crate::store::naming;
 
-/// How long a request is retried for, and how long one try may stay silent.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// A file larger than this goes up in parts, of which S3 takes 10,000.
+/// A larger file is uploaded in parts.
 const PART_BYTES: usize = 8 << 20;
+/// S3 accepts 10,000.
 const MOST_PARTS: u64 = 9_000;
-const ENDPOINTS: [&str; 5] =
-    ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AZURE_ENDPOINT", "AZURE_STORAGE_ENDPOINT"];
+const READ_BYTES: u64 = 1 << 20;
 
 pub struct Cloud {
     location: Location,
     store: Arc<dyn ObjectStore>,
     root: Key,
-    variables: Vec<(String, String)>,
+    effort: Effort,
+    variables: Vec<Variable>,
     runtime: Runtime,
 }
 
 impl Cloud {
     pub fn open(location: &Location, effort: Effort) -> io::Result<Self> {
-        let refuse = |reason| io::Error::new(io::ErrorKind::InvalidInput, format!("cannot use `{location}`: {reason}"));
-        let variables = variables(location.0.scheme()).map_err(refuse)?;
-        let store = connect(&location.0, &variables, effort).map_err(|it| refuse(scrubbed(&it, &variables)))?;
-        let root = Key::from_url_path(location.0.path()).map_err(|error| refuse(error.to_string()))?;
+        let url = location.url();
+        let refuse = |reason| io::Error::other(format!("cannot use `{location}`: {reason}"));
+        let variables = connect::variables(url.scheme()).map_err(refuse)?;
+        let store = connect::connect(url, &variables, effort).map_err(|error| refuse(scrubbed(&error, &variables)))?;
+        let root = Key::from_url_path(url.path()).map_err(|error| refuse(error.to_string()))?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { location: location.clone(), store, root, variables, runtime })
+        Ok(Self { location: location.clone(), store, root, effort, variables, runtime })
     }
 
     fn key(&self, name: &str) -> Key {
@@ -53,26 +52,66 @@ impl Cloud {
         parts.fold(self.root.clone(), |key, part| key.join(part))
     }
 
-    fn failure(&self, action: &str, name: &str, error: object_store::Error) -> io::Error {
-        let kind = match error {
-            object_store::Error::AlreadyExists { .. } => io::ErrorKind::AlreadyExists,
-            _ => io::ErrorKind::Other,
-        };
-        let reason = scrubbed(&error, &self.variables);
-        io::Error::new(kind, format!("cannot {action} `{}/{name}`: {reason}", self.location))
+    fn failure(&self, action: &str, name: &str, error: &dyn Error) -> io::Error {
+        io::Error::other(format!("cannot {action} `{}/{name}`: {}", self.location, scrubbed(error, &self.variables)))
+    }
+
+    async fn get(&self, key: &Key) -> object_store::Result<Option<Vec<u8>>> {
+        match self.store.get(key).await {
+            Ok(found) => Ok(Some(found.bytes().await?.into())),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// object_store retries neither a 409 nor a reset connection on a conditional write.
+    async fn create_or_get(&self, key: &Key, contents: &[u8]) -> object_store::Result<Vec<u8>> {
+        let mut backoff = Backoff::new(self.effort);
+        loop {
+            let created = self.store.put_opts(key, contents.to_vec().into(), PutMode::Create.into()).await;
+            let Err(error) = created else { return Ok(contents.to_vec()) };
+            if matches!(error, object_store::Error::AlreadyExists { .. }) {
+                // S3's 409 is reported this way too. It means only that another write was under way, which may
+                // itself have failed.
+                if let Some(existing) = self.get(key).await? {
+                    return Ok(existing);
+                }
+            } else if !lost_its_reply(&error) {
+                return Err(error);
+            }
+            if !backoff.wait().await {
+                return Err(error);
+            }
+        }
+    }
+
+    /// object_store does not retry a delete after a reset connection.
+    async fn delete_if_present(&self, key: &Key) -> object_store::Result<()> {
+        let mut backoff = Backoff::new(self.effort);
+        loop {
+            match self.store.delete(key).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(()),
+                Err(error) if lost_its_reply(&error) && backoff.wait().await => {}
+                result => return result,
+            }
+        }
     }
 }
 
 impl Files for Cloud {
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
         let listing = self.runtime.block_on(self.store.list_with_delimiter(Some(&self.key(folder))));
-        let listing = listing.map_err(|error| self.failure("list", folder, error))?;
+        let listing = listing.map_err(|error| self.failure("list", folder, &error))?;
         let keys = listing.objects.iter().map(|object| &object.location).chain(&listing.common_prefixes);
         Ok(keys.filter_map(Key::filename).map(String::from).collect())
     }
 
+    fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        self.runtime.block_on(self.get(&self.key(name))).map_err(|error| self.failure("read", name, &error))
+    }
+
     fn download(&self, name: &str, to: &mut dyn io::Write) -> io::Result<()> {
-        let failure = |error| self.failure("read", name, error);
+        let failure = |error: object_store::Error| self.failure("read", name, &error);
         self.runtime.block_on(async {
             let mut chunks = self.store.get(&self.key(name)).await.map_err(failure)?.into_stream();
             while let Some(chunk) = chunks.next().await {
@@ -90,82 +129,28 @@ impl Files for Cloud {
         self.runtime.block_on(async {
             loop {
                 let mut chunk = Vec::new();
-                if (&mut file).take(1 << 20).read_to_end(&mut chunk).map_err(naming(from))? == 0 {
-                    let finished = writer.shutdown().await;
-                    let reason = |error| scrubbed(&error, &self.variables);
-                    let failure = |error| format!("cannot write `{}/{name}`: {}", self.location, reason(error));
-                    return finished.map_err(|error| io::Error::other(failure(error)));
+                if (&mut file).take(READ_BYTES).read_to_end(&mut chunk).map_err(naming(from))? == 0 {
+                    return writer.shutdown().await.map_err(|error| self.failure("write", name, &error));
                 }
-                writer.put(chunk.into()).await.map_err(|error| self.failure("write", name, error))?;
+                writer.put(chunk.into()).await.map_err(|error| self.failure("write", name, &error))?;
             }
         })
     }
 
-    fn create(&self, name: &str, contents: &[u8]) -> io::Result<()> {
-        let key = self.key(name);
-        let put = self.store.put_opts(&key, contents.to_vec().into(), PutMode::Create.into());
-        self.runtime.block_on(put).map(drop).map_err(|error| self.failure("write", name, error))
+    fn put_if_absent(&self, name: &str, contents: &[u8]) -> io::Result<Vec<u8>> {
+        let stored = self.runtime.block_on(self.create_or_get(&self.key(name), contents));
+        stored.map_err(|error| self.failure("write", name, &error))
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
-        self.runtime.block_on(self.store.delete(&self.key(name))).map_err(|error| self.failure("delete", name, error))
+        let deleted = self.runtime.block_on(self.delete_if_present(&self.key(name)));
+        deleted.map_err(|error| self.failure("delete", name, &error))
     }
 }
 
-/// The provider's variables, without the newline that a secret store leaves at the end. object_store panics on a
-/// value that cannot go in a header or a URL, so those are refused here.
-fn variables(scheme: &str) -> Result<Vec<(String, String)>, String> {
-    let prefix = match scheme {
-        "s3" => "AWS_",
-        "gs" => "GOOGLE_",
-        _ => "AZURE_",
-    };
-    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let check = |(name, value): (String, String)| {
-        let value = value.trim();
-        let is_url = || Url::parse(value).is_ok_and(|url| url.scheme().starts_with("http")) && !value.contains(' ');
-        if ENDPOINTS.contains(&name.as_str()) && !is_url() {
-            return Err(format!("`{name}` is not an http or https URL"));
-        }
-        if name.ends_with("_REGION") && !value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-            return Err(format!("`{name}` is not the name of a region"));
-        }
-        if !value.starts_with('{') && value.contains(char::is_control) {
-            return Err(format!("`{name}` holds a line break or another control character"));
-        }
-        Ok((name, value.to_owned()))
-    };
-    all.filter(|(name, value)| name.starts_with(prefix) && !value.trim().is_empty()).map(check).collect()
-}
-
-fn connect(url: &Url, variables: &[(String, String)], effort: Effort) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let retry = RetryConfig {
-        backoff: BackoffConfig { init_backoff: Duration::from_millis(250), max_backoff: PATIENCE / 6, base: 3.0 },
-        max_retries: if matches!(effort, Effort::Retry) { 10 } else { 0 },
-        retry_timeout: PATIENCE,
-    };
-    // A limit on the whole request would cut a large file short. Plain http is used only if an endpoint says so.
-    let client = ClientOptions::new().with_timeout_disabled().with_read_timeout(PATIENCE).with_allow_http(true);
-    let name = url.host_str().unwrap_or_default();
-    Ok(match url.scheme() {
-        "s3" => {
-            let builder = AmazonS3Builder::new().with_client_options(client).with_retry(retry);
-            Arc::new(configured(builder, variables, AmazonS3Builder::with_config).with_bucket_name(name).build()?)
-        }
-        "gs" => {
-            let builder = GoogleCloudStorageBuilder::from_env().with_client_options(client).with_retry(retry);
-            let builder = configured(builder, variables, GoogleCloudStorageBuilder::with_config);
-            Arc::new(builder.with_bucket_name(name).build()?)
-        }
-        _ => {
-            let builder = MicrosoftAzureBuilder::from_env().with_client_options(client).with_retry(retry);
-            let builder = configured(builder, variables, MicrosoftAzureBuilder::with_config);
-            Arc::new(builder.with_container_name(name).build()?)
-        }
-    })
-}
-
-fn configured<B, K: FromStr>(builder: B, variables: &[(String, String)], set: impl Fn(B, K, String) -> B) -> B {
-    let known = variables.iter().filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.clone())));
-    known.fold(builder, |builder, (key, value)| set(builder, key, value))
+/// Whether the connection failed after the request may have been sent. object_store has retried any earlier failure.
+fn lost_its_reply(error: &object_store::Error) -> bool {
+    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+    let transport = causes.find_map(|cause| cause.downcast_ref::<HttpError>());
+    transport.is_some_and(|error| !matches!(error.kind(), HttpErrorKind::Connect | HttpErrorKind::Request))
 }

@@ -1,13 +1,12 @@
 //! A `file://` location: a folder, which may be on a shared disk.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::Files;
+use super::files::Files;
 use crate::store::naming;
 
 const DRAFT_PREFIX: &str = ".draft-";
@@ -25,6 +24,14 @@ impl Files for Folder {
         names.filter(|name| !name.as_ref().is_ok_and(|name| name.starts_with(DRAFT_PREFIX))).collect()
     }
 
+    fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        let path = self.0.join(name);
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            contents => contents.map(Some).map_err(naming(&path)),
+        }
+    }
+
     fn download(&self, name: &str, to: &mut dyn io::Write) -> io::Result<()> {
         let path = self.0.join(name);
         File::open(&path).and_then(|mut file| io::copy(&mut file, to)).map(drop).map_err(naming(&path))
@@ -36,9 +43,14 @@ impl Files for Folder {
         draft.persist(&path).map(drop).map_err(|failure| naming(&path)(failure.error))
     }
 
-    fn create(&self, name: &str, contents: &[u8]) -> io::Result<()> {
+    fn put_if_absent(&self, name: &str, contents: &[u8]) -> io::Result<Vec<u8>> {
         let path = self.0.join(name);
-        draft(&path, contents)?.persist_noclobber(&path).map(drop).map_err(|failure| naming(&path)(failure.error))
+        let stored = match draft(&path, contents)?.persist_noclobber(&path) {
+            Ok(_) => Ok(contents.to_vec()),
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => fs::read(&path),
+            Err(failure) => Err(failure.error),
+        };
+        stored.map_err(naming(&path))
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
@@ -47,13 +59,12 @@ impl Files for Folder {
     }
 }
 
-/// A whole copy beside `path`, ready to be renamed.
+/// Writes a temporary file beside `path`, ready to be renamed to it.
 fn draft(path: &Path, mut contents: impl Read) -> io::Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     let written = fs::create_dir_all(folder).and_then(|()| {
-        // A temporary file is private by default, and results are there to be shared.
-        let shared = Permissions::from_mode(0o666);
-        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(shared).tempfile_in(folder)?;
+        // `tempfile_in` would make the file private, and results are meant to be shared.
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |path| File::create_new(path))?;
         io::copy(&mut contents, &mut draft).map(|_| draft)
     });
     written.map_err(|error| io::Error::other(naming(path)(error)))
