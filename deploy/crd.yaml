@@ -240,8 +240,8 @@ spec:
                     type: number
                   spike:
                     description: >-
-                      A while at another rate. With it, the stages are `before`, `spike` and `after`;
-                      without it, `load`.
+                      A period at another rate. With it, the stages are `before`, `spike` and
+                      `after`; without it, `load`.
                     nullable: true
                     properties:
                       afterSeconds:

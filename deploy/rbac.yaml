@@ -20,12 +20,17 @@ rules:
   - apiGroups: [benchrun.dev]
     resources: [benchmarks/status]
     verbs: [update]
+  # `patch` ends a Job that a sidecar keeps running.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, patch]
   # The verdict is the termination message of the merge's pod.
   - apiGroups: [""]
     resources: [pods]
+    verbs: [list]
+  # Only an event says why a Job's pods are refused, as by a ResourceQuota.
+  - apiGroups: [""]
+    resources: [events]
     verbs: [list]
   # For `spec.scenario.configMapKeyRef`.
   - apiGroups: [""]

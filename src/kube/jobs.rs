@@ -2,38 +2,30 @@
 
 use serde_json::{Value, json};
 
+use super::pod_settings::{MANAGED_BY, MANAGER, PodSettings};
 use super::resource::BenchmarkSpec;
 use super::source::API_KEY_VARIABLE;
 use super::work::Work;
 
 pub const SCENARIO_VARIABLE: &str = "BENCHRUN_SCENARIO";
-pub const MANAGED_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "benchrun");
-/// Where the merge leaves its outcome, which the kubelet copies into the pod's status.
+/// The name of benchrun's container in each kind of pod, which is also its subcommand.
+pub const WORKER: &str = "worker";
+pub const MERGE: &str = "merge";
+/// The merge writes its outcome here, and the kubelet copies it into the pod's status.
 const OUTCOME_FILE: &str = "/dev/termination-log";
 
-/// What the cluster's operator decides about the pods.
-#[derive(clap::Args, Clone)]
-pub struct Pods {
-    /// The image that the pods run, with `benchrun` on its PATH
-    #[arg(long)]
-    pub image: String,
-    /// The pods' service account, such as one that may write to the bucket [default: the namespace's]
-    #[arg(long, value_name = "NAME")]
-    pub service_account: Option<String>,
-}
-
-/// One run of a spec.
+/// The Jobs of one run of a spec.
 pub struct Jobs<'a> {
     spec: &'a BenchmarkSpec,
-    pods: &'a Pods,
+    pods: &'a PodSettings,
     name: &'a str,
-    /// It names the Jobs and the run's folder in the bucket.
+    /// The name of the Jobs and the run's folder in the bucket.
     run: String,
 }
 
 impl<'a> Jobs<'a> {
     /// `id` tells this run from any other of the same name, and has at most 12 characters.
-    pub fn new(name: &'a str, id: &str, spec: &'a BenchmarkSpec, pods: &'a Pods) -> Self {
+    pub fn new(name: &'a str, id: &str, spec: &'a BenchmarkSpec, pods: &'a PodSettings) -> Self {
         // A worker's host name adds `-workers-999`, and may have 63 characters and no dot.
         let stem = name[..name.floor_char_boundary(38)].replace('.', "-");
         Self { spec, pods, name, run: format!("{stem}-{id}") }
@@ -48,7 +40,7 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn workers(&self, work: &Work) -> Value {
-        let mut job = self.job(self.workers_name(), "worker", work.flags.clone());
+        let mut job = self.job(self.workers_name(), WORKER, work.flags.clone());
         let spec = &mut job["spec"];
         spec["completionMode"] = "Indexed".into();
         spec["completions"] = self.spec.workers.into();
@@ -62,14 +54,14 @@ impl<'a> Jobs<'a> {
         job
     }
 
-    /// With `waits`, it can be created together with the workers.
+    /// With `waits`, the merge waits for the shards itself, so it can be created together with the workers.
     pub fn merge(&self, waits: bool) -> Value {
         let results = &self.spec.results;
         let mut flags = vec![format!("--outcome={OUTCOME_FILE}")];
         flags.extend(results.baseline.as_ref().map(|url| format!("--baseline={url}")));
         flags.extend(results.allow_missing_baseline.then(|| "--allow-missing-baseline".into()));
         flags.extend(waits.then(|| "--wait".into()));
-        let mut job = self.job(self.merge_name(), "merge", flags);
+        let mut job = self.job(self.merge_name(), MERGE, flags);
         // A merge sends no load, so one that was evicted may run again.
         let evicted =
             json!({ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget", "status": "True" }] });
@@ -79,8 +71,7 @@ impl<'a> Jobs<'a> {
 
     fn job(&self, name: String, role: &str, flags: Vec<String>) -> Value {
         let instance = self.name[..self.name.floor_char_boundary(63)].trim_end_matches(['-', '.']);
-        let labels =
-            json!({ MANAGED_LABEL.0: MANAGED_LABEL.1, "benchrun.dev/benchmark": instance, "benchrun.dev/role": role });
+        let labels = json!({ MANAGED_BY: MANAGER, "benchrun.dev/benchmark": instance, "benchrun.dev/role": role });
         let pod = without_nulls(json!({
             "restartPolicy": "Never",
             "serviceAccountName": self.pods.service_account,
@@ -95,14 +86,14 @@ impl<'a> Jobs<'a> {
         let spec = without_nulls(json!({
             "backoffLimit": 0,
             "activeDeadlineSeconds": self.spec.timeout_seconds,
-            "template": { "metadata": { "labels": labels }, "spec": pod },
+            "template": { "metadata": self.pods.metadata(&labels), "spec": pod },
         }));
         json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": name, "labels": labels }, "spec": spec })
     }
 
     fn container(&self, role: &str, flags: Vec<String>) -> Value {
-        let place = format!("--results={}/{}", self.spec.results.url.trim_end_matches('/'), self.run);
-        let arguments = [place, format!("--workers={}", self.spec.workers)].into_iter().chain(flags);
+        let results = format!("--results={}/{}", self.spec.results.url.trim_end_matches('/'), self.run);
+        let arguments = [results, format!("--workers={}", self.spec.workers)].into_iter().chain(flags);
         without_nulls(json!({
             "name": role,
             "image": self.pods.image,
@@ -121,7 +112,7 @@ impl<'a> Jobs<'a> {
     }
 }
 
-/// The kubelet would replace `$(NAME)` with a variable, which may be a secret.
+/// Escapes `$(NAME)`, which the kubelet would replace with a variable that may be a secret.
 fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }

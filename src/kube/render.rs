@@ -4,7 +4,8 @@ use kube::{CustomResourceExt, Resource};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::jobs::{Jobs, Pods};
+use super::jobs::Jobs;
+use super::pod_settings::PodSettings;
 use super::resource::{Benchmark, KeyRef};
 use super::work::Compiler;
 use crate::syntax::Diagnostic;
@@ -14,9 +15,9 @@ pub fn crd() -> String {
 }
 
 /// The Jobs of each `Benchmark` in `manifests`, which must also hold any ConfigMap that one names.
-pub fn render(manifests: &str, id: &str, pods: &Pods, compiler: &Compiler) -> Result<String, Vec<Diagnostic>> {
+pub fn render(manifests: &str, id: &str, pods: &PodSettings, compiler: &Compiler) -> Result<String, Vec<Diagnostic>> {
     let refuse = |reason| vec![Diagnostic::error(reason)];
-    // A file with a Secret in it must not be quoted.
+    // The error must not quote the file, which may hold a Secret.
     let documents: Vec<Value> = serde_saphyr::from_multiple(manifests)
         .map_err(|error| refuse(format!("this is not valid YAML: {}", error.without_snippet())))?;
     let mut rendered = Vec::new();
@@ -51,7 +52,9 @@ fn benchmark(document: &Value) -> Result<Benchmark, String> {
 fn config_map_text<'a>(documents: &'a [Value], KeyRef { name, key }: &KeyRef) -> Result<&'a str, String> {
     let mut named = documents.iter().filter(|it| it["kind"] == "ConfigMap" && it["metadata"]["name"] == **name);
     let text = named.find_map(|config_map| config_map["data"][key].as_str());
-    text.ok_or_else(|| format!("the file has no ConfigMap `{name}` with the key `{key}`; `render` asks no cluster"))
+    text.ok_or_else(|| {
+        format!("the file has no ConfigMap `{name}` with the key `{key}`; `render` does not read from a cluster")
+    })
 }
 
 fn yaml(value: &impl Serialize) -> String {

@@ -1,4 +1,4 @@
-//! The spec of a `Benchmark`. Its names are promised to users, and its comments are what `kubectl explain` prints.
+//! The spec of a `Benchmark`. Its field names are a public API, and `kubectl explain` prints its comments.
 
 use std::collections::BTreeMap;
 
@@ -112,7 +112,7 @@ pub struct Traffic {
     pub max_output_length: Option<u32>,
     /// The size of a diffusion model's images, such as `512x512`.
     pub image_size: Option<String>,
-    /// A while at another rate. With it, the stages are `before`, `spike` and `after`; without it, `load`.
+    /// A period at another rate. With it, the stages are `before`, `spike` and `after`; without it, `load`.
     pub spike: Option<Spike>,
 }
 

@@ -3,9 +3,12 @@
 use std::path::Path;
 
 use super::resource::{DatasetKind, ModelType, Server, Spike, Traffic};
-use super::work::SCENARIO_FILE;
 use crate::syntax::{self, Diagnostic, Source, Statement};
 
+/// The source's file name in diagnostics and results.
+pub const SCENARIO_FILE: &str = "scenario.bench";
+/// The source reaches a pod in an environment variable, which Linux limits to 128 KiB.
+const MOST_SOURCE_BYTES: usize = 100 << 10;
 pub const API_KEY_VARIABLE: &str = "BENCHRUN_API_KEY";
 /// The same for every resource, so that any earlier run can be the baseline.
 const SCENARIO_NAME: &str = "benchmark";
@@ -46,18 +49,18 @@ fn dataset(traffic: &Traffic, model_type: Option<ModelType>) -> Result<String, S
     Ok(format!("dataset {kind} {{ {} }}", texts.chain(numbers).collect::<Vec<_>>().join("; ")))
 }
 
-/// The scenario's `requests` ends the last stage, wherever the random arrivals before it left the count.
+/// The number of arrivals in the first two stages is random, so the scenario's `requests` ends the last stage.
 fn spike_stages(rate: f64, total: u32, spike: &Spike) -> Result<Vec<String>, String> {
     let (spike_rate, seconds) = (checked_rate("traffic.spike", spike.request_rate)?, spike.duration_seconds);
-    let others = f64::from(total) - (spike_rate * f64::from(seconds)).ceil();
-    let start = spike.after_seconds.map_or((others.max(0.0) / 2.0 / rate * 1e3).floor() / 1e3, f64::from);
-    if others < rate * start {
-        let needed = (f64::from(total) - others + rate * start).ceil();
+    let outside_spike = f64::from(total) - (spike_rate * f64::from(seconds)).ceil();
+    let start = spike.after_seconds.map_or((outside_spike.max(0.0) / 2.0 / rate * 1e3).floor() / 1e3, f64::from);
+    if outside_spike < rate * start {
+        let needed = (f64::from(total) - outside_spike + rate * start).ceil();
         return Err(format!("`traffic.totalPrompts` is {total}, but the spike ends only after about {needed}"));
     }
     let mut lines = vec![format!("requests = {total}")];
     if start > 0.0 {
-        lines.push(format!("stage before {{ rate = {rate}; duration = {start}s; requests = {others} }}"));
+        lines.push(format!("stage before {{ rate = {rate}; duration = {start}s; requests = {outside_spike} }}"));
     }
     lines.push(format!("stage spike {{ rate = {spike_rate}; duration = {seconds}s }}"));
     lines.push(format!("stage after {{ rate = {rate}; requests = {total} }}"));
@@ -77,6 +80,13 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+pub fn check_size(source: &str) -> Result<(), String> {
+    match source.len() {
+        0..=MOST_SOURCE_BYTES => Ok(()),
+        _ => Err(format!("the scenario is over {} KiB, which is all that a pod can be given", MOST_SOURCE_BYTES >> 10)),
+    }
+}
+
 /// Puts each assertion at the top of every scenario in `text`.
 pub fn with_assertions(text: &str, assertions: &[String]) -> Result<String, Vec<Diagnostic>> {
     let lines: String = assertions.iter().map(|it| assertion_line(it)).collect::<Result<_, _>>()?;
@@ -90,13 +100,13 @@ pub fn with_assertions(text: &str, assertions: &[String]) -> Result<String, Vec<
             let body = block.header.end + brace + 1;
             let ending = if text[body..].starts_with('\n') { "" } else { "\n" };
             text.insert_str(body, &format!("{lines}{ending}"));
-            super::work::check_size(&text).map_err(|reason| vec![Diagnostic::error(reason)])?;
+            check_size(&text).map_err(|reason| vec![Diagnostic::error(reason)])?;
         }
     }
     Ok(text)
 }
 
-/// It must parse alone as one statement, so that it cannot add a stage or close the scenario.
+/// The condition must parse as a single statement, so that it cannot add a stage or close the scenario.
 fn assertion_line(condition: &str) -> Result<String, Vec<Diagnostic>> {
     let line = format!("assert {}", condition.trim());
     let source = Source::new("spec.assertions", Path::new(""), &line);

@@ -1,4 +1,4 @@
-//! Specs to source and Jobs, and how pods meet. The controller is tested on a real control plane, in tests/cluster.
+//! Specs to source and Jobs, and how workers agree on a start. The controller is tested on a real control plane, in tests/cluster.
 
 use std::thread;
 
@@ -21,6 +21,12 @@ fn source(fields: Value) -> Result<String, String> {
     work.map(|work| work.source).map_err(|diagnostics| Outcome::refused(&diagnostics).message)
 }
 
+fn pod_settings(flags: &str) -> Result<PodSettings, clap::Error> {
+    use clap::{Args, FromArgMatches};
+    let words = ["render", "--image=benchrun:local"].into_iter().chain(flags.split_whitespace());
+    PodSettings::from_arg_matches(&PodSettings::augment_args(clap::Command::new("render")).try_get_matches_from(words)?)
+}
+
 fn inline(text: &str) -> Value {
     json!({ "traffic": null, "scenario": { "inline": text } })
 }
@@ -32,9 +38,36 @@ fn the_deployed_definition_is_the_one_in_the_code() {
 
 #[test]
 fn the_example_renders_as_two_jobs() {
-    let pods = Pods { image: "benchrun:local".into(), service_account: None };
+    let pods = pod_settings("").unwrap();
     let jobs = render(EXAMPLE, "one", &pods, &compiler()).unwrap();
     assert_eq!(jobs, include_str!("../../golden/kube/example-jobs.yaml"));
+}
+
+#[test]
+fn the_operator_sets_labels_and_annotations_on_the_pods_of_both_jobs() {
+    let pods = pod_settings("--pod-label azure.workload.identity/use=true --pod-annotation linkerd.io/inject=disabled");
+    let rendered = render(EXAMPLE, "one", &pods.unwrap(), &compiler()).unwrap();
+    let jobs: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
+    assert_eq!(jobs.len(), 2);
+    for metadata in jobs.iter().map(|job| &job["spec"]["template"]["metadata"]) {
+        assert_eq!(metadata["labels"]["azure.workload.identity/use"], "true");
+        assert_eq!(metadata["labels"]["benchrun.dev/benchmark"], "chat-spike");
+        assert_eq!(metadata["annotations"], json!({ "linkerd.io/inject": "disabled" }));
+    }
+}
+
+#[test]
+fn an_invalid_or_reserved_label_is_refused() {
+    for (flag, reason) in [
+        ("--pod-label team", "expected KEY=VALUE"),
+        ("--pod-label a/b/c=d", "not a valid key"),
+        ("--pod-label team=a,b", "a label's value"),
+        ("--pod-label benchrun.dev/role=merge", "is reserved"),
+        ("--pod-annotation batch.kubernetes.io/job-completion-index=0", "is reserved"),
+    ] {
+        let message = pod_settings(flag).err().unwrap().to_string();
+        assert!(message.contains(reason), "{message}");
+    }
 }
 
 #[test]
@@ -51,12 +84,18 @@ fn strings_of_the_short_form_stay_strings() {
 #[test]
 fn files_and_variables_are_left_to_the_pods_but_mistakes_are_not() {
     let text = r#"scenario "a" {
-        target { api_key = env("PATH") }
+        target {
+            api_key = env("PATH")
+            headers = { "x-team": "a" + env("TEAM", "b") }
+            ca_cert = "ca.pem"; client_cert = "client.pem"; tokenizer = "org/model"
+        }
         dataset file { path = "/absent.jsonl" }
         stage load { rate = 1; requests = 5 }
     }"#;
     assert!(source(inline(text)).unwrap().contains("assert error_rate < 1%"));
     assert!(source(inline(&text.replace("rate", "rat"))).unwrap_err().contains("`rat`"));
+    let with_param = format!("param n = 1\n{}", text.replace("= 5", "= n"));
+    source(json!({ "traffic": null, "scenario": { "inline": with_param, "params": { "n": "env(\"N\")" } } })).unwrap();
     assert!(source(inline(&format!("import \"/lib.bench\"\n{text}"))).unwrap_err().contains("may not import"));
 }
 
@@ -87,13 +126,6 @@ fn a_bad_spec_is_refused_with_its_reason() {
         let message = source(fields).unwrap_err();
         assert!(message.contains(reason), "{message}");
     }
-}
-
-#[test]
-fn an_outcome_always_fits_in_a_termination_message() {
-    let message = Outcome::error(&"\u{1}".repeat(9_000)).into_message();
-    assert!(message.len() <= 4_096);
-    assert_eq!(serde_json::from_str::<Value>(&message).unwrap()["verdict"], "error");
 }
 
 #[test]

@@ -1,21 +1,15 @@
-//! What a spec asks the pods to do, checked as far as it can be without their files and variables.
+//! Turns a spec into the workers' source and flags, and checks all that does not need the pods' files and variables.
 
 use url::Url;
 
+use super::pod_inputs;
 use super::resource::{BenchmarkSpec, MOST_WORKERS, ModelType, Server};
-use super::source;
+use super::source::{self, SCENARIO_FILE, check_size};
 use crate::compile;
 use crate::compile::{Input, Options};
 use crate::plan::{BackendTraits, Scenario, Task};
 use crate::store::Location;
-use crate::syntax::Diagnostic;
-
-/// What diagnostics and results call the source.
-pub const SCENARIO_FILE: &str = "scenario.bench";
-/// The source reaches a pod as a variable, and Linux takes none over 128 KiB.
-const MOST_SOURCE_BYTES: usize = 100 << 10;
-/// How the sandboxed compiler begins to refuse a file or a variable.
-const NEEDS_A_POD: &str = "a scenario that is submitted as text may not read";
+use crate::syntax::{Diagnostic, Severity};
 
 pub struct Work {
     pub source: String,
@@ -23,7 +17,7 @@ pub struct Work {
     pub flags: Vec<String>,
 }
 
-/// What `cli` knows about compiling.
+/// The parts of the compiler that `cli` supplies.
 #[derive(Clone)]
 pub struct Compiler {
     pub backends: Vec<BackendTraits>,
@@ -35,15 +29,17 @@ impl Compiler {
     pub(super) fn work(&self, spec: &BenchmarkSpec, from_config_map: Option<&str>) -> Result<Work, Vec<Diagnostic>> {
         let refuse = |reason| vec![Diagnostic::error(reason)];
         check_fields(spec).map_err(refuse)?;
-        let text = source::with_assertions(&text(spec, from_config_map).map_err(refuse)?, &spec.assertions)?;
+        let text = scenario_text(spec, from_config_map).map_err(refuse)?;
+        let text = source::with_assertions(&text, &spec.assertions)?;
         let options = self.options(spec).map_err(refuse)?;
         match compile::compile(&[Input::Text { name: SCENARIO_FILE.into(), text: text.clone() }], &options) {
             Ok(suite) if suite.scenarios.is_empty() => return Err(refuse("the source holds no `scenario`".into())),
             Ok(suite) => (self.check_split)(&suite.scenarios, spec.workers)?,
             // The workers compile it again with their own files and variables, and none starts unless all succeed.
             Err(mut diagnostics) => {
-                diagnostics.retain(|diagnostic| !diagnostic.message.starts_with(NEEDS_A_POD));
-                if diagnostics.iter().any(|diagnostic| diagnostic.severity == crate::syntax::Severity::Error) {
+                let left_to_pods = pod_inputs::places(&text, &options.params);
+                diagnostics.retain(|diagnostic| diagnostic.quote.as_ref().is_none_or(|at| !left_to_pods.contains(at)));
+                if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
                     return Err(diagnostics);
                 }
             }
@@ -83,7 +79,7 @@ impl Compiler {
     }
 }
 
-/// The schema checks some of this too, but `render` has no API server.
+/// The CRD's schema checks some of this too, but `render` runs without an API server.
 fn check_fields(spec: &BenchmarkSpec) -> Result<(), String> {
     if !(1..=MOST_WORKERS).contains(&spec.workers) {
         return Err(format!("`workers` must be from 1 to {MOST_WORKERS}, not {}", spec.workers));
@@ -106,7 +102,7 @@ fn check_fields(spec: &BenchmarkSpec) -> Result<(), String> {
     Ok(())
 }
 
-fn text(spec: &BenchmarkSpec, from_config_map: Option<&str>) -> Result<String, String> {
+fn scenario_text(spec: &BenchmarkSpec, from_config_map: Option<&str>) -> Result<String, String> {
     let text = match (&spec.scenario, &spec.traffic, &spec.server) {
         (Some(scenario), None, _) => match (scenario.inline.as_deref(), from_config_map) {
             (Some(text), None) | (None, Some(text)) => text.to_owned(),
@@ -117,13 +113,6 @@ fn text(spec: &BenchmarkSpec, from_config_map: Option<&str>) -> Result<String, S
         _ => return Err("give either `scenario` or `traffic`".into()),
     };
     check_size(&text).map(|()| text)
-}
-
-pub fn check_size(source: &str) -> Result<(), String> {
-    match source.len() {
-        0..=MOST_SOURCE_BYTES => Ok(()),
-        _ => Err(format!("the scenario is over {} KiB, which is all that a pod can be given", MOST_SOURCE_BYTES >> 10)),
-    }
 }
 
 fn url(Server { endpoint, port, .. }: &Server) -> Result<String, String> {

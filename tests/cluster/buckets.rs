@@ -1,6 +1,8 @@
 //! Runs and datasets in S3.
 
-use crate::plane::{S3, SECRET_KEY, free_port};
+use crate::faulty_proxy::{FaultyProxy, WriteFault};
+use crate::process::free_port;
+use crate::s3::{S3, SECRET_KEY};
 use crate::support::{Finished, Project};
 
 const SCENARIO: &str = r#"scenario "chat" {
@@ -67,6 +69,35 @@ fn a_bucket_that_refuses_or_is_absent_is_not_a_missing_baseline() {
     let refused = refused.exits(3).says("SignatureDoesNotMatch");
     assert_eq!(project.json("refused/results.json")["verdict"], "error");
     assert!(!format!("{refused:?}{}", project.read("refused/results.json")).contains("a-wrong-secret"));
+}
+
+#[test]
+#[ignore = "needs .ci/cluster/install"]
+fn a_conditional_write_is_retried_after_a_reset_or_a_409() {
+    let project = project();
+    let s3 = S3::start(&project);
+    for fault in [WriteFault::ResetBeforeWrite, WriteFault::ResetAfterWrite, WriteFault::Conflict] {
+        let proxy = FaultyProxy::start(s3.port, &[fault]);
+        let url = format!("s3://benchmarks/{fault:?}");
+        let mut command = s3.command(&project, &format!("chat.bench --allow-missing-baseline --upload {url}"));
+        Finished::from(command.env("AWS_ENDPOINT", &proxy.url).output().unwrap()).exits(0).says("uploaded to");
+        assert_eq!(proxy.faults_left(), 0);
+        s3.run(&project, &format!("report {url}")).exits(0).says("chat");
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/cluster/install"]
+fn a_409_on_the_start_time_does_not_cancel_the_run() {
+    let project = project();
+    let s3 = S3::start(&project);
+    // A worker's first conditional write says that it is ready, and its second sets the start time.
+    let faults = [WriteFault::ResetAfterWrite, WriteFault::None, WriteFault::Conflict, WriteFault::ResetBeforeWrite];
+    let proxy = FaultyProxy::start(s3.port, &faults);
+    let mut worker = s3.command(&project, "kube worker --results s3://benchmarks/run --workers 1 --index 0");
+    worker.env("AWS_ENDPOINT", &proxy.url).env("BENCHRUN_SCENARIO", SCENARIO);
+    Finished::from(worker.output().unwrap()).exits(0).says("uploaded to s3://benchmarks/run/shards/1");
+    assert_eq!(proxy.faults_left(), 0);
 }
 
 #[test]

@@ -1,53 +1,74 @@
-//! Stands in for the kubelet alone: it runs each pod's command as a local process, and reports how it ended.
+//! Stands in for the kubelet: it runs each pod's command as a local process, and reports how it ended.
 
 use std::collections::{BTreeMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::plane::{Cluster, Process, spawn};
+use crate::control_plane::Cluster;
+use crate::process::{Process, spawn};
 
 const MESSAGE_PATH: &str = "/dev/termination-log";
+/// The kubelet divides this among the termination messages of a pod's containers.
+const POD_MESSAGE_BYTES: usize = 12 << 10;
 
 pub struct Kubelet<'a> {
     cluster: &'a Cluster,
-    running: BTreeMap<String, (String, Process)>,
+    running: BTreeMap<String, Container>,
+    /// Pods in which only sidecars still run.
+    lingering: HashSet<String>,
     /// Every pod that it has started.
     pub started: HashSet<String>,
-    /// Pods whose names hold any of these are left pending, as if their image were slow to pull.
+    /// Pods whose names contain any of these are left pending, as if their image were slow to pull.
     pub held_back: Vec<String>,
+    /// How many containers to report beside benchrun's. They run until their pod is deleted.
+    pub sidecars: usize,
+}
+
+struct Container {
+    name: String,
+    process: Process,
 }
 
 impl<'a> Kubelet<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, running: BTreeMap::new(), started: HashSet::new(), held_back: Vec::new() }
+        Self {
+            cluster,
+            running: BTreeMap::new(),
+            lingering: HashSet::new(),
+            started: HashSet::new(),
+            held_back: Vec::new(),
+            sidecars: 0,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty() && self.lingering.is_empty()
     }
 
     pub fn sync(&mut self) {
-        for pod in self.cluster.items("pods") {
+        let pods = self.cluster.items("pods");
+        for pod in &pods {
             let name = text(&pod["metadata"]["name"]);
             if !self.held_back.iter().any(|part| name.contains(part)) && self.started.insert(name.into()) {
-                self.start(name, &pod);
+                self.start(name, pod);
             }
         }
-        let ended =
-            self.running.iter_mut().filter_map(|(name, (_, it))| Some((name.clone(), it.0.try_wait().unwrap()?)));
-        for (name, status) in ended.collect::<Vec<_>>() {
-            let (container, _) = self.running.remove(&name).unwrap();
-            let code = status.code().unwrap_or(137);
-            let message = self.cluster.project.read(&format!("{name}/message"));
-            let state = json!({ "terminated": { "exitCode": code, "message": message } });
-            self.report(&name, &container, if code == 0 { "Succeeded" } else { "Failed" }, state);
+        // These pods have no node, so the API server removes a deleted one without waiting for a kubelet.
+        self.lingering.retain(|name| pods.iter().any(|pod| pod["metadata"]["name"] == **name));
+        let has_ended = |_: &String, container: &mut Container| container.process.0.try_wait().unwrap().is_some();
+        for (pod, container) in self.running.extract_if(.., has_ended).collect::<Vec<_>>() {
+            self.report_exit(pod, container);
         }
     }
 
-    /// Kills the process of the pod whose name holds `part`, as running out of memory would.
+    /// Kills the process of the pod whose name contains `part`, as running out of memory would.
     pub fn kill(&mut self, part: &str) {
-        let (_, (_, process)) = self.running.iter_mut().find(|(name, _)| name.contains(part)).unwrap();
-        process.0.kill().unwrap();
+        let (_, container) = self.running.iter_mut().find(|(name, _)| name.contains(part)).unwrap();
+        container.process.0.kill().unwrap();
     }
 
-    /// What the pods whose names hold `part` have printed.
+    /// What the pods whose names contain `part` have printed.
     pub fn logs(&self, part: &str) -> String {
         let names = self.started.iter().filter(|name| name.contains(part));
         names.map(|name| self.cluster.project.read(&format!("{name}/log"))).collect()
@@ -63,8 +84,21 @@ impl<'a> Kubelet<'a> {
         command.args(words.map(|word| word.replace(MESSAGE_PATH, message.to_str().unwrap())));
         command.current_dir(project.path(name)).env_clear().env("TMPDIR", project.path(name)).envs(self.variables(pod));
         let process = spawn(project, &format!("{name}/log"), &mut command);
-        self.running.insert(name.into(), (text(&container["name"]).into(), process));
+        self.running.insert(name.into(), Container { name: text(&container["name"]).into(), process });
         self.report(name, text(&container["name"]), "Running", json!({ "running": {} }));
+    }
+
+    fn report_exit(&mut self, pod: String, mut container: Container) {
+        let code = container.process.0.wait().unwrap().code().unwrap_or(137);
+        let mut message = self.cluster.project.read(&format!("{pod}/message"));
+        message.truncate(message.floor_char_boundary(POD_MESSAGE_BYTES / (1 + self.sidecars)));
+        let phase = match code {
+            _ if self.sidecars > 0 => "Running",
+            0 => "Succeeded",
+            _ => "Failed",
+        };
+        self.report(&pod, &container.name, phase, json!({ "terminated": { "exitCode": code, "message": message } }));
+        self.lingering.extend((self.sidecars > 0).then_some(pod));
     }
 
     fn variables(&self, pod: &Value) -> BTreeMap<String, String> {
@@ -95,9 +129,10 @@ impl<'a> Kubelet<'a> {
 
     /// The pod may have been deleted meanwhile.
     fn report(&self, name: &str, container: &str, phase: &str, state: Value) {
-        let container =
-            json!({ "name": container, "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state });
-        let patch = json!({ "status": { "phase": phase, "containerStatuses": [container] } });
+        let status = |name: &str, state: Value| json!({ "name": name, "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state });
+        let sidecars = (0..self.sidecars).map(|number| status(&format!("sidecar-{number}"), json!({ "running": {} })));
+        let containers: Value = sidecars.chain([status(container, state)]).collect();
+        let patch = json!({ "status": { "phase": phase, "containerStatuses": containers } });
         let arguments = format!("patch pod {name} --subresource status --type merge --patch-file /dev/stdin");
         let patched = self.cluster.kubectl_with(&arguments, &patch.to_string());
         assert!(patched.code == Some(0) || patched.stderr.contains("NotFound"), "{}", patched.stderr);

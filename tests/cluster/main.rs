@@ -4,7 +4,13 @@
 
 mod benchmarks;
 mod buckets;
+mod control_plane;
+mod faulty_proxy;
+mod fixture;
+mod google;
+mod http;
 mod kubelet;
-mod plane;
+mod process;
+mod s3;
 #[path = "../cli/support.rs"]
 mod support;

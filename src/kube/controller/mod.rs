@@ -1,5 +1,6 @@
 //! Watches `Benchmark` resources and their Jobs. It keeps no state of its own, so it may be restarted at any time.
 
+mod context;
 mod observe;
 mod reconcile;
 
@@ -7,39 +8,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::ListParams;
+use kube::api::{ApiResource, DynamicObject, ListParams, PostParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::controller::{Action, Config};
 use kube::runtime::{Controller, watcher};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, ResourceExt};
+use serde::Deserialize;
+use serde_json::json;
 
-use super::jobs::{MANAGED_LABEL, Pods};
+pub use context::Settings;
+
+use super::pod_settings::{MANAGED_BY, MANAGER};
 use super::resource::Benchmark;
-use super::status::Phase;
+use super::status::{BenchmarkStatus, Phase};
 use super::work::Compiler;
+use context::Context;
+use reconcile::Progress;
 
-/// Pods and ConfigMaps are not watched, so an unfinished benchmark is looked at this often.
-const LOOK_AGAIN: Duration = Duration::from_secs(10);
-
-#[derive(clap::Args)]
-pub struct Settings {
-    #[command(flatten)]
-    pods: Pods,
-    /// Watch only this namespace [default: all]
-    #[arg(long)]
-    namespace: Option<String>,
-    /// A Benchmark may use only the Secrets and ConfigMaps whose names start with this
-    #[arg(long, value_name = "TEXT", default_value = "benchrun-")]
-    shared_prefix: String,
-}
-
-struct Context {
-    client: Client,
-    settings: Settings,
-    compiler: Compiler,
-}
+/// Pods, events and ConfigMaps are not watched, so an unfinished benchmark is reconciled this often.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// One resource that cannot be read must not stop the watch for all the others.
 type Watched = DeserializeGuard<Benchmark>;
@@ -50,21 +39,21 @@ pub async fn run(settings: Settings, compiler: Compiler, log: impl Fn(&str)) -> 
     let context = Context { client, settings, compiler };
     let benchmarks = context.watched::<Watched>();
     benchmarks.list(&ListParams::default().limit(1)).await.map_err(|error| {
-        format!("cannot list benchmarks: {}; are the definition and the roles of deploy/ applied?", in_words(&error))
+        format!("cannot list benchmarks: {}; are the definition and the roles of deploy/ applied?", describe(&error))
     })?;
     log("watching benchmarks");
-    let ours = watcher::Config::default().labels(&format!("{}={}", MANAGED_LABEL.0, MANAGED_LABEL.1));
+    let ours = watcher::Config::default().labels(&format!("{MANAGED_BY}={MANAGER}"));
     let mut events = Controller::new(benchmarks, watcher::Config::default())
         .owns(context.watched::<Job>(), ours)
         .with_config(Config::default().concurrency(4))
         .shutdown_on_signal()
-        .run(visit, |_, _, _| Action::requeue(LOOK_AGAIN / 5), Arc::new(context))
+        .run(update_status, |_, _, _| Action::requeue(RETRY_INTERVAL), Arc::new(context))
         .boxed();
     while let Some(event) = events.next().await {
         match event {
             Ok(_) | Err(kube::runtime::controller::Error::ObjectNotFound(_)) => {}
             Err(kube::runtime::controller::Error::ReconcilerFailed(error, object)) => {
-                log(&format!("{object}: {}", in_words(&error)));
+                log(&format!("{object}: {}", describe(&error)));
             }
             Err(error) => log(&format!("{error}: {}", std::error::Error::source(&error).unwrap_or(&error))),
         }
@@ -72,31 +61,36 @@ pub async fn run(settings: Settings, compiler: Compiler, log: impl Fn(&str)) -> 
     Ok(())
 }
 
-async fn visit(seen: Arc<Watched>, context: Arc<Context>) -> kube::Result<Action> {
-    let is_finished = |it: &Benchmark| it.status.as_ref().is_some_and(|status| status.phase == Phase::Finished);
-    if seen.0.as_ref().is_ok_and(is_finished) {
+async fn update_status(cached: Arc<Watched>, context: Arc<Context>) -> kube::Result<Action> {
+    let cached_status = cached.0.as_ref().ok().and_then(|benchmark| benchmark.status.as_ref());
+    if cached_status.is_some_and(|status| status.phase == Phase::Finished) {
         return Ok(Action::await_change());
     }
-    // The cache may be behind, and acting on an old phase could create the workers again.
-    let benchmarks = Api::<Benchmark>::namespaced(context.client.clone(), &seen.namespace().unwrap_or_default());
-    match benchmarks.get_opt(&seen.name_any()).await? {
-        Some(benchmark) if !is_finished(&benchmark) && benchmark.metadata.deletion_timestamp.is_none() => {
-            reconcile::advance(&benchmark, &context).await.map(|()| Action::requeue(LOOK_AGAIN))
-        }
-        _ => Ok(Action::await_change()),
+    // The cache may be stale, and acting on an old phase could create the workers again. The resource is read
+    // untyped, so that one whose spec cannot be parsed still gets a status.
+    let (name, namespace) = (cached.name_any(), cached.namespace().unwrap_or_default());
+    let kind = ApiResource::erase::<Benchmark>(&());
+    let benchmarks = Api::<DynamicObject>::namespaced_with(context.client.clone(), &namespace, &kind);
+    let Some(mut resource) = benchmarks.get_opt(&name).await? else { return Ok(Action::await_change()) };
+    let old = Option::<BenchmarkStatus>::deserialize(&resource.data["status"]).map_err(kube::Error::SerdeError)?;
+    let old = old.unwrap_or_default();
+    if old.phase == Phase::Finished || resource.metadata.deletion_timestamp.is_some() {
+        return Ok(Action::await_change());
     }
+    let progress = match resource.clone().try_parse::<Benchmark>() {
+        Ok(benchmark) => reconcile::advance(&benchmark, old.phase, &context).await?,
+        Err(error) => Progress::waiting(old.phase, &format!("waiting for a controller that can read it: {error}")),
+    };
+    let new = old.updated(progress.phase, progress.outcome, resource.metadata.generation);
+    if new != old {
+        // The request carries the resource version that was read, so it cannot overwrite a newer status.
+        resource.data["status"] = json!(new);
+        benchmarks.replace_status(&name, &PostParams::default(), &resource).await?;
+    }
+    Ok(Action::requeue(POLL_INTERVAL))
 }
 
-impl Context {
-    fn watched<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
-        match &self.settings.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
-        }
-    }
-}
-
-fn in_words(error: &kube::Error) -> String {
+fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
         _ => error.to_string(),

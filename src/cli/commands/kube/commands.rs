@@ -5,12 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tokio::runtime::{Builder, Runtime};
-
 use super::pods;
+use super::runtime::runtime;
 use crate::backend;
-use crate::cli::{Console, Error, Exit, preflight};
-use crate::kube::{self, Compiler, Pods, controller};
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
+use crate::cli::preflight;
+use crate::kube::{self, Compiler, PodSettings, controller};
 
 const MOST_MANIFEST_BYTES: u64 = 8 << 20;
 
@@ -31,7 +32,7 @@ enum Command {
         /// YAML with the Benchmark and any ConfigMap that it names, or `-` for standard input
         file: PathBuf,
         #[command(flatten)]
-        pods: Pods,
+        pods: PodSettings,
         /// What tells this run from others, in the names of its Jobs and its results [default: a random one]
         #[arg(long, value_parser = run_id)]
         id: Option<String>,
@@ -62,11 +63,6 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         Command::Merge(args) => return pods::merge(args, console),
     }
     Ok(Exit::Passed)
-}
-
-pub fn runtime() -> Result<Runtime, Error> {
-    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    runtime.map_err(|error| Error::broken(format!("cannot start: {error}")))
 }
 
 fn read(file: &Path) -> io::Result<String> {

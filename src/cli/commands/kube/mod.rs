@@ -1,9 +1,11 @@
-//! `benchrun kube`, which a build without the feature `kube` only tells how to get.
+//! `benchrun kube`. Without the feature `kube`, it only says how to build with it.
 
 #[cfg(feature = "kube")]
 mod commands;
 #[cfg(feature = "kube")]
 mod pods;
+#[cfg(feature = "kube")]
+mod runtime;
 
 #[cfg(not(feature = "kube"))]
 pub use absent::{Args, run};
@@ -12,7 +14,8 @@ pub use commands::{Args, run};
 
 #[cfg(not(feature = "kube"))]
 mod absent {
-    use crate::cli::{Console, Error, Exit};
+    use crate::cli::console::Console;
+    use crate::cli::exit::{Error, Exit};
 
     #[derive(clap::Args)]
     pub struct Args {

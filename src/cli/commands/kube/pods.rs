@@ -5,22 +5,23 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::commands::runtime;
+use super::runtime::runtime;
 use crate::backend;
 use crate::cli::baseline::BaselineArgs;
 use crate::cli::commands::merge;
 use crate::cli::commands::merge::MergeOptions;
 use crate::cli::commands::run::RunOptions;
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
 use crate::cli::output::OutputArgs;
 use crate::cli::remote::UploadArgs;
 use crate::cli::runner::Runner;
 use crate::cli::select::name_and_value;
 use crate::cli::signals::Signals;
-use crate::cli::{Console, Error, Exit};
 use crate::compile;
 use crate::compile::{Input, Options};
 use crate::engine::{self, Shard};
-use crate::kube::{Outcome, Rendezvous, SCENARIO_FILE, SCENARIO_VARIABLE};
+use crate::kube::{Outcome, Rendezvous, SCENARIO_FILE, SCENARIO_VARIABLE, termination_message};
 use crate::store::Location;
 use crate::verdict::Verdict;
 
@@ -114,12 +115,13 @@ pub fn merge(args: MergeArgs, console: &Console) -> Result<Exit, Error> {
         Err(error) => (Outcome::refused(&error.diagnostics), Err(error)),
     };
     let unwritten = |error| Error::broken(format!("cannot write `{}`: {error}", args.outcome.display()));
-    fs::write(&args.outcome, outcome.into_message()).map_err(unwritten).and(exit)
+    fs::write(&args.outcome, termination_message::encode(&outcome)).map_err(unwritten).and(exit)
 }
 
 fn merge_shards(args: &MergeArgs, console: &Console) -> Result<Outcome, Error> {
     let rendezvous = args.run.rendezvous()?;
     if args.wait {
+        console.note(&format!("waiting for the results of {} workers", args.run.workers));
         rendezvous.await_shards(PATIENCE).map_err(broken)?;
     }
     if rendezvous.start().map_err(broken)?.is_none() {
