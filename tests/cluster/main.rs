@@ -12,5 +12,6 @@ mod http;
 mod kubelet;
 mod process;
 mod s3;
+#[allow(dead_code, reason = "these tests use only a part of it")]
 #[path = "../cli/support.rs"]
 mod support;
