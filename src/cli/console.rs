@@ -1,13 +1,23 @@
 //! The only writer to the terminal. Results go to standard output; progress and diagnostics go to standard error.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anstream::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Error, Exit};
+use super::exit::{Error, Exit};
+use crate::engine::Stop;
 use crate::syntax::Diagnostic;
 use crate::workload::LoadProgress;
+
+/// How long a write may block after a signal, as it does behind a pager, before its stream is given up.
+const WRITE_TIME_AFTER_SIGNAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum ColorWhen {
@@ -16,7 +26,19 @@ pub enum ColorWhen {
     Never,
 }
 
-pub struct Console(());
+#[derive(Clone)]
+pub struct Console {
+    stdout: Arc<Output>,
+    stderr: Arc<Output>,
+}
+
+/// One of the two streams.
+#[derive(Default)]
+struct Output {
+    /// Set once signals are handled, since they then no longer end a process that is blocked in a write.
+    stop: OnceLock<Stop>,
+    is_given_up: AtomicBool,
+}
 
 impl Console {
     pub fn new(color: ColorWhen) -> Self {
@@ -26,22 +48,40 @@ impl Console {
             ColorWhen::Never => ColorChoice::Never,
         }
         .write_global();
-        Self(())
+        Self { stdout: Arc::default(), stderr: Arc::default() }
+    }
+
+    /// From now on, a blocked write is given up soon after `stop` becomes true.
+    pub fn unblock_on(&self, stop: &Stop) {
+        for output in [&self.stdout, &self.stderr] {
+            output.stop.get_or_init(|| stop.clone());
+        }
     }
 
     /// Prints text for people, without its colours where they are not wanted.
     pub fn print(&self, text: &str) -> Result<(), Error> {
-        write_all(anstream::stdout().lock(), text)
+        let text = text.to_owned();
+        self.stdout.write(move || write_all(anstream::stdout().lock(), &text)).map_err(cannot_print)
     }
 
     /// Prints a file's contents, byte for byte.
     pub fn print_data(&self, text: &str) -> Result<(), Error> {
-        write_all(io::stdout().lock(), text)
+        let text = text.to_owned();
+        self.stdout.write(move || write_all(io::stdout().lock(), &text)).map_err(cannot_print)
     }
 
     /// Prints a line on standard error. If that fails there is nowhere left to say so.
     pub fn note(&self, line: &str) {
-        let _ = writeln!(anstream::stderr().lock(), "{line}");
+        let line = format!("{line}\n");
+        let _ = self.stderr.write(move || write_all(anstream::stderr().lock(), &line));
+    }
+
+    /// Runs `draw`, which writes to standard error by itself, as a progress bar does.
+    pub fn draw(&self, draw: impl FnOnce() + Send + 'static) {
+        let _ = self.stderr.write(move || {
+            draw();
+            Ok(())
+        });
     }
 
     pub fn diagnose(&self, diagnostics: &[Diagnostic]) {
@@ -50,22 +90,51 @@ impl Console {
         }
     }
 
-    /// Shows an error that need not end the command, and gives the exit code that it calls for.
+    /// Shows an error that need not end the command, and returns its exit code.
     pub fn settle(&self, outcome: Result<(), Error>) -> Exit {
         let Err(error) = outcome else { return Exit::Passed };
         self.diagnose(&error.diagnostics);
         error.exit
     }
 
-    /// A bar for reading datasets. It shows only on a terminal, and goes when it is dropped.
+    /// A bar for reading datasets. It shows only on a terminal, and is cleared when it is dropped.
     pub fn load_progress(&self) -> impl LoadProgress + use<> {
         ReadingBar(None)
     }
 }
 
-fn write_all(mut output: impl Write, text: &str) -> Result<(), Error> {
-    let written = output.write_all(text.as_bytes()).and_then(|()| output.flush());
-    written.map_err(|error| Error::broken(format!("cannot write to standard output: {error}")))
+impl Output {
+    /// A blocked write cannot be cancelled, so it runs on a thread that can be left behind.
+    fn write(&self, write: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
+        let Some(stop) = self.stop.get() else { return write() };
+        if self.is_given_up.load(Relaxed) {
+            return Ok(());
+        }
+        let (sender, written) = mpsc::channel();
+        thread::Builder::new().name("console".into()).spawn(move || sender.send(write()))?;
+        let mut deadline = Instant::now() + WRITE_TIME_AFTER_SIGNAL;
+        while !self.is_given_up.load(Relaxed) {
+            match written.recv_timeout(POLL_INTERVAL) {
+                Ok(result) => return result,
+                Err(error @ RecvTimeoutError::Disconnected) => return Err(io::Error::other(error)),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if !*stop.borrow() {
+                deadline = Instant::now() + WRITE_TIME_AFTER_SIGNAL;
+            } else if Instant::now() >= deadline {
+                self.is_given_up.store(true, Relaxed);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_all(mut output: impl Write, text: &str) -> io::Result<()> {
+    output.write_all(text.as_bytes()).and_then(|()| output.flush())
+}
+
+fn cannot_print(error: io::Error) -> Error {
+    Error::broken(format!("cannot write to standard output: {error}"))
 }
 
 struct ReadingBar(Option<ProgressBar>);

@@ -87,11 +87,8 @@ impl Exporter {
         }
         for (metric, histogram) in &self.histograms {
             if let Some(value) = record.value(*metric) {
-                histogram.with_label_values(&labels).observe(if metric.unit() == Unit::Ms {
-                    value / 1e3
-                } else {
-                    value
-                });
+                let value = if metric.unit() == Unit::Ms { value / 1e3 } else { value };
+                histogram.with_label_values(&labels).observe(value);
             }
         }
     }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::console::Console;
 use super::exit::Error;
 use crate::plan::Scenario;
-use crate::store::{Effort, Location};
+use crate::store::{Effort, FolderLock, Location};
 use crate::syntax::Diagnostic;
 
 #[derive(clap::Args, Clone, Default)]
@@ -25,6 +25,7 @@ impl UploadArgs {
     /// may be back by the end of the run.
     pub fn check(&self, overwrite: bool, console: &Console) -> Result<(), Error> {
         let Some(location) = self.location()? else { return Ok(()) };
+        drop(lock_if_local(&location).map_err(|locked| Error::bad_input(locked.to_string()))?);
         let bucket = location.open(Effort::Once).map_err(|error| Error::bad_input(error.to_string()))?;
         match bucket.holds_run() {
             Ok(true) if !overwrite => {
@@ -42,7 +43,9 @@ impl UploadArgs {
         if location.local().is_some_and(|path| is_same_place(&path, folder)) {
             return Ok(());
         }
-        location.open(Effort::Retry).and_then(|bucket| bucket.upload_run(folder, overwrite)).map_err(|error| {
+        let uploaded =
+            lock_if_local(&location).and_then(|_lock| location.open(Effort::Retry)?.upload_run(folder, overwrite));
+        uploaded.map_err(|error| {
             Error::broken(format!("the upload failed, and the results remain in `{}`: {error}", folder.display()))
         })?;
         console.note(&format!("uploaded to {location}"));
@@ -53,6 +56,11 @@ impl UploadArgs {
         let parsed = self.upload.as_deref().map(Location::parse).transpose();
         parsed.map_err(|error| Error::bad_input(format!("`--upload`: {error}")))
     }
+}
+
+/// A `file://` URL may name a folder that a run is writing.
+fn lock_if_local(location: &Location) -> io::Result<Option<FolderLock>> {
+    location.local().map(|folder| FolderLock::acquire(&folder)).transpose().map_err(io::Error::other)
 }
 
 pub fn is_same_place(one: &Path, other: &Path) -> bool {

@@ -6,10 +6,10 @@ use std::sync::{Mutex, PoisonError};
 
 use tempfile::TempDir;
 
-use super::Error;
+use super::exit::Error;
 use crate::store::{Effort, Location, RESULTS, SavedRun};
 
-/// A run's records are read from disk as they are needed, so a fetched one must last as long as the command.
+/// A run's records are read from disk as they are needed, so a downloaded run must last as long as the command.
 static COPIES: Mutex<Vec<TempDir>> = Mutex::new(Vec::new());
 
 pub fn open(location: &Path) -> Result<SavedRun, Error> {

@@ -1,14 +1,12 @@
 //! Ctrl-C and SIGTERM: they stop the load, and what was measured is still saved.
 
-use std::io;
 use std::sync::{Arc, OnceLock};
 
-use tokio::runtime::Handle;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::Exit;
-use crate::engine::Stop;
+use super::console::Console;
+use super::exit::{Error, Exit};
+use crate::engine::{self, Stop, StopSignal};
 
 pub struct Signals {
     pub stop: Stop,
@@ -16,25 +14,23 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn listen(runtime: &Handle) -> io::Result<Self> {
-        let _context = runtime.enter();
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    pub fn listen(console: &Console) -> Result<Self, Error> {
         let (stopper, stop) = watch::channel(false);
-        let received = Arc::<OnceLock<Exit>>::default();
-        runtime.spawn({
-            let received = received.clone();
-            async move {
-                let exit = tokio::select! {
-                    _ = interrupt.recv() => Exit::Interrupted,
-                    _ = terminate.recv() => Exit::Terminated,
-                };
-                received.get_or_init(|| exit);
-                stopper.send_replace(true);
-            }
+        let signals = Self { stop, received: Arc::default() };
+        let received = signals.received.clone();
+        let listening = engine::on_stop_signal(move |signal| {
+            received.get_or_init(|| match signal {
+                StopSignal::Interrupt => Exit::Interrupted,
+                StopSignal::Terminate => Exit::Terminated,
+            });
+            stopper.send_replace(true);
         });
-        Ok(Self { stop, received })
+        listening.map_err(|error| Error::broken(format!("cannot listen for signals: {error}")))?;
+        console.unblock_on(&signals.stop);
+        Ok(signals)
     }
 
+    /// The exit code of the first signal, if one has come.
     pub fn received(&self) -> Option<Exit> {
         self.received.get().copied()
     }

@@ -1,47 +1,39 @@
-//! The one engine loop: it launches what is due, collects what has ended, and watches for reasons to stop.
+//! The one engine loop: it starts what is due, collects what has ended, and watches for reasons to stop.
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use super::Stop;
-use super::conversation::{Context, Event, Flight};
+use super::active_stage::ActiveStage;
+use super::conversation::{Context, Event, Prepared};
+use super::conversation_task::ConversationTask;
+use super::guard::{Arrival, Refusal};
+use super::job::Stop;
 use super::monitor::cpu_monitor;
 use super::monitor::cpu_monitor::CpuMonitor;
 use super::monitor::request_progress::RequestProgress;
 use super::platform::clock::Timer;
-use super::recorder::{Message, Outbox, Status};
+use super::recorder::{Message, RecorderHandle, Status};
 use super::schedule::prefetch::Prefetch;
-use super::schedule::rate_limiter::RateLimiter;
-use super::schedule::scheduler::Scheduler;
-use crate::control::{AbortWatch, ProbeJudge};
-use crate::measure::{Doubt, Ending, Evidence, Moment, Record, SHORTEST_STALL, Span, StallLog, Waiting};
+use super::schedule::scheduler::HeldRequest;
+use crate::control::AbortWatch;
+use crate::measure::{Doubt, Ending, Evidence, Moment, Record, Recording, SHORTEST_STALL, StallLog, Waiting};
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// How many launches may follow each round of reading. A client that is behind then shows it as lag, and does not
+/// How many conversations may start after each round of reading. A client that is behind then shows it as lag, and does not
 /// open ever more streams that it has no time to read.
-const LAUNCHES_PER_ROUND: u32 = 32;
+const STARTS_PER_ROUND: u32 = 32;
 const RECORDS_PER_BATCH: usize = 128;
-/// Enough of a long queue for the abort rules to see its age.
+/// How much of a long queue the abort rules see, which is enough to tell its age.
 const QUEUED_SHOWN: usize = 10_000;
-
-/// A stage or probe that has begun or is about to.
-pub struct Track {
-    pub stage: usize,
-    pub span: Span,
-    pub scheduler: Scheduler,
-    /// Dropped when the scheduler is spent, which ends its thread.
-    pub feed: Option<Prefetch>,
-    /// A request this late shows that the client cannot keep up. `None` for a burst.
-    pub hopeless_lag: Option<Duration>,
-    pub probe: Option<(f64, ProbeJudge)>,
-}
+/// Requests that are later than this go out in a burst, which is not the rate that the compiler checked.
+const ON_TIME: Duration = Duration::from_millis(250);
 
 /// Why a scenario's load stops before its plan does.
 pub enum Halt {
@@ -51,20 +43,26 @@ pub enum Halt {
     Undelivered(Doubt),
 }
 
+struct InFlight {
+    task: AbortHandle,
+    progress: RequestProgress,
+}
+
 pub struct Driver {
     context: Arc<Context>,
     events: mpsc::UnboundedReceiver<Event>,
-    outbox: Outbox,
+    recorder: RecorderHandle,
     stop: Stop,
     timer: Timer,
-    guard: RateLimiter,
     aborts: AbortWatch,
-    pub tracks: Vec<Track>,
-    /// The tracks before this one are spent.
-    first_live: usize,
-    flights: HashMap<u64, (AbortHandle, RequestProgress)>,
-    launched: u64,
-    launches_left: u32,
+    /// The scenario so far, without the spans, doubts and stalls that `snapshot` adds.
+    pub recording: Recording,
+    pub stages: Vec<ActiveStage>,
+    /// The stages before this one have sent everything.
+    first_unfinished: usize,
+    in_flight: HashMap<u64, InFlight>,
+    started: u64,
+    starts_left: u32,
     unsaved: Vec<Record>,
     next_tick: Moment,
     next_check: Moment,
@@ -72,52 +70,52 @@ pub struct Driver {
     /// Since when there has always been a request in flight. A stall before that delayed no reply.
     busy_since: Moment,
     cpu_monitor: CpuMonitor,
-    /// The track that waits for its feed.
-    starved: Option<usize>,
+    /// The stage whose next request is due but has not been prepared yet.
+    awaiting_prefetch: Option<usize>,
 }
 
 impl Driver {
     pub fn new(
         context: Arc<Context>,
         events: mpsc::UnboundedReceiver<Event>,
-        outbox: Outbox,
+        recorder: RecorderHandle,
         stop: Stop,
-        guard: RateLimiter,
         aborts: AbortWatch,
+        recording: Recording,
     ) -> io::Result<Self> {
         let now = context.clock.now();
         Ok(Self {
             context,
             events,
-            outbox,
+            recorder,
             stop,
             timer: Timer::new()?,
-            guard,
             aborts,
-            tracks: Vec::new(),
-            first_live: 0,
-            flights: HashMap::new(),
-            launched: 0,
-            launches_left: LAUNCHES_PER_ROUND,
+            recording,
+            stages: Vec::new(),
+            first_unfinished: 0,
+            in_flight: HashMap::new(),
+            started: 0,
+            starts_left: STARTS_PER_ROUND,
             unsaved: Vec::new(),
             next_tick: now + TICK,
             next_check: now + CHECK_INTERVAL,
             stalls: StallLog::default(),
             busy_since: now,
             cpu_monitor: CpuMonitor::new(Handle::current().metrics().num_workers()),
-            starved: None,
+            awaiting_prefetch: None,
         })
     }
 
     /// Nothing is in flight, and nothing is left to send.
     pub fn is_idle(&self) -> bool {
-        self.flights.is_empty() && self.first_live == self.tracks.len()
+        self.in_flight.is_empty() && self.first_unfinished == self.stages.len()
     }
 
-    /// Keeps the load going until `done` holds, which is looked at whenever something has happened.
+    /// Keeps the load going until `done` holds, which is checked after each event.
     pub async fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), Halt> {
         loop {
-            self.launch_due(self.context.clock.now())?;
+            self.start_due(self.context.clock.now())?;
             if done(self) {
                 return Ok(());
             }
@@ -137,133 +135,169 @@ impl Driver {
     /// Sends nothing more.
     pub fn close(&mut self) {
         let now = self.context.clock.now();
-        self.tracks.retain(|track| track.span.start <= now);
-        self.tracks.iter_mut().for_each(|track| track.scheduler.close(now));
-        (self.first_live, self.starved) = (self.tracks.len(), None);
+        self.stages.retain(|stage| stage.span.start <= now);
+        self.stages.iter_mut().for_each(|stage| stage.scheduler.close(now));
+        (self.first_unfinished, self.awaiting_prefetch) = (self.stages.len(), None);
     }
 
-    pub async fn cancel_flights(&mut self) {
-        self.flights.values().for_each(|(task, _)| task.abort());
-        while !self.flights.is_empty() {
+    pub async fn cancel_in_flight(&mut self) {
+        self.in_flight.values().for_each(|conversation| conversation.task.abort());
+        while !self.in_flight.is_empty() {
             let Some(event) = self.events.recv().await else { break };
-            self.land(event);
+            self.handle(event);
         }
     }
 
-    /// Hands over all that has ended so far.
+    /// Passes all that has ended so far to the recorder.
     pub fn flush(&mut self) {
         while let Ok(event) = self.events.try_recv() {
-            self.land(event);
+            self.handle(event);
         }
         self.save();
+    }
+
+    /// The recording as it stands.
+    pub fn snapshot(&self) -> Recording {
+        let mut recording = self.recording.clone();
+        recording.spans.extend(self.stages.iter().map(ActiveStage::span));
+        recording.doubts.extend(self.stages.iter().flat_map(ActiveStage::doubts));
+        recording.stalls.extend(self.stalls.stalls());
+        recording
+    }
+
+    /// Saves the recording as it stands, in case the process dies.
+    pub fn checkpoint(&self) {
+        self.recorder.send(Message::Checkpoint(Box::new(self.snapshot())));
     }
 
     /// Blocks, so it is only for when nothing is in flight.
     pub fn read_back(&mut self) -> Result<Box<dyn Evidence + Send>, Halt> {
         self.flush();
-        self.outbox.read_back().ok_or_else(sink_failed)
+        self.recorder.read_back().ok_or_else(sink_failed)
     }
 
     async fn wait(&mut self) -> Result<(), Halt> {
         let timeout = self.context.server.target.timeout;
-        let live =
-            self.tracks.iter().enumerate().skip(self.first_live).filter(|(index, _)| self.starved != Some(*index));
-        let wake = live.filter_map(|(_, track)| track.scheduler.next_wake(timeout)).fold(self.next_tick, Moment::min);
-        let feed = self.starved.and_then(|index| self.tracks[index].feed.as_mut());
-        let had_flights = !self.flights.is_empty();
+        let unfinished = self.stages.iter().enumerate().skip(self.first_unfinished);
+        let ready = unfinished.filter(|(index, _)| self.awaiting_prefetch != Some(*index));
+        let wake = ready.filter_map(|(_, stage)| stage.scheduler.next_wake(timeout)).fold(self.next_tick, Moment::min);
+        let prefetch = self.awaiting_prefetch.and_then(|index| self.stages[index].prefetch.as_mut());
+        let was_busy = !self.in_flight.is_empty();
         tokio::select! {
             biased;
             Some(event) = self.events.recv() => {
-                if let Some(freed) = self.land(event) {
-                    self.launches_left += 1;
+                if let Some(freed) = self.handle(event) {
+                    self.starts_left += 1;
                     self.advance(freed);
                 }
             }
-            Some(fed) = async { Some(feed?.refill().await) } => if !fed {
+            Some(refilled) = async { Some(prefetch?.refill().await) } => if !refilled {
                 return Err(Halt::Ended(Ending::Broken("the thread that prepares requests failed".into())));
             },
-            () = self.timer.wait_until(self.context.clock.instant(wake)) => self.launches_left = LAUNCHES_PER_ROUND,
+            () = self.timer.wait_until(self.context.clock.instant(wake)) => self.starts_left = STARTS_PER_ROUND,
         }
         let now = self.context.clock.now();
-        if !had_flights {
+        if !was_busy {
             self.busy_since = now;
         }
         let unread_for = self.context.read_scheduler.stall_detector.unseen_for(now).min(now - self.busy_since);
-        self.stalls.observe(now, unread_for, self.flights.len());
+        self.stalls.observe(now, unread_for, self.in_flight.len());
         if now >= self.next_tick { self.tick(now) } else { Ok(()) }
     }
 
     fn advance(&mut self, at: Moment) {
-        for track in &mut self.tracks[self.first_live..] {
-            track.scheduler.advance(at, self.flights.len() as u64, &mut self.guard);
+        for stage in &mut self.stages[self.first_unfinished..] {
+            stage.scheduler.advance(at, self.in_flight.len() as u64);
         }
     }
 
-    fn launch_due(&mut self, now: Moment) -> Result<(), Halt> {
+    fn start_due(&mut self, now: Moment) -> Result<(), Halt> {
         self.advance(now);
-        self.starved = None;
-        for index in self.first_live..self.tracks.len() {
-            while self.launches_left > 0 && self.launch_one(index, now)? {
-                self.launches_left -= 1;
+        self.awaiting_prefetch = None;
+        for index in self.first_unfinished..self.stages.len() {
+            while self.starts_left > 0 && self.start_one(index, now)? {
+                self.starts_left -= 1;
             }
         }
-        while let Some(track) = self.tracks.get_mut(self.first_live).filter(|track| track.scheduler.is_spent()) {
-            track.feed = None;
-            self.first_live += 1;
+        while let Some(stage) = self.stages.get_mut(self.first_unfinished).filter(|stage| stage.scheduler.is_finished())
+        {
+            stage.prefetch = None;
+            self.first_unfinished += 1;
         }
         Ok(())
     }
 
-    fn launch_one(&mut self, index: usize, now: Moment) -> Result<bool, Halt> {
-        let (track, target) = (&mut self.tracks[index], &self.context.server.target);
-        let Some(ticket) = track.scheduler.peek(now, self.flights.len() as u64, target.timeout) else {
+    /// Starts or skips the next conversation of a stage. False if there is none to deal with now.
+    fn start_one(&mut self, index: usize, now: Moment) -> Result<bool, Halt> {
+        let Context { server, guard, clock, .. } = &*self.context;
+        let stage = &mut self.stages[index];
+        let Some(request) = stage.scheduler.peek(now, self.in_flight.len() as u64, server.target.timeout) else {
             return Ok(false);
         };
-        let lag = now - ticket.admitted.unwrap_or(ticket.due);
-        if let Some(hopeless) = track.hopeless_lag {
+        let lag = now - request.admitted.unwrap_or(request.due);
+        if let Some(max_lag) = stage.max_lag {
             if lag >= SHORTEST_STALL {
-                self.stalls.observe(now, lag, self.flights.len());
+                self.stalls.observe(now, lag, self.in_flight.len());
             }
-            if lag > hopeless {
-                let stage = track.span.stage.clone();
+            if lag > max_lag {
+                let stage = stage.span.stage.clone();
                 return Err(Halt::Undelivered(Doubt::ClientGaveUp { stage, behind_s: lag.as_secs_f64() }));
             }
         }
-        let Some(prepared) = track.feed.as_mut().and_then(Prefetch::try_next) else {
-            self.starved.get_or_insert(index);
+        let Some(turns) = stage.prefetch.as_mut().and_then(Prefetch::peek).map(Prepared::turns) else {
+            self.awaiting_prefetch.get_or_insert(index);
             return Ok(false);
         };
-        if !self.guard.spend(prepared.turns()) {
-            let (stage, target) = (track.span.stage.clone(), target.name.clone());
-            return Err(Halt::Undelivered(Doubt::MaxRequests { stage, target }));
-        }
-        track.scheduler.pop();
-        track.span.started += 1;
-        self.launched += 1;
-        let waiting = Waiting { stage: track.stage, due: ticket.due, first_token: None };
-        let (progress, flight) =
-            Flight::launch(self.context.clone(), self.launched, prepared, waiting, ticket.admitted);
-        self.flights.insert(self.launched, (tokio::spawn(flight).abort_handle(), progress));
+        let is_on_time = now - request.due <= ON_TIME;
+        let arrival =
+            if is_on_time && stage.scheduler.has_checked_rate() { Arrival::AtCheckedRate } else { Arrival::Other };
+        let permit = match guard.start_conversation(turns, arrival, Instant::now()) {
+            Ok(permit) => permit,
+            Err(Refusal::MaxRequests) => {
+                let (stage, target) = (stage.span.stage.clone(), server.target.name.clone());
+                return Err(Halt::Undelivered(Doubt::MaxRequests { stage, target }));
+            }
+            Err(Refusal::MaxRate { retry_at }) => {
+                let is_skipped = stage.scheduler.hold_back(clock.moment_of_instant(retry_at)) == HeldRequest::Skipped;
+                if is_skipped {
+                    stage.prefetch.as_mut().and_then(Prefetch::pop);
+                }
+                return Ok(is_skipped);
+            }
+        };
+        let Some(prepared) = stage.prefetch.as_mut().and_then(Prefetch::pop) else { return Ok(false) };
+        stage.scheduler.pop();
+        stage.span.started += 1;
+        self.started += 1;
+        let waiting = Waiting { stage: stage.index, due: request.due, first_token: None };
+        let (progress, task) =
+            ConversationTask::start(self.context.clone(), self.started, prepared, permit, waiting, request.admitted);
+        self.in_flight.insert(self.started, InFlight { task: tokio::spawn(task).abort_handle(), progress });
         Ok(true)
     }
 
-    /// Gives the time at which a slot came free, if one did.
-    fn land(&mut self, event: Event) -> Option<Moment> {
+    /// Returns the time at which a slot came free, if one did.
+    fn handle(&mut self, event: Event) -> Option<Moment> {
         let (record, freed) = match event {
             Event::Turn(record) => (record, None),
-            Event::Last(record, number) => {
-                let freed = self.flights.remove(&number).map(|_| record.done);
+            Event::Last { record, conversation } => {
+                let freed = self.in_flight.remove(&conversation).map(|_| record.done);
                 (record, freed)
+            }
+            Event::TurnHeld { stage } => {
+                // The probes of a search share an index, but only the last has anything in flight.
+                self.stages.iter_mut().rfind(|active| active.index == stage)?.has_held_turns = true;
+                return None;
             }
             Event::Scraped(scrape) => {
                 self.aborts.scraped(&scrape);
-                self.outbox.send(Message::Scrape(scrape));
+                self.recorder.send(Message::Scrape(scrape));
                 return None;
             }
         };
         self.aborts.observe(&record);
-        if let Some((_, judge)) = self.tracks.last_mut().and_then(|track| track.probe.as_mut()) {
-            judge.observe(&record);
+        if let Some(probe) = self.stages.last_mut().and_then(|stage| stage.probe.as_mut()) {
+            probe.judge.observe(&record);
         }
         self.unsaved.push(record);
         if self.unsaved.len() >= RECORDS_PER_BATCH {
@@ -275,7 +309,7 @@ impl Driver {
     fn save(&mut self) {
         if !self.unsaved.is_empty() {
             // A sink that has failed is noticed at the next tick.
-            self.outbox.send(Message::Records(std::mem::take(&mut self.unsaved)));
+            self.recorder.send(Message::Records(std::mem::take(&mut self.unsaved)));
         }
     }
 
@@ -284,9 +318,9 @@ impl Driver {
         if *self.stop.borrow() {
             return Err(Halt::Ended(Ending::Interrupted));
         }
-        let Some(current) = self.tracks.iter().rposition(|track| track.span.start <= now) else { return Ok(()) };
+        let Some(current) = self.stages.iter().rposition(|stage| stage.span.start <= now) else { return Ok(()) };
         self.save();
-        if !self.outbox.send(Message::Status(self.status(&self.tracks[current], now))) {
+        if !self.recorder.send(Message::Status(self.status(&self.stages[current], now))) {
             return Err(sink_failed());
         }
         if now < self.next_check {
@@ -296,45 +330,47 @@ impl Driver {
         if let Some(since) = self.cpu_monitor.full_since(now, cpu_monitor::cpu_time()) {
             self.stalls.cpu_was_full(since, now);
         }
+        self.checkpoint();
         let waiting = self.waiting(now);
-        let track = &mut self.tracks[current];
-        if track.probe.as_mut().is_some_and(|(_, judge)| judge.is_hopeless(now, &waiting)) {
-            track.scheduler.close(now);
+        let stage = &mut self.stages[current];
+        if stage.probe.as_mut().is_some_and(|probe| probe.judge.is_hopeless(now, &waiting)) {
+            stage.scheduler.close(now);
         }
-        let abort = self.aborts.check(now, track.stage, &waiting, &self.stalls);
+        let abort = self.aborts.check(now, stage.index, &waiting, &self.stalls);
         abort.map_or(Ok(()), |abort| Err(Halt::Ended(Ending::Aborted(abort))))
     }
 
-    fn status(&self, track: &Track, now: Moment) -> Status {
+    fn status(&self, stage: &ActiveStage, now: Moment) -> Status {
         Status {
             now,
-            target: track.span.target.as_str().into(),
-            stage: track.stage,
-            stage_start: track.span.start,
-            probe: track.probe.as_ref().map(|(load, _)| *load),
-            draining: track.scheduler.end().is_some_and(|end| end <= now),
-            started: self.launched,
-            in_flight: self.flights.len(),
+            target: stage.span.target.as_str().into(),
+            stage: stage.index,
+            stage_start: stage.span.start,
+            probe: stage.probe.as_ref().map(|probe| probe.load),
+            draining: stage.scheduler.end().is_some_and(|end| end <= now),
+            started: self.started,
+            in_flight: self.in_flight.len(),
         }
     }
 
+    /// The requests that are due and have not ended.
     fn waiting(&self, now: Moment) -> Vec<Waiting> {
-        let flying = self.flights.values().map(|(_, progress)| progress.read());
-        let queued = self.tracks[self.first_live..].iter().flat_map(|track| {
-            track.scheduler.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting {
-                stage: track.stage,
+        let sent = self.in_flight.values().map(|conversation| conversation.progress.read());
+        let queued = self.stages[self.first_unfinished..].iter().flat_map(|stage| {
+            stage.scheduler.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting {
+                stage: stage.index,
                 due,
                 first_token: None,
             })
         });
-        // A reply may be lying unread, so only the wait before that is surely the server's.
+        // A reply may have arrived and not been read, so only the wait before that is known to be the server's.
         let unseen_for = self.context.read_scheduler.stall_detector.unseen_for(now);
-        let younger = |it: Waiting| Waiting {
+        let without_read_delay = |it: Waiting| Waiting {
             due: it.due + unseen_for,
             first_token: it.first_token.map(|at| at + unseen_for),
             ..it
         };
-        flying.chain(queued).map(younger).filter(|waiting| waiting.due <= now).collect()
+        sent.chain(queued).map(without_read_delay).filter(|waiting| waiting.due <= now).collect()
     }
 }
 

@@ -1,11 +1,15 @@
-//! Sends a plan's requests on time and records what comes back. It passes no judgement: it asks `verdict`
-//! whether to abort and what to probe next, and records the answers.
+//! Sends a plan's requests on time and records what comes back. It judges nothing itself: it asks `control` whether
+//! to abort and what to probe next, and records the answers.
 //!
-//! The timing threads only send (`driver`, `exchange`) and read (`read_scheduler`, `stream`). Bodies are made before them
-//! (`feed`), and records are written after them (`recorder`), each on a thread of its own.
+//! The timing threads only send (`driver`, `conversation_task`) and read (`transport`). Bodies are built ahead of them
+//! (`schedule::prefetch`) and records are written behind them (`recorder`), each on a thread of its own.
 
+mod active_stage;
 mod conversation;
+mod conversation_task;
 mod driver;
+mod guard;
+mod job;
 mod monitor;
 mod platform;
 mod recorder;
@@ -19,62 +23,56 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
+pub use job::{Job, ShardSync, Stop, sync_steps};
 pub use platform::fd_limit::claim_open_files;
-pub use recorder::{Sink, Status, Watcher};
+pub use platform::signals::{StopSignal, on_stop_signal};
+pub use recorder::{Observer, Sink, Status};
 pub use server::check_target;
 pub use server::launch::SERVER_LOG;
 pub use shard::Shard;
 
+use crate::control::AbortWatch;
 use crate::measure::{Ending, Recording};
-use crate::plan::{Scenario, Target};
-use crate::workload::Workload;
+use crate::plan::Target;
 use conversation::Context;
+use driver::Driver;
+use guard::Guards;
 use platform::clock::Clock;
 use platform::fd_limit;
-use recorder::Outbox;
+use recorder::RecorderHandle;
 use server::Server;
 use server::launch::Launched;
 use server::scraper::Scraper;
-use target_run::TargetRun;
+use target_run::{TargetRun, client_error};
 use transport::read_scheduler::{self, ReadScheduler};
 
-/// Becomes true when the run is to stop.
-pub type Stop = watch::Receiver<bool>;
+/// How long a blocking task, such as a name lookup that hangs, may delay the end of a scenario.
+const SHUTDOWN_TIME: Duration = Duration::from_millis(250);
 
-/// One scenario to run.
-pub struct Job<'a> {
-    /// Each of its targets has a URL.
-    pub plan: Arc<Scenario>,
-    /// One for each target.
-    pub workloads: &'a [Workload],
-    pub salt: u32,
-    pub shard: Shard,
-    pub start_at: Option<DateTime<Utc>>,
-    /// Where a launched server's log goes.
-    pub folder: &'a Path,
-}
-
+/// Dropping it waits for a launched server to stop.
 pub struct Engine {
     threads: usize,
-    /// For work that must not delay a request: scraping, signals, serving metrics.
-    side: Runtime,
+    /// For work that must not delay a request: scraping and serving metrics.
+    background: Runtime,
     /// Kept from scenario to scenario, since a model can take minutes to load.
     launched: Option<Launched>,
+    guards: Guards,
 }
 
 impl Engine {
     pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
-        let side = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self { threads: threads.get(), side, launched: None })
+        let background = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        Ok(Self { threads: threads.get(), background, launched: None, guards: Guards::default() })
     }
 
-    pub fn side(&self) -> &Handle {
-        self.side.handle()
+    pub fn background(&self) -> &Handle {
+        self.background.handle()
     }
 
     /// Fails only if the sink does. Whatever else goes wrong is in the recording.
@@ -82,39 +80,60 @@ impl Engine {
         &mut self,
         job: &Job,
         sink: &mut dyn Sink,
-        watcher: &mut dyn Watcher,
+        observer: &mut dyn Observer,
         stop: &Stop,
     ) -> io::Result<Recording> {
         let mut recording = Recording { started_at: Utc::now(), salt: job.salt, ..Recording::default() };
-        recorder::recording(sink, watcher, |outbox| {
-            if let Err(ending) = self.run_passes(job, &outbox, stop, &mut recording) {
+        sink.checkpoint(recording.clone())?;
+        recorder::with_recorder(sink, observer, |recorder| {
+            if let Err(ending) = self.run_targets(job, &recorder, stop, &mut recording) {
                 recording.ending = ending;
             }
         })?;
         Ok(recording)
     }
 
-    fn run_passes(&mut self, job: &Job, outbox: &Outbox, stop: &Stop, recording: &mut Recording) -> Result<(), Ending> {
+    /// Sends a launched server SIGTERM, and does not wait for it.
+    pub fn terminate_server(&mut self) {
+        self.launched.iter_mut().for_each(Launched::terminate);
+    }
+
+    fn run_targets(
+        &mut self,
+        job: &Job,
+        recorder: &RecorderHandle,
+        stop: &Stop,
+        recording: &mut Recording,
+    ) -> Result<(), Ending> {
         fd_limit::check(&job.plan, job.shard).map_err(Ending::Broken)?;
-        // A second target that is down should show before the first one's load. A launched one must wait its turn.
+        // A later target that is down should show before the first one's load. A launched one has to wait its turn.
         for target in job.plan.targets.iter().skip(1).filter(|target| target.launch.is_none()) {
-            self.connect(&self.timing_runtime()?, target, job.folder, stop)?;
+            self.with_timing_runtime(|engine, timing| engine.connect(timing, target, job.folder, stop).map(drop))?;
         }
         let clock = Clock::new(job.start_at);
-        for (target, workload) in job.plan.targets.iter().zip(job.workloads) {
-            let timing = self.timing_runtime()?;
-            let server = self.connect(&timing, target, job.folder, stop)?;
-            let (sender, events) = mpsc::unbounded_channel();
-            let read_scheduler =
-                ReadScheduler::start(timing.handle(), clock.clone()).map_err(target_run::client_fault)?;
-            let tokenizer = workload.tokenizer();
-            let context = Arc::new(Context { server, clock: clock.clone(), read_scheduler, tokenizer, events: sender });
-            let scraper = Scraper::start(self.side(), &job.plan.name, &context).map_err(Ending::Broken)?;
-            let pass = TargetRun::new(job, context, workload.clone(), scraper, recording.clone());
-            let running = pass.run(events, outbox.clone(), stop.clone());
-            // As a task, the loop runs on the thread that its timer wakes.
-            let finished = timing.block_on(timing.spawn(running));
-            *recording = finished.map_err(|error| Ending::Broken(format!("the engine failed: {error}")))?;
+        for (index, target) in job.plan.targets.iter().enumerate() {
+            *recording = self.with_timing_runtime(|engine, timing| {
+                let server = engine.connect(timing, target, job.folder, stop)?;
+                let (sender, events) = mpsc::unbounded_channel();
+                let context = Arc::new(Context {
+                    server,
+                    guard: engine.guards.for_target(target, job.shard),
+                    clock: clock.clone(),
+                    read_scheduler: ReadScheduler::start(timing.handle(), clock.clone()).map_err(client_error)?,
+                    tokenizer: job.workloads[index].tokenizer(),
+                    events: sender,
+                });
+                let scraper = Scraper::start(engine.background(), &job.plan.name, &context).map_err(Ending::Broken)?;
+                let aborts = AbortWatch::new(&job.plan, &target.name);
+                let driver = {
+                    let _runtime = timing.enter();
+                    Driver::new(context.clone(), events, recorder.clone(), stop.clone(), aborts, recording.clone())
+                };
+                let run = TargetRun::new(job, index, context, scraper, driver.map_err(client_error)?, stop.clone());
+                // As a task, the loop runs on the thread that its timer wakes.
+                let finished = timing.block_on(timing.spawn(run.run()));
+                finished.map_err(|error| Ending::Broken(format!("the engine failed: {error}")))
+            })?;
             recording.warnings.extend(self.launched.as_mut().and_then(Launched::exit_report));
             if recording.ending != Ending::Complete {
                 break;
@@ -123,12 +142,18 @@ impl Engine {
         Ok(())
     }
 
-    /// Each pass has its own, so that its connections close when it ends and none is left to the next.
-    fn timing_runtime(&self) -> Result<Runtime, Ending> {
+    /// Each target gets a runtime of its own, so that its connections close before the next target's load.
+    fn with_timing_runtime<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &Runtime) -> Result<T, Ending>,
+    ) -> Result<T, Ending> {
         let mut builder = if self.threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         builder.worker_threads(self.threads).max_blocking_threads(self.threads + 1);
         builder.max_io_events_per_tick(read_scheduler::EVENTS_PER_TICK);
-        builder.enable_all().build().map_err(target_run::client_fault)
+        let timing = builder.enable_all().build().map_err(client_error)?;
+        let result = work(self, &timing);
+        timing.shutdown_timeout(SHUTDOWN_TIME);
+        result
     }
 
     /// Starts the target's server if it names one, and waits until it is ready.
@@ -139,6 +164,9 @@ impl Engine {
         let ready = async {
             let Some(launch) = &target.launch else { return server.ready(|| None).await };
             if !launched.as_mut().is_some_and(|running| running.serves(launch)) {
+                if let Some(previous) = launched {
+                    previous.stop().await;
+                }
                 *launched = None;
                 server.expect_absent().await?;
                 *launched = Some(Launched::start(launch, target, folder)?);

@@ -5,22 +5,24 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
-use crate::measure::{Evidence, Moment, Record, Scrape};
+use crate::measure::{Evidence, Moment, Record, Recording, Scrape};
 
 /// When this many messages wait, the engine waits too, which shows as lag and keeps memory bounded.
 const BACKLOG: usize = 256;
 
-/// Where a run's evidence goes.
+/// Where a run's records and scrapes are saved.
 pub trait Sink: Send {
     fn record(&mut self, record: &Record) -> io::Result<()>;
     fn scrape(&mut self, scrape: &Scrape) -> io::Result<()>;
+    /// Saves the recording so far, for use if the process dies before the scenario ends.
+    fn checkpoint(&mut self, recording: Recording) -> io::Result<()>;
     fn flush(&mut self) -> io::Result<()>;
     /// All that has been saved of the current scenario.
     fn read_back(&mut self) -> io::Result<Box<dyn Evidence + Send>>;
 }
 
-/// Follows a scenario as it runs.
-pub trait Watcher: Send {
+/// Shows a scenario's progress. It must not block.
+pub trait Observer: Send {
     fn record(&mut self, record: &Record);
     /// Called about ten times a second.
     fn status(&mut self, status: &Status);
@@ -45,15 +47,16 @@ pub struct Status {
 pub enum Message {
     Records(Vec<Record>),
     Scrape(Scrape),
+    Checkpoint(Box<Recording>),
     Status(Status),
     ReadBack(SyncSender<Box<dyn Evidence + Send>>),
     End,
 }
 
 #[derive(Clone)]
-pub struct Outbox(SyncSender<Message>);
+pub struct RecorderHandle(SyncSender<Message>);
 
-impl Outbox {
+impl RecorderHandle {
     /// False once the sink has failed.
     pub fn send(&self, message: Message) -> bool {
         self.0.send(message).is_ok()
@@ -68,30 +71,35 @@ impl Outbox {
 }
 
 /// Runs `work`, and returns when all that it sent has been saved.
-pub fn recording(sink: &mut dyn Sink, watcher: &mut dyn Watcher, work: impl FnOnce(Outbox)) -> io::Result<()> {
+pub fn with_recorder(
+    sink: &mut dyn Sink,
+    observer: &mut dyn Observer,
+    work: impl FnOnce(RecorderHandle),
+) -> io::Result<()> {
     let (sender, messages) = sync_channel(BACKLOG);
     thread::scope(|scope| {
-        let recorder = scope.spawn(move || save(messages, sink, watcher));
-        let outbox = Outbox(sender);
-        work(outbox.clone());
-        outbox.send(Message::End);
+        let recorder = scope.spawn(move || save(messages, sink, observer));
+        let handle = RecorderHandle(sender);
+        work(handle.clone());
+        handle.send(Message::End);
         recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn save(messages: Receiver<Message>, sink: &mut dyn Sink, watcher: &mut dyn Watcher) -> io::Result<()> {
+fn save(messages: Receiver<Message>, sink: &mut dyn Sink, observer: &mut dyn Observer) -> io::Result<()> {
     for message in messages {
         match message {
             Message::Records(records) => {
                 for record in &records {
                     sink.record(record)?;
-                    watcher.record(record);
+                    observer.record(record);
                 }
             }
             Message::Scrape(scrape) => sink.scrape(&scrape)?,
+            Message::Checkpoint(recording) => sink.checkpoint(*recording)?,
             Message::Status(status) => {
                 sink.flush()?;
-                watcher.status(&status);
+                observer.status(&status);
             }
             Message::ReadBack(reply) => drop(reply.send(sink.read_back()?)),
             Message::End => break,

@@ -1,11 +1,8 @@
-//! Specs to source and Jobs, and how workers agree on a start. The controller is tested on a real control plane, in tests/cluster.
-
-use std::thread;
+//! Specs to source and Jobs. The controller is tested on a real control plane, in tests/cluster.
 
 use serde_json::{Value, json};
 
 use super::*;
-use crate::store::Location;
 
 const EXAMPLE: &str = include_str!("../../deploy/example.yaml");
 
@@ -126,22 +123,4 @@ fn a_bad_spec_is_refused_with_its_reason() {
         let message = source(fields).unwrap_err();
         assert!(message.contains(reason), "{message}");
     }
-}
-
-#[test]
-fn workers_agree_on_one_start_and_none_can_join_twice() {
-    let folder = tempfile::tempdir().unwrap();
-    let open = |name| {
-        Rendezvous::open(Location::parse(&format!("file://{}/{name}", folder.path().display())).unwrap(), 3).unwrap()
-    };
-    let times = thread::scope(|scope| {
-        [1, 2, 3]
-            .map(|number| scope.spawn(move || open("run").join(number, || false)))
-            .map(|it| it.join().unwrap().unwrap())
-    });
-    assert_eq!(times, [times[0]; 3]);
-    assert!(open("run").join(2, || false).unwrap_err().to_string().contains("never sent twice"));
-
-    open("other").call_off("no dataset").unwrap();
-    assert_eq!(open("other").join(1, || false).unwrap_err().to_string(), "no load was sent: no dataset");
 }

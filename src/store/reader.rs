@@ -9,16 +9,21 @@ use flate2::Crc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{
-    Entry, GAPS, Header, INDEX, REQUESTS, RESULTS, SCRAPES, SavedCase, Stream, checksum, damaged, migration, naming,
-};
+use super::files::{GAPS, INDEX, JOURNAL, REQUESTS, RESULTS, SCRAPES, damaged, naming};
+use super::index::{Entry, Header};
+use super::stream::{SavedCase, Stream};
+use super::unfinished::{self, Offsets};
+use super::{checksum, migration};
+use crate::measure::Ending;
 use crate::summary::{FORMAT, RunResult};
 
 pub struct SavedRun {
     pub folder: PathBuf,
     pub header: Header,
-    /// The cases that ended, in order. `header.selected` names those that should have.
+    /// The cases that ran, in order. `header.selected` names those that should have.
     pub cases: Vec<SavedCase>,
+    /// The run was killed or is still going, so it has no `results.json`.
+    pub is_unfinished: bool,
 }
 
 impl SavedRun {
@@ -29,7 +34,14 @@ impl SavedRun {
             check_format(&folder, &results)?;
         }
         let index_path = folder.join(INDEX);
-        let index = fs::read_to_string(&index_path).map_err(missing(&index_path))?;
+        let is_unfinished = folder.join(JOURNAL).exists() && !folder.join(RESULTS).exists();
+        let index = match is_unfinished {
+            true => unfinished::complete_lines(&index_path)?,
+            false => fs::read_to_string(&index_path).map_err(missing(&index_path))?,
+        };
+        if is_unfinished && index.is_empty() {
+            return Err(damaged(&folder, "holds a run that stopped before it had recorded anything"));
+        }
         let mut lines = index.lines();
         let first = lines.next().unwrap_or_default();
         check_format(&folder, first)?;
@@ -59,7 +71,17 @@ impl SavedRun {
             }
             cases.push(SavedCase { plan, recording, stream });
         }
-        Ok(Self { folder, header: Header { format: FORMAT, ..header }, cases })
+        if is_unfinished {
+            let offsets = Offsets { requests: requests.offset, gaps: gaps.offset, scrapes: scrapes.offset };
+            cases.extend(unfinished::recover_case(&folder, cases.len(), offsets)?);
+            // Even a run that was killed just after its last case must not pass.
+            if let Some(last) = cases.get_mut(header.selected.len().saturating_sub(1))
+                && last.recording.ending == Ending::Complete
+            {
+                last.recording.ending = Ending::Interrupted;
+            }
+        }
+        Ok(Self { folder, header: Header { format: FORMAT, ..header }, cases, is_unfinished })
     }
 
     pub fn case(&self, name: &str) -> Option<&SavedCase> {
@@ -84,7 +106,7 @@ fn folder_of(path: &Path) -> io::Result<PathBuf> {
             _ => Err(damaged(path, format!("is neither a run's folder nor its `{RESULTS}`"))),
         };
     }
-    if [INDEX, RESULTS, REQUESTS].iter().any(|name| path.join(name).exists()) {
+    if [INDEX, RESULTS, REQUESTS, JOURNAL].iter().any(|name| path.join(name).exists()) {
         return Ok(path.to_owned());
     }
     match fs::read_dir(path).map_err(naming(path))?.next() {
@@ -93,7 +115,7 @@ fn folder_of(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// Looks at nothing but the format, since a later one may have changed all the rest.
+/// Reads only the `format` field, since a later format may have changed all the others.
 fn check_format(folder: &Path, json: &str) -> io::Result<()> {
     #[derive(Deserialize)]
     struct Versioned {

@@ -1,4 +1,4 @@
-//! Reads one case's part of a run's files, a record at a time.
+//! A saved case. Its records and scrapes stay on disk, and are read one at a time.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
@@ -7,10 +7,27 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::{GAPS, REQUESTS, SCRAPES, damaged, gaps, naming};
-use crate::measure::{Evidence, Record, Scrape};
+use super::files::{GAPS, REQUESTS, SCRAPES, damaged, naming};
+use super::gaps;
+use crate::measure::{Evidence, Record, Recording, Scrape};
+use crate::plan::Scenario;
+use crate::query::Case;
 
-/// The ranges are bytes of the three files.
+#[derive(Clone)]
+pub struct SavedCase {
+    /// Read back from disk, it has no secrets.
+    pub plan: Scenario,
+    pub recording: Recording,
+    pub stream: Stream,
+}
+
+impl SavedCase {
+    pub fn case(&self) -> Case<'_> {
+        Case { plan: &self.plan, recording: &self.recording, evidence: &self.stream }
+    }
+}
+
+/// A case's byte ranges in the three files.
 #[derive(Clone)]
 pub struct Stream {
     pub(super) folder: PathBuf,
@@ -51,7 +68,7 @@ impl Evidence for Stream {
 }
 
 /// Format 1 has no checksums, so this is all that shows damage to its gaps.
-fn gaps_fit(record: &Record) -> bool {
+pub(super) fn gaps_fit(record: &Record) -> bool {
     let Some((first, last)) = record.first_token.zip(record.last_token) else { return true };
     let total: u128 = record.gaps.iter().copied().map(u128::from).sum();
     total == (last - first).as_micros() || record.gaps.contains(&u32::MAX)

@@ -3,6 +3,8 @@
 use std::net::TcpStream;
 use std::process::Stdio;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::mock::{Mock, eventually, free_port, scenario_at};
 use crate::support::Project;
 
@@ -44,6 +46,25 @@ fn the_server_is_stopped_even_if_benchrun_is_killed() {
 }
 
 #[test]
+fn after_sigterm_the_results_are_saved_before_a_slow_server_has_stopped() {
+    let port = free_port();
+    let project = project_at(port, "stage s { concurrency = 1; duration = 1h }");
+    let program = env!("CARGO_BIN_EXE_benchrun");
+    // It exits only once the results exist, or else is killed after 15 s with no trace.
+    let script = format!(
+        "trap '' TERM; '{program}' sim --port {port} & \
+         while [ ! -e out/results.json ]; do sleep 0.1; done; echo saved first; kill -KILL $!"
+    );
+    project.write("serve.sh", script);
+    let mut command = project.command("a.bench --out out --launch 'exec sh serve.sh'");
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| std::fs::metadata(project.path("out/requests.jsonl")).is_ok_and(|file| file.len() > 0));
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(143));
+    assert!(project.read("out/server.log").contains("saved first"));
+}
+
+#[test]
 fn a_server_that_exits_early_gives_its_last_lines() {
     let finished = project_at(free_port(), TWO).run("a.bench --launch 'echo out of memory >&2; exit 7'");
     finished.exits(3).says("exit status: 7").says("out of memory");
@@ -59,7 +80,7 @@ fn a_server_that_already_holds_the_port_is_not_measured() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_server_does_not_inherit_the_allocators_ban_on_huge_pages() {
+fn the_server_does_not_inherit_disabled_huge_pages() {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let ours = status.lines().find_map(|line| line.strip_prefix("THP_enabled:")).unwrap().trim();
     let project = project_at(free_port(), TWO);

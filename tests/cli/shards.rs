@@ -39,7 +39,7 @@ fn set_start(project: &Project, run: &str, ms: i64) {
     amend(project, run, |recording| recording["started_at"] = json!(time));
 }
 
-/// The sound shards `a` and `b` of one run.
+/// The intact shards `a` and `b` of one run.
 fn two_shards() -> Project {
     let project = simulated();
     for (run, shard) in [("a", "1/2"), ("b", "2/2")] {
@@ -95,6 +95,55 @@ fn four_shards_send_the_whole_plan_and_merge_to_its_figures() {
     assert_eq!(metrics["itl_ms"]["count"], 62 * 2);
 }
 
+/// When each stage of a saved shard began, by the wall clock.
+fn stage_starts(project: &Project, run: &str) -> Vec<DateTime<Utc>> {
+    let mut starts = Vec::new();
+    for entry in &project.json_lines(&format!("{run}/run.jsonl"))[1..] {
+        let zero: DateTime<Utc> = entry["recording"]["started_at"].as_str().unwrap().parse().unwrap();
+        let offsets = numbers(entry["recording"]["spans"].as_array().unwrap(), "start_ms");
+        starts.extend(offsets.into_iter().map(|ms| zero + TimeDelta::milliseconds(ms as i64)));
+    }
+    starts
+}
+
+#[test]
+fn with_sync_shards_keep_in_step_through_pauses_targets_and_scenarios() {
+    // Of each pair of requests, one takes much longer.
+    let server = Mock::new(|request, wire| {
+        pause(request.number as u64 % 2 * 2_000);
+        wire.reply(3)
+    });
+    let stage = |name| format!("stage {name} {{ rate = inf; requests = 2 }}");
+    let dataset = "dataset synthetic { input_tokens = 8; output_tokens = 3 }";
+    let source = format!(
+        "scenario \"paused\" {{ target = old; {dataset}; pause = 10ms; {}; {} }}\n\
+         scenario \"two targets\" {{ targets = [old, new]; {dataset}; {} }}",
+        stage("a"),
+        stage("b"),
+        stage("c"),
+    );
+    let config = format!("[target.old]\nurl = \"{0}\"\n[target.new]\nurl = \"{0}\"\n", server.url);
+    let project = Project::new().file("load.bench", source).file("benchrun.toml", config);
+    let sync = format!("file://{}", project.path("sync").display());
+    let arguments = |number| format!("load.bench --shard {number}/2 --sync {sync} --out {number}");
+    for child in [1, 2].map(|number| start(&project, &arguments(number))) {
+        finish(child).exits(0);
+    }
+    let (first, second) = (stage_starts(&project, "1"), stage_starts(&project, "2"));
+    assert_eq!((first.len(), second.len()), (4, 4));
+    assert!(first.iter().zip(&second).all(|(a, b)| (*a - *b).abs().num_milliseconds() < 1_000), "{first:?} {second:?}");
+    let salt = |run| project.json_lines(&format!("{run}/run.jsonl"))[1]["recording"]["salt"].take();
+    assert_eq!(salt("1"), salt("2"));
+    project.run(&format!("{} --overwrite", arguments(1))).exits(2).says("load is never sent twice");
+}
+
+#[test]
+fn without_sync_shards_of_several_scenarios_get_a_warning() {
+    let project = simulated().file("more.bench", SIMULATED.replace("\"chat\"", "\"more\""));
+    project.run(". --shard 1/2").exits(0).says("--sync URL");
+    assert!(!project.run("chat.bench --shard 1/2").exits(0).stderr.contains("--sync"));
+}
+
 #[test]
 fn a_killed_shard_makes_the_merge_inconclusive() {
     let server = Mock::new(|request, wire| if request.number == 0 { wire.hang() } else { wire.reply(3) });
@@ -104,7 +153,7 @@ fn a_killed_shard_makes_the_merge_inconclusive() {
     doomed.kill().unwrap();
     doomed.wait().unwrap();
     project.run("load.bench --shard 1/2 --out a").exits(0);
-    merge(&project, "b a").exits(4).says("shard 2/2 at `b` stopped before");
+    merge(&project, "b a").exits(4).says("shard 2/2 was interrupted");
     merge(&project, "b").exits(4).says("shard 1/2 is missing");
 }
 
@@ -187,7 +236,7 @@ fn merge_refuses_to_destroy_a_shard_or_to_merge_nothing() {
 }
 
 #[test]
-fn a_run_is_uploaded_to_a_folder_and_never_replaced_unasked() {
+fn a_run_is_uploaded_to_a_folder_and_replaced_only_with_overwrite() {
     let project = simulated();
     let url = format!("file://{}", project.path("store/run").display());
     project.run(&format!("chat.bench --upload {url} --out first")).exits(0);

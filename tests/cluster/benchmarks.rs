@@ -17,6 +17,7 @@ fn benchmarks_run_once_and_end_with_a_verdict() {
     let _controller = the_example_passes_across_a_restart(&fixture, &mut kubelet, controller);
     a_missed_objective_fails(&fixture, &mut kubelet);
     a_lost_worker_is_not_replaced_and_gives_no_pass(&fixture, &mut kubelet);
+    two_shards_keep_in_step_through_two_scenarios_with_long_replies(&fixture, &mut kubelet);
     a_quota_that_refuses_the_pods_is_named(&fixture, &mut kubelet);
     sidecars_do_not_keep_a_benchmark_from_ending(&fixture, &mut kubelet);
     rendered_jobs_need_no_controller(&fixture, &mut kubelet);
@@ -132,6 +133,19 @@ fn a_lost_worker_is_not_replaced_and_gives_no_pass(fixture: &Fixture, kubelet: &
     assert_eq!(kubelet.started.iter().filter(|pod| pod.starts_with("lossy")).count(), 3);
 }
 
+fn two_shards_keep_in_step_through_two_scenarios_with_long_replies(fixture: &Fixture, kubelet: &mut Kubelet) {
+    // The first shard's reply takes seconds, and the second shard has no request to wait for.
+    let scenario = |name| {
+        let dataset = "dataset synthetic { input_tokens = 8; output_tokens = 400 }";
+        format!("scenario {name:?} {{ {dataset}; stage s {{ rate = inf; requests = 1 }}; assert latency.min > 2s }}\n")
+    };
+    let source = scenario("first") + &scenario("second");
+    let fields = json!({ "traffic": null, "assertions": null, "scenario": { "inline": source } });
+    fixture.cluster.apply(&fixture.benchmark("stepped", fields)).exits(0);
+    let status = fixture.finish("stepped", kubelet);
+    assert!(status["verdict"] == "pass" && status["scenarios"][1]["name"] == "second", "{status:#}");
+}
+
 fn a_quota_that_refuses_the_pods_is_named(fixture: &Fixture, kubelet: &mut Kubelet) {
     // Pods that have ended do not count, so this admits one of the two workers.
     until(kubelet, "the earlier pods to end", |kubelet| kubelet.is_idle());
@@ -193,7 +207,7 @@ fn rendered_jobs_need_no_controller(fixture: &Fixture, kubelet: &mut Kubelet) {
 }
 
 fn deleting_benchmarks_removes_their_jobs(fixture: &Fixture) {
-    assert_eq!(fixture.cluster.items("jobs").len(), 14);
+    assert_eq!(fixture.cluster.items("jobs").len(), 16);
     fixture.cluster.kubectl("delete benchmarks --all").exits(0);
     wait_for("the garbage collector", || fixture.cluster.items("jobs,pods").is_empty().then_some(()));
 }

@@ -88,10 +88,10 @@ fn a_conditional_write_is_retried_after_a_reset_or_a_409() {
 
 #[test]
 #[ignore = "needs .ci/cluster/install"]
-fn a_409_on_the_start_time_does_not_cancel_the_run() {
+fn a_409_on_the_start_decision_does_not_cancel_the_run() {
     let project = project();
     let s3 = S3::start(&project);
-    // A worker's first conditional write says that it is ready, and its second sets the start time.
+    // A worker's first conditional write says that it is ready, and its second that all are.
     let faults = [WriteFault::ResetAfterWrite, WriteFault::None, WriteFault::Conflict, WriteFault::ResetBeforeWrite];
     let proxy = FaultyProxy::start(s3.port, &faults);
     let mut worker = s3.command(&project, "kube worker --results s3://benchmarks/run --workers 1 --index 0");

@@ -1,14 +1,19 @@
 //! `benchrun report`
 
+use std::io;
 use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use crate::cli::{Console, Error, Exit, saved};
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
+use crate::cli::runner::measure_shard;
+use crate::cli::{output, saved};
 use crate::report::external::{Selection, latency_profile, vllm};
 use crate::report::{self, Run, printable};
-use crate::store::SavedRun;
-use crate::summary::{RunResult, ScenarioResult};
+use crate::store::{SavedCase, SavedRun};
+use crate::summary::{self, RunResult, ScenarioResult};
+use crate::verdict::Baseline;
 
 /// An error lists no more of a run's scenarios than this.
 const MOST_NAMED: usize = 10;
@@ -61,9 +66,9 @@ enum Format {
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     args.check_flags()?;
     let saved = saved::open(&args.run)?;
-    let mut result = saved.result().map_err(unreadable)?;
+    let mut result = if saved.is_unfinished { judge_unfinished(&saved) } else { saved.result() }.map_err(unreadable)?;
     if let Some(name) = &args.scenario {
-        narrow(&mut result, name)?;
+        keep_only(&mut result, name)?;
     }
     let contents = match args.format {
         Format::Html => {
@@ -74,7 +79,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         Format::Text => report::text(&result),
         Format::Csv => report::csv(&result),
         Format::Junit => report::junit(&result),
-        Format::Vllm | Format::LatencyProfile => foreign(&args, &saved, &result)?,
+        Format::Vllm | Format::LatencyProfile => external_format(&args, &saved, &result)?,
     };
     match &args.out {
         Some(path) => std::fs::write(path, anstream::adapter::strip_str(&contents).to_string())
@@ -100,8 +105,21 @@ impl Args {
     }
 }
 
-/// The other scenarios count as skipped, so that the report does not pass for the whole run's.
-fn narrow(result: &mut RunResult, name: &str) -> Result<(), Error> {
+/// A run that was killed, or is still going, has no `results.json`. Its last scenario is interrupted, so it cannot pass.
+fn judge_unfinished(run: &SavedRun) -> io::Result<RunResult> {
+    let judge = |saved: &SavedCase| {
+        let reason = "the run did not finish; `benchrun judge --baseline` can compare it";
+        let baseline = Baseline::Missing { reason, allowed: true };
+        match run.header.shard {
+            Some(_) => measure_shard(saved),
+            None => summary::judge(saved.case(), baseline),
+        }
+    };
+    Ok(output::run_result(&run.header, run.cases.iter().map(judge).try_collect()?))
+}
+
+/// Keeps one scenario or matrix. The others count as skipped, so that the report is not taken for the whole run's.
+fn keep_only(result: &mut RunResult, name: &str) -> Result<(), Error> {
     let matrix = format!("{name} [");
     let is_named = |scenario: &ScenarioResult| {
         scenario.name == name || (!scenario.case.is_empty() && scenario.name.starts_with(&matrix))
@@ -122,7 +140,7 @@ fn narrow(result: &mut RunResult, name: &str) -> Result<(), Error> {
     Ok(())
 }
 
-fn foreign(args: &Args, saved: &SavedRun, result: &RunResult) -> Result<String, Error> {
+fn external_format(args: &Args, saved: &SavedRun, result: &RunResult) -> Result<String, Error> {
     let refused = |message: String| Error::bad_input(printable(&message));
     let [scenario] = &result.scenarios[..] else {
         return Err(refused(format!(
@@ -155,6 +173,6 @@ fn names(result: &RunResult) -> String {
     }
 }
 
-fn unreadable(error: std::io::Error) -> Error {
+fn unreadable(error: io::Error) -> Error {
     Error::bad_input(error.to_string())
 }

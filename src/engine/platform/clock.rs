@@ -11,8 +11,15 @@ use crate::measure::Moment;
 /// It reads zero until it is started, so that setting up is never measured.
 #[derive(Clone)]
 pub struct Clock {
-    origin: Arc<OnceLock<(Instant, DateTime<Utc>)>>,
+    origin: Arc<OnceLock<Origin>>,
     start_at: Option<DateTime<Utc>>,
+}
+
+/// Moment zero, on the monotonic clock and on the wall clock.
+#[derive(Clone, Copy)]
+struct Origin {
+    instant: Instant,
+    time: DateTime<Utc>,
 }
 
 impl Clock {
@@ -20,35 +27,50 @@ impl Clock {
         Self { origin: Arc::default(), start_at }
     }
 
-    /// Starts it now, or at `start_at` if that is still to come. Gives the wall-clock time of moment zero.
+    /// Starts it now, or at `start_at` if that is still to come. Returns the wall-clock time of moment zero.
     pub async fn start(&self) -> DateTime<Utc> {
         if self.origin.get().is_none() {
-            let (now, wall) = (Instant::now(), Utc::now());
-            let wait = self.start_at.and_then(|at| (at - wall).to_std().ok()).unwrap_or_default();
-            sleep_until(now + wait).await;
-            self.origin.get_or_init(|| (now + wait, wall + wait));
+            let now = Origin::now();
+            let wait = self.start_at.and_then(|time| (time - now.time).to_std().ok()).unwrap_or_default();
+            sleep_until(now.instant + wait).await;
+            self.origin.get_or_init(|| Origin { instant: now.instant + wait, time: now.time + wait });
         }
-        self.origin().1
+        self.origin().time
     }
 
     pub fn now(&self) -> Moment {
-        Moment::default() + self.origin.get().map_or(Duration::ZERO, |(origin, _)| origin.elapsed())
+        Moment::default() + self.origin.get().map_or(Duration::ZERO, |origin| origin.instant.elapsed())
     }
 
     pub fn instant(&self, moment: Moment) -> Instant {
-        self.origin().0 + (moment - Moment::default())
+        self.origin().instant + (moment - Moment::default())
     }
 
-    fn origin(&self) -> (Instant, DateTime<Utc>) {
-        self.origin.get().copied().unwrap_or_else(|| (Instant::now(), Utc::now()))
+    /// Rounded up, so that a timer that is set for the moment does not fire before the instant.
+    pub fn moment_of_instant(&self, instant: Instant) -> Moment {
+        Moment::default() + (instant.saturating_duration_since(self.origin().instant) + Duration::from_nanos(999))
+    }
+
+    pub fn moment_of_time(&self, time: DateTime<Utc>) -> Moment {
+        Moment::default() + (time - self.origin().time).to_std().unwrap_or_default()
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin.get().copied().unwrap_or_else(Origin::now)
     }
 }
 
-/// For one wait. It holds a file only for the last stretch, so thousands may wait at once.
+impl Origin {
+    fn now() -> Self {
+        Self { instant: Instant::now(), time: Utc::now() }
+    }
+}
+
+/// A precise sleep. It holds a timerfd only for its last few milliseconds, so thousands may wait at once.
 pub async fn sleep_until(deadline: Instant) {
-    const LAST_STRETCH: Duration = Duration::from_millis(3);
-    if deadline > Instant::now() + LAST_STRETCH {
-        tokio::time::sleep_until((deadline - LAST_STRETCH).into()).await;
+    const PRECISE_PART: Duration = Duration::from_millis(3);
+    if deadline > Instant::now() + PRECISE_PART {
+        tokio::time::sleep_until((deadline - PRECISE_PART).into()).await;
     }
     if deadline > Instant::now() {
         match Timer::new() {
@@ -72,7 +94,7 @@ mod timer {
     /// It wakes through the same queue as the sockets, even for a deadline that has passed. So a sender that is
     /// behind cannot starve the readers, and a wake-up is as late as a token would be read.
     pub struct Timer {
-        /// A timerfd is no pipe, but this is how tokio watches a file without `unsafe`.
+        /// The timerfd. tokio's pipe type is the only way to watch it without `unsafe`.
         file: Receiver,
         armed_for: Option<Instant>,
     }

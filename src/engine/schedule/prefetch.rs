@@ -10,38 +10,46 @@ use crate::engine::conversation::Prepared;
 const BATCH_REQUESTS: usize = 16;
 const BATCH_BYTES: usize = 128 << 10;
 const BATCHES_AHEAD: usize = 16;
-/// How long a slow dataset may hold up a stage once its opening requests are made.
-const PRIMING_TIME: Duration = Duration::from_millis(100);
+/// How long a slow dataset may delay a stage's start once its first requests are ready.
+const MAX_START_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Prefetch {
     batch: std::vec::IntoIter<Prepared>,
     batches: mpsc::Receiver<Vec<Prepared>>,
 }
 
-/// Resolves when a feed is full enough to start its stage.
-pub type Primed = oneshot::Receiver<()>;
+/// Resolves, by its sender being dropped, when enough requests are ready to start the stage.
+pub type Ready = oneshot::Receiver<()>;
 
 impl Prefetch {
     /// `opening` is how many requests go out at the stage's very start.
     pub fn start(
         requests: impl Iterator<Item = Prepared> + Send + 'static,
         opening: u64,
-    ) -> std::io::Result<(Self, Primed)> {
+    ) -> std::io::Result<(Self, Ready)> {
         let opening = usize::try_from(opening).unwrap_or(usize::MAX).min(1 << 20);
         let (sender, batches) = mpsc::channel(BATCHES_AHEAD + opening / BATCH_REQUESTS);
-        let (priming, primed) = oneshot::channel();
-        std::thread::Builder::new().name("feed".into()).spawn(move || fill(requests, &sender, opening, priming))?;
-        Ok((Self { batch: Vec::new().into_iter(), batches }, primed))
+        let (signal_ready, ready) = oneshot::channel();
+        std::thread::Builder::new()
+            .name("prefetch".into())
+            .spawn(move || fill(requests, &sender, opening, signal_ready))?;
+        Ok((Self { batch: Vec::new().into_iter(), batches }, ready))
     }
 
-    pub fn try_next(&mut self) -> Option<Prepared> {
+    /// The next request, if it is ready.
+    pub fn peek(&mut self) -> Option<&Prepared> {
         if self.batch.len() == 0 {
             self.batch = self.batches.try_recv().ok()?.into_iter();
         }
+        self.batch.as_slice().first()
+    }
+
+    /// Takes the request that `peek` gave.
+    pub fn pop(&mut self) -> Option<Prepared> {
         self.batch.next()
     }
 
-    /// Waits until `try_next` has something. False if it never will.
+    /// Waits until `peek` has something. False if it never will.
     pub async fn refill(&mut self) -> bool {
         if self.batch.len() == 0 {
             self.batch = self.batches.recv().await.unwrap_or_default().into_iter();
@@ -54,9 +62,11 @@ fn fill(
     mut requests: impl Iterator<Item = Prepared>,
     sender: &mpsc::Sender<Vec<Prepared>>,
     opening: usize,
-    priming: oneshot::Sender<()>,
+    signal_ready: oneshot::Sender<()>,
 ) {
-    let (began, mut made, mut priming) = (Instant::now(), 0, Some(priming));
+    let began = Instant::now();
+    let mut made = 0;
+    let mut signal_ready = Some(signal_ready);
     loop {
         let (mut batch, mut bytes) = (Vec::with_capacity(BATCH_REQUESTS), 0);
         // The opening requests will all be in memory at once anyway, so their size is no reason to stop early.
@@ -68,8 +78,8 @@ fn fill(
         if batch.is_empty() || sender.blocking_send(batch).is_err() {
             return;
         }
-        if sender.capacity() == 0 || (made >= opening && began.elapsed() > PRIMING_TIME) {
-            drop(priming.take());
+        if sender.capacity() == 0 || (made >= opening && began.elapsed() > MAX_START_DELAY) {
+            drop(signal_ready.take());
         }
     }
 }

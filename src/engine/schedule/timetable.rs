@@ -20,7 +20,7 @@ pub struct Replay {
 }
 
 impl Timetable {
-    /// `None` for a closed loop. `requests` stands in for the stage's own, since the scenario's cap may be lower.
+    /// `None` for a closed loop. `requests` replaces the stage's own, since the scenario's cap may be lower.
     pub fn new(stage: &Stage, index: usize, requests: Option<u64>, seed: u64, workload: &Workload) -> Option<Self> {
         let left = requests.unwrap_or(u64::MAX);
         Some(match &stage.load {
@@ -55,8 +55,8 @@ impl Timetable {
         }
     }
 
-    /// Once `next` has given `None`: whether the curve gave out before the stage had its requests or its duration.
-    pub fn fell_short(&self) -> bool {
+    /// Once `next` has given `None`: whether the rate fell to zero before the stage had its requests or its duration.
+    pub fn ended_early(&self) -> bool {
         matches!(self, Self::Rate(arrivals) if arrivals.shortfall().is_some())
     }
 

@@ -19,7 +19,7 @@ use super::files::{Effort, Files};
 use super::location::Location;
 use super::retry::Backoff;
 use super::scrub::scrubbed;
-use crate::store::naming;
+use crate::store::files::naming;
 
 /// A larger file is uploaded in parts.
 const PART_BYTES: usize = 8 << 20;

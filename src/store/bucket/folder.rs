@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::files::Files;
-use crate::store::naming;
+use crate::store::files::naming;
 
 const DRAFT_PREFIX: &str = ".draft-";
 

@@ -21,7 +21,7 @@ use std::path::Path;
 pub use files::Effort;
 pub use location::Location;
 
-use super::{GAPS, INDEX, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
+use super::files::{GAPS, INDEX, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
 use files::Files;
 
 pub struct Bucket {
@@ -79,10 +79,9 @@ impl Bucket {
 
     /// `results.json` is deleted first and uploaded last, so a run that has it is complete.
     pub fn upload_run(&self, folder: &Path, overwrite: bool) -> io::Result<()> {
-        let others = || RUN_FILES.into_iter().filter(|name| *name != RESULTS);
         if overwrite {
             let present = self.list("")?;
-            let mut old = [RESULTS].into_iter().chain(others()).filter(|name| present.iter().any(|it| it == name));
+            let mut old = RUN_FILES.into_iter().filter(|name| present.iter().any(|it| it == name));
             old.try_for_each(|name| self.files.delete(name))?;
         } else if self.holds_run()? {
             return Err(self.taken());
@@ -92,7 +91,7 @@ impl Bucket {
         if self.put_if_absent(INDEX, &index)? != index {
             return Err(self.taken());
         }
-        let rest = others().filter(|name| *name != INDEX && folder.join(name).exists());
+        let rest = RUN_FILES.into_iter().filter(|name| ![INDEX, RESULTS].contains(name) && folder.join(name).exists());
         rest.chain([RESULTS]).try_for_each(|name| self.files.upload(name, &folder.join(name)))
     }
 

@@ -5,8 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use tokio::runtime::Builder;
+
 use super::pods;
-use super::runtime::runtime;
 use crate::backend;
 use crate::cli::console::Console;
 use crate::cli::exit::{Error, Exit};
@@ -50,7 +51,9 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     match args.command {
         Command::Controller(settings) => {
             let running = controller::run(settings, compiler, |line| console.note(line));
-            runtime()?.block_on(running).map_err(Error::broken)?;
+            let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+            let runtime = runtime.map_err(|error| Error::broken(format!("cannot start: {error}")))?;
+            runtime.block_on(running).map_err(Error::broken)?;
         }
         Command::Crd => console.print_data(&kube::crd())?,
         Command::Render { file, pods, id } => {

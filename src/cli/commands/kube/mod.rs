@@ -4,8 +4,6 @@
 mod commands;
 #[cfg(feature = "kube")]
 mod pods;
-#[cfg(feature = "kube")]
-mod runtime;
 
 #[cfg(not(feature = "kube"))]
 pub use absent::{Args, run};

@@ -5,31 +5,29 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::runtime::runtime;
 use crate::backend;
 use crate::cli::baseline::BaselineArgs;
 use crate::cli::commands::merge;
 use crate::cli::commands::merge::MergeOptions;
-use crate::cli::commands::run::RunOptions;
 use crate::cli::console::Console;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::output::OutputArgs;
 use crate::cli::remote::UploadArgs;
-use crate::cli::runner::Runner;
+use crate::cli::runner::{RunOptions, Runner};
 use crate::cli::select::name_and_value;
 use crate::cli::signals::Signals;
 use crate::compile;
 use crate::compile::{Input, Options};
 use crate::engine::{self, Shard};
-use crate::kube::{Outcome, Rendezvous, SCENARIO_FILE, SCENARIO_VARIABLE, termination_message};
+use crate::kube::{Outcome, RunFolder, SCENARIO_FILE, SCENARIO_VARIABLE, termination_message};
 use crate::store::Location;
 use crate::verdict::Verdict;
 
-/// How long a merge with no controller waits for the last shard after the first: the default `timeout` of a last request.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// Without a controller, how long the merge waits for the last shard after the first: a request's default `timeout`.
+const LAST_SHARD_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
-struct Run {
+struct RunArgs {
     #[arg(long)]
     results: String,
     #[arg(long)]
@@ -39,7 +37,7 @@ struct Run {
 #[derive(clap::Args)]
 pub struct WorkerArgs {
     #[command(flatten)]
-    run: Run,
+    run: RunArgs,
     #[arg(long, env = "JOB_COMPLETION_INDEX")]
     index: u16,
     #[arg(long, env = SCENARIO_VARIABLE, hide_env_values = true)]
@@ -57,7 +55,7 @@ pub struct WorkerArgs {
 #[derive(clap::Args)]
 pub struct MergeArgs {
     #[command(flatten)]
-    run: Run,
+    run: RunArgs,
     /// Write the outcome here, for the controller
     #[arg(long)]
     outcome: PathBuf,
@@ -68,34 +66,30 @@ pub struct MergeArgs {
     baseline: BaselineArgs,
 }
 
-impl Run {
-    fn rendezvous(&self) -> Result<Rendezvous, Error> {
-        Location::parse(&self.results).and_then(|location| Rendezvous::open(location, self.workers)).map_err(broken)
+impl RunArgs {
+    fn folder(&self) -> Result<RunFolder, Error> {
+        Location::parse(&self.results).and_then(RunFolder::open).map_err(broken)
     }
 }
 
 pub fn work(args: WorkerArgs, console: &Console) -> Result<Exit, Error> {
     engine::claim_open_files();
     // The first process of a container ignores SIGTERM unless it listens, and would go on to send its load.
-    let runtime = runtime()?;
-    let signals = Signals::listen(runtime.handle()).map_err(broken)?;
-    let rendezvous = args.run.rendezvous()?;
+    let signals = Signals::listen(console)?;
+    let folder = args.run.folder()?;
     let shard: Shard =
         format!("{}/{}", u32::from(args.index) + 1, args.run.workers).parse().map_err(Error::bad_input)?;
-    let upload = UploadArgs { upload: Some(rendezvous.shard(shard.number)) };
-    let options = RunOptions { shard: Some(shard), upload, ..RunOptions::default() };
-
-    let unused = rendezvous.check_unused(shard.number).map_err(broken);
-    let ready = unused.and_then(|()| prepare(args, options.clone(), console)).and_then(|runner| {
-        console.note(&format!("worker {shard} is ready, and waits for the others"));
-        let start = rendezvous.join(shard.number, || signals.received().is_some()).map_err(broken)?;
-        console.note(&format!("starting at {start}"));
-        Ok(runner.starting_at(start))
-    });
-    match ready {
-        Ok(runner) => Ok(runner.run(console)?.conclude(&options, console)),
+    let options = RunOptions {
+        shard: Some(shard),
+        sync: Some(folder.sync_url()),
+        upload: UploadArgs { upload: Some(folder.shard_url(shard.number)) },
+        ..RunOptions::default()
+    };
+    match prepare(args, options.clone(), console).and_then(|runner| runner.run_with(signals, console)) {
+        Ok(finished) => Ok(finished.conclude(&options, console)),
         Err(error) => {
-            console.settle(rendezvous.call_off(&Outcome::refused(&error.diagnostics).message).map_err(broken));
+            // A worker is never restarted, so the others must not wait for it.
+            console.settle(folder.rendezvous.cancel(&Outcome::refused(&error.diagnostics).message).map_err(broken));
             Err(error)
         }
     }
@@ -119,24 +113,24 @@ pub fn merge(args: MergeArgs, console: &Console) -> Result<Exit, Error> {
 }
 
 fn merge_shards(args: &MergeArgs, console: &Console) -> Result<Outcome, Error> {
-    let rendezvous = args.run.rendezvous()?;
+    let folder = args.run.folder()?;
     if args.wait {
         console.note(&format!("waiting for the results of {} workers", args.run.workers));
-        rendezvous.await_shards(PATIENCE).map_err(broken)?;
+        folder.wait_for_shards(args.run.workers, LAST_SHARD_WAIT).map_err(broken)?;
     }
-    if rendezvous.start().map_err(broken)?.is_none() {
+    if folder.rendezvous.all_ready_at().map_err(broken)?.is_none() {
         return Err(Error::broken("no load was sent: the workers ended before all of them were ready"));
     }
-    let shards: Vec<_> = (1..=args.run.workers).map(|number| rendezvous.shard(number).into()).collect();
+    let shards: Vec<_> = (1..=args.run.workers).map(|number| folder.shard_url(number).into()).collect();
     let options = MergeOptions {
         baseline: args.baseline.clone(),
         // The folder is this run's alone, and a merge that was evicted may have begun to fill it.
         output: OutputArgs { overwrite: true, ..OutputArgs::default() },
-        upload: UploadArgs { upload: Some(rendezvous.results()) },
+        upload: UploadArgs { upload: Some(folder.results_url()) },
     };
     let (result, uploaded) = merge::merge(&shards, &options, console)?;
     options.output.show_run(&result, console)?;
-    let Err(error) = uploaded else { return Ok(Outcome::of(&result, Some(rendezvous.results()))) };
+    let Err(error) = uploaded else { return Ok(Outcome::of(&result, Some(folder.results_url()))) };
     console.diagnose(&error.diagnostics);
     let (verdict, message) = (Some(result.verdict.max(Verdict::Error)), Outcome::refused(&error.diagnostics).message);
     Ok(Outcome { verdict, message, ..Outcome::of(&result, None) })

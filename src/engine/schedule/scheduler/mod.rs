@@ -1,4 +1,4 @@
-//! When one stage's requests come due and may go out. It is told the time and does no I/O, so it tests in virtual time.
+//! When one stage's requests come due and may go out. It is given the time and does no I/O, so tests use virtual time.
 
 #[cfg(test)]
 mod tests;
@@ -6,10 +6,9 @@ mod tests;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::rate_limiter::RateLimiter;
 use super::timetable::Timetable;
-use crate::engine::Shard;
-use crate::measure::{Doubt, Moment};
+use crate::engine::shard::Shard;
+use crate::measure::Moment;
 use crate::plan::{Curve, Stage, concurrency_at};
 
 /// Due times are read this far ahead, so that a stage's end is known in time to prepare the next.
@@ -30,29 +29,48 @@ pub struct Scheduler {
     start: Moment,
     duration: Option<Duration>,
     requests: Option<u64>,
+    /// This shard's share of `max_in_flight`.
     cap: Option<u64>,
-    /// Due times, each with its number of this shard's requests, that have not gone out.
-    queue: VecDeque<(Moment, u64)>,
-    /// Of the whole plan. A shard of a closed loop takes it that the others keep pace.
+    /// This shard's requests that have a due time and have not been sent.
+    queue: VecDeque<Batch>,
+    /// Requests with a due time, over all shards. A shard of a closed loop assumes that the others keep pace.
     planned: u64,
     end: Option<Moment>,
     /// Since when the request at the front has had a slot; `None` while all are taken.
     slot_free_since: Option<Moment>,
-    look_again: Moment,
+    /// When a closed loop next checks its concurrency.
+    next_refill: Moment,
     has_begun: bool,
-    has_filled: bool,
+    /// How many of a closed loop's users have yet to send their first request. `max_rate` may slow those.
+    users_starting: u64,
+    /// `max_rate` lets nothing of a closed loop go before this.
+    held_until: Moment,
     was_held_back: bool,
+}
+
+/// Requests that are due at the same time.
+#[derive(Clone, Copy)]
+struct Batch {
+    due: Moment,
+    count: u64,
 }
 
 /// A request that may go out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DueRequest {
     pub due: Moment,
+    /// When it got its `max_in_flight` slot, if there is such a cap.
     pub admitted: Option<Moment>,
 }
 
+#[derive(PartialEq)]
+pub enum HeldRequest {
+    Skipped,
+    Postponed,
+}
+
 impl Scheduler {
-    /// `requests` stands in for the stage's own, since the scenario's cap may be lower.
+    /// `requests` replaces the stage's own, since the scenario's cap may be lower.
     pub fn new(stage: &Stage, pace: Pace, requests: Option<u64>, shard: Shard, start: Moment) -> Self {
         Self {
             pace,
@@ -65,9 +83,10 @@ impl Scheduler {
             planned: 0,
             end: None,
             slot_free_since: Some(start),
-            look_again: start,
+            next_refill: start,
             has_begun: false,
-            has_filled: false,
+            users_starting: 0,
+            held_until: start,
             was_held_back: false,
         }
     }
@@ -81,40 +100,47 @@ impl Scheduler {
         self.planned
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.end.is_some() && self.queue.is_empty()
     }
 
-    /// Why the stage did not get the load that it asked for. `max_rate` may slow a closed loop's first filling.
-    pub fn shortfall(&self, stage: &str) -> Option<Doubt> {
-        match &self.pace {
-            Pace::Open(timetable) => timetable.fell_short().then(|| Doubt::RateEnded { stage: stage.into() }),
-            Pace::Closed(_) => self.was_held_back.then(|| Doubt::MaxRate { stage: stage.into() }),
-        }
+    /// Whether the target's `max_rate` kept it below its planned load.
+    pub fn was_held_back(&self) -> bool {
+        self.was_held_back
+    }
+
+    /// Whether its rate fell to zero before all its requests were due.
+    pub fn rate_ended_early(&self) -> bool {
+        matches!(&self.pace, Pace::Open(timetable) if timetable.ended_early())
+    }
+
+    /// Whether its requests arrive at a `rate`, which the compiler has checked against `max_rate`.
+    pub fn has_checked_rate(&self) -> bool {
+        matches!(self.pace, Pace::Open(Timetable::Rate(_)))
     }
 
     /// The requests that are due and wait for a slot, oldest first.
     pub fn overdue(&self, now: Moment) -> impl Iterator<Item = Moment> {
-        let due = self.queue.iter().take_while(move |(due, _)| *due <= now);
-        due.flat_map(|&(due, count)| std::iter::repeat_n(due, count as usize))
+        let due = self.queue.iter().take_while(move |batch| batch.due <= now);
+        due.flat_map(|batch| std::iter::repeat_n(batch.due, batch.count as usize))
     }
 
     /// Gives requests their due times. `at` is when something last changed: the time now, or when a slot came free.
-    pub fn advance(&mut self, at: Moment, in_flight: u64, guard: &mut RateLimiter) {
+    pub fn advance(&mut self, at: Moment, in_flight: u64) {
         if self.cap.is_some_and(|cap| in_flight < cap) {
             self.slot_free_since.get_or_insert(at);
         }
         match self.pace {
             _ if self.end.is_some() => {}
             Pace::Open(_) => self.read_timetable(at),
-            Pace::Closed(_) => self.fill_slots(at, in_flight, guard),
+            Pace::Closed(_) => self.fill_slots(at, in_flight),
         }
     }
 
     fn read_timetable(&mut self, now: Moment) {
         let Pace::Open(timetable) = &mut self.pace else { return };
         for _ in 0..LOOKAHEAD {
-            let is_backed_up = self.cap.is_some() && self.queue.back().is_some_and(|(due, _)| *due <= now);
+            let is_backed_up = self.cap.is_some() && self.queue.back().is_some_and(|batch| batch.due <= now);
             if self.queue.len() >= if is_backed_up { LONGEST_QUEUE } else { LOOKAHEAD } {
                 return;
             }
@@ -125,50 +151,49 @@ impl Scheduler {
             let ours = self.shard.share(self.planned + count) - self.shard.share(self.planned);
             self.planned += count;
             if ours > 0 {
-                self.queue.push_back((self.start + offset, ours));
+                self.queue.push_back(Batch { due: self.start + offset, count: ours });
             }
         }
     }
 
-    fn fill_slots(&mut self, at: Moment, in_flight: u64, guard: &mut RateLimiter) {
+    fn fill_slots(&mut self, at: Moment, in_flight: u64) {
         let Pace::Closed(curve) = &self.pace else { return };
         if at < self.start {
             return;
         }
-        let deadline = self.start + self.duration.unwrap_or(Duration::MAX);
-        if at >= deadline {
+        let deadline = self.deadline();
+        if at.max(self.held_until) >= deadline {
             self.end = Some(deadline);
             return;
         }
         // Only the users who are free at the start are due then. The others are busy with an earlier stage's requests.
         let is_opening = !std::mem::replace(&mut self.has_begun, true) && concurrency_at(curve, Duration::ZERO) > 0;
-        let due = if is_opening { self.start } else { at };
-        self.look_again = if curve.formula.is_constant() { deadline } else { deadline.min(at + CURVE_STEP) };
+        let due = if is_opening { self.start } else { at }.max(self.held_until);
+        self.next_refill = if curve.formula.is_constant() { deadline } else { deadline.min(at + CURVE_STEP) };
         let wanted = self.shard.share(concurrency_at(curve, at - self.start).into());
-        let taken = in_flight + self.queue.iter().map(|(_, count)| count).sum::<u64>();
+        let taken = in_flight + self.queued();
+        if is_opening {
+            self.users_starting = wanted.saturating_sub(taken);
+        }
         for _ in taken..wanted {
             let nth = self.planned / u64::from(self.shard.count);
             if let Some(requests) = self.requests.filter(|requests| self.shard.index(nth) >= *requests) {
-                (self.planned, self.end) = (requests, Some(at));
+                (self.planned, self.end) = (requests, Some(at.max(self.held_until)));
                 return;
             }
-            if let Err(allowed) = guard.start(at) {
-                self.look_again = self.look_again.min(allowed);
-                self.was_held_back |= self.has_filled || allowed >= deadline || nth >= wanted;
-                return;
-            }
+            self.was_held_back |= at < self.held_until;
             self.planned += u64::from(self.shard.count);
             match self.queue.back_mut() {
-                Some((last, count)) if *last == due => *count += 1,
-                _ => self.queue.push_back((due, 1)),
+                Some(last) if last.due == due => last.count += 1,
+                _ => self.queue.push_back(Batch { due, count: 1 }),
             }
         }
-        self.has_filled = true;
     }
 
-    /// The request that may go out now. One that has waited out its `timeout` goes without a slot, to be counted.
+    /// The request that may go out now. One that has waited for its whole `timeout` goes without a slot, so that it
+    /// gets a record.
     pub fn peek(&mut self, now: Moment, in_flight: u64, timeout: Duration) -> Option<DueRequest> {
-        let &(due, _) = self.queue.front()?;
+        let due = self.queue.front()?.due;
         if self.cap.is_some_and(|cap| in_flight >= cap) {
             self.slot_free_since = None;
             return (now >= due + timeout).then_some(DueRequest { due, admitted: Some(now) });
@@ -177,21 +202,52 @@ impl Scheduler {
         (due <= now).then_some(DueRequest { due, admitted })
     }
 
+    /// Removes the request that `peek` gave.
     pub fn pop(&mut self) {
-        if let Some((_, count)) = self.queue.front_mut() {
-            *count -= 1;
+        if let Some(batch) = self.queue.front_mut() {
+            batch.count -= 1;
         }
-        self.queue.pop_front_if(|(_, count)| *count == 0);
+        self.queue.pop_front_if(|batch| batch.count == 0);
+        self.users_starting = self.users_starting.saturating_sub(1);
+    }
+
+    /// `max_rate` has refused the request that `peek` gave, and allows none before `until`. The wait must not count
+    /// as the server's latency, so a closed loop's users become due at that time, and an open loop skips the request.
+    pub fn hold_back(&mut self, until: Moment) -> HeldRequest {
+        if matches!(self.pace, Pace::Open(_)) {
+            self.was_held_back = true;
+            self.pop();
+            return HeldRequest::Skipped;
+        }
+        let (count, is_too_late) = (self.queued(), until >= self.deadline());
+        self.was_held_back |= count > self.users_starting || is_too_late;
+        self.held_until = until;
+        self.queue.clear();
+        if !is_too_late {
+            self.queue.push_back(Batch { due: until, count });
+            self.end = self.end.map(|end| end.max(until));
+        }
+        HeldRequest::Postponed
+    }
+
+    fn queued(&self) -> u64 {
+        self.queue.iter().map(|batch| batch.count).sum()
+    }
+
+    fn deadline(&self) -> Moment {
+        self.start + self.duration.unwrap_or(Duration::MAX)
     }
 
     /// When there is next something to do, unless a slot comes free first.
     pub fn next_wake(&self, timeout: Duration) -> Option<Moment> {
-        let front =
-            self.queue.front().map(|&(due, _)| if self.slot_free_since.is_some() { due } else { due + timeout });
+        let front = self
+            .queue
+            .front()
+            .map(|&Batch { due, .. }| if self.slot_free_since.is_some() { due } else { due + timeout });
         let planning = match self.pace {
             _ if self.end.is_some() => None,
             Pace::Open(_) => self.queue.is_empty().then_some(self.start),
-            Pace::Closed(_) => Some(self.look_again),
+            Pace::Closed(_) => Some(self.next_refill),
         };
         front.into_iter().chain(planning).min()
     }

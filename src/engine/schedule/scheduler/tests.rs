@@ -1,5 +1,8 @@
+use std::time::Instant;
+
 use super::*;
-use crate::plan::{Arrival, Arrivals, Formula, Key, Load, Target};
+use crate::engine::schedule::rate_limiter::{RateLimit, RateLimiter};
+use crate::plan::{Arrival, Arrivals, Formula, Key, Load};
 use crate::syntax::Quote;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,21 +29,28 @@ fn scheduler(stage: &Stage, pace: Pace, requests: Option<u64>) -> Scheduler {
     Scheduler::new(stage, pace, requests, Shard::WHOLE, Moment::default())
 }
 
-/// Plays the driver against a server that takes `service_ms`. Gives each request's due and launch time.
+/// Acts as the driver, with a server that takes `service_ms`. Returns each request's due time and send time.
 fn drive(scheduler: &mut Scheduler, service_ms: u64, max_rate: Option<f64>) -> Vec<(f64, f64)> {
-    let mut guard = RateLimiter::new(&Target { max_rate, ..Target::new("default", "openai") }, Shard::WHOLE);
+    let limit = RateLimit::new(max_rate.unwrap_or(1e9), Shard::WHOLE);
+    let (mut limiter, zero) = (RateLimiter::default(), Instant::now());
     let (mut now, mut ends, mut launches) = (Moment::default(), VecDeque::new(), Vec::new());
     loop {
-        scheduler.advance(now, ends.len() as u64, &mut guard);
-        while let Some(ticket) = scheduler.peek(now, ends.len() as u64, TIMEOUT) {
+        scheduler.advance(now, ends.len() as u64);
+        while let Some(request) = scheduler.peek(now, ends.len() as u64, TIMEOUT) {
+            let instant = zero + (now - Moment::default());
+            if let Some(until) = limiter.full_until(limit, instant) {
+                scheduler.hold_back(Moment::default() + (until - zero));
+                continue;
+            }
+            limiter.count(instant);
             scheduler.pop();
-            launches.push((ticket.due.ms(), now.ms()));
-            if now < ticket.due + TIMEOUT {
-                assert_eq!(ticket.admitted.unwrap_or(ticket.due), now, "a client that is on time has no lag");
+            launches.push((request.due.ms(), now.ms()));
+            if now < request.due + TIMEOUT {
+                assert_eq!(request.admitted.unwrap_or(request.due), now, "a client that is on time has no lag");
                 ends.push_back(now + Duration::from_millis(service_ms));
             }
         }
-        if scheduler.is_spent() {
+        if scheduler.is_finished() {
             return launches;
         }
         now =
@@ -100,11 +110,26 @@ fn max_rate_holds_a_closed_loop_back_and_says_so() {
     let closed = |users| scheduler(&stage(Some(3000), None), Pace::Closed(Curve::constant(users)), None);
     let mut fast = closed(1.0);
     assert_eq!(due_times(&drive(&mut fast, 10, Some(2.0))), [0.0, 10.0, 1000.0, 1010.0, 2000.0, 2010.0]);
-    assert!(fast.shortfall("s").is_some());
+    assert!(fast.was_held_back());
 
     let mut slow = closed(4.0);
     assert_eq!(due_times(&drive(&mut slow, 5000, Some(2.0))), [0.0, 0.0, 1000.0, 1000.0]);
-    assert_eq!(slow.shortfall("s"), None);
+    assert!(!slow.was_held_back(), "it only slowed the users' first requests");
+}
+
+#[test]
+fn max_rate_makes_an_open_loop_skip_requests_and_delays_none() {
+    let mut scheduler = scheduler(&stage(None, None), even(10.0, 20), None);
+    let launches = drive(&mut scheduler, 1, Some(2.0));
+    assert_eq!(launches, [(0.0, 0.0), (100.0, 100.0), (1000.0, 1000.0), (1100.0, 1100.0)]);
+    assert!(scheduler.was_held_back());
+}
+
+#[test]
+fn a_closed_loop_that_is_held_back_still_sends_all_its_requests() {
+    let mut scheduler = scheduler(&stage(None, None), Pace::Closed(Curve::constant(3.0)), Some(5));
+    assert_eq!(due_times(&drive(&mut scheduler, 10, Some(2.0))), [0.0, 0.0, 1000.0, 1000.0, 2000.0]);
+    assert!(scheduler.was_held_back() && scheduler.end() >= Some(2000.0.into()));
 }
 
 #[test]
@@ -124,9 +149,8 @@ fn shards_together_make_the_whole_plan() {
 #[test]
 fn a_user_who_is_busy_at_a_stages_start_is_due_when_free() {
     let mut scheduler = scheduler(&stage(None, None), Pace::Closed(Curve::constant(2.0)), Some(9));
-    let mut limiter = RateLimiter::new(&Target::new("default", "openai"), Shard::WHOLE);
-    scheduler.advance(0.0.into(), 2, &mut limiter);
+    scheduler.advance(0.0.into(), 2);
     assert_eq!(scheduler.peek(0.0.into(), 2, TIMEOUT), None);
-    scheduler.advance(800.0.into(), 1, &mut limiter);
+    scheduler.advance(800.0.into(), 1);
     assert_eq!(scheduler.peek(800.0.into(), 1, TIMEOUT).map(|request| request.due.ms()), Some(800.0));
 }

@@ -1,0 +1,189 @@
+//! Runs compiled scenarios one at a time, as a test suite: each is sent, saved, judged and shown.
+
+mod finished;
+mod options;
+mod shard_sync;
+mod simulators;
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::{io, thread};
+
+use chrono::{DateTime, Utc};
+
+pub use finished::Finished;
+pub use options::RunOptions;
+
+use super::baseline::Judge;
+use super::console::Console;
+use super::exit::{Error, Exit};
+use super::live::Live;
+use super::output::{self, cannot_write};
+use super::preflight;
+use super::prometheus::Exporter;
+use super::remote::{self, Downloads};
+use super::signals::Signals;
+use crate::compile::Suite;
+use crate::engine::{self, Engine, Job, Shard};
+use crate::measure::{Ending, Recording};
+use crate::plan::{Key, Scenario};
+use crate::query::Case;
+use crate::store::{Header, Rendezvous, RunWriter, SavedCase};
+use crate::summary::{self, ScenarioResult};
+use crate::verdict::{Baseline, Verdict};
+use crate::workload::{Loader, Workload};
+use shard_sync::JoinedShards;
+use simulators::with_simulators;
+
+/// A suite whose input has all been read and checked. Nothing has been sent.
+pub struct Runner {
+    suite: Suite,
+    workloads: Vec<Vec<Workload>>,
+    options: RunOptions,
+    judge: Judge,
+    rendezvous: Option<Rendezvous>,
+    _downloads: Downloads,
+}
+
+/// What lasts from the first scenario to the last.
+struct RunState {
+    engine: Engine,
+    signals: Signals,
+    exporter: Option<Exporter>,
+    writer: RunWriter,
+    shards: Option<JoinedShards>,
+    salt: u32,
+}
+
+impl Runner {
+    pub fn prepare(suite: Suite, options: RunOptions, console: &Console) -> Result<Self, Error> {
+        engine::claim_open_files();
+        preflight::check_can_pass(&suite.scenarios)?;
+        if let Some(shard) = options.shard {
+            preflight::check_split(&suite.scenarios, shard.count)?;
+        }
+        let rendezvous = shard_sync::open(&options, &suite.scenarios, console)?;
+        options.baseline.check_apart_from(options.output.out.as_deref())?;
+        options.upload.check(options.output.overwrite, console)?;
+        // Only these copies of the plans point at the downloads. The saved plans keep the URLs that the user wrote.
+        let mut local = suite.scenarios.clone();
+        let downloads = remote::fetch_datasets(&mut local)?;
+        let workloads = preflight::load(&local, Loader::default(), console)?;
+        Ok(Self { suite, workloads, judge: options.baseline.open(), options, rendezvous, _downloads: downloads })
+    }
+
+    /// Leaves a complete run in its folder, unless that cannot be written.
+    pub fn run(self, console: &Console) -> Result<Finished, Error> {
+        self.run_with(Signals::listen(console)?, console)
+    }
+
+    /// As `run`, for a caller that already listens for signals.
+    pub fn run_with(mut self, signals: Signals, console: &Console) -> Result<Finished, Error> {
+        let header = Header {
+            labels: self.options.label.iter().cloned().collect(),
+            shard: self.options.shard,
+            ..Header::new(&self.suite.scenarios, self.suite.skipped)
+        };
+        let mut state = self.set_up(&header, signals, console)?;
+        let (mut results, mut exit) = (Vec::new(), Exit::Passed);
+        for index in 0..self.suite.scenarios.len() {
+            let result = match self.run_scenario(index, &mut state, console) {
+                Ok(result) => &*results.push_mut(result),
+                Err(error) => {
+                    exit = console.settle(Err(cannot_write(error)));
+                    break;
+                }
+            };
+            let is_shard = self.options.shard.is_some();
+            if !is_shard || result.verdict == Verdict::Error {
+                exit = console.settle(self.options.output.show_scenario(result, console));
+            }
+            let fails_fast = self.options.fail_fast && !is_shard && result.verdict != Verdict::Pass;
+            if exit != Exit::Passed || state.signals.received().is_some() || fails_fast {
+                break;
+            }
+        }
+        // A launched server may take long to stop, so nothing waits for it until the results are saved and uploaded.
+        state.engine.terminate_server();
+        let result = output::run_result(&header, results);
+        exit = exit.or(console.settle(output::save(&state.writer, &result, &self.suite.scenarios)));
+        state.shards.iter().for_each(JoinedShards::leave);
+        Ok(Finished::new(result, exit, state.signals, state.engine, state.writer))
+    }
+
+    fn set_up(&mut self, header: &Header, signals: Signals, console: &Console) -> Result<RunState, Error> {
+        let options = &self.options;
+        let threads = options.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        let engine = Engine::new(threads).map_err(|error| Error::broken(format!("cannot start: {error}")))?;
+        let exporter = options.prometheus.map(|address| serve_metrics(address, &engine, console)).transpose()?;
+        let writer = options.output.create_folder(header)?;
+        // A shard can join only once, so it joins after everything else that could refuse the run.
+        let shards = match self.rendezvous.take().zip(options.shard) {
+            Some((rendezvous, shard)) => {
+                Some(JoinedShards::join(rendezvous, shard, &self.suite.scenarios, &signals, console)?)
+            }
+            None => None,
+        };
+        let shared_time = shards.as_ref().map(|shards| shards.all_ready_at).or(options.start_at);
+        let salt = options.salt.unwrap_or_else(|| new_salt(shared_time));
+        Ok(RunState { engine, signals, exporter, writer, shards, salt })
+    }
+
+    fn run_scenario(&self, index: usize, state: &mut RunState, console: &Console) -> io::Result<ScenarioResult> {
+        let plan = &self.suite.scenarios[index];
+        state.writer.begin_case(plan)?;
+        let recording = match with_simulators(plan) {
+            Ok((served, _simulators)) => {
+                let folder = state.writer.folder().to_owned();
+                let job = Job {
+                    plan: Arc::new(served),
+                    workloads: &self.workloads[index],
+                    salt: state.salt,
+                    shard: self.options.shard.unwrap_or(Shard::WHOLE),
+                    start_at: self.options.start_at,
+                    shard_sync: state.shards.as_ref().and_then(|shards| shards.for_scenario(index)),
+                    folder: &folder,
+                };
+                let mut live = Live::new(plan, self.options.output.quiet, state.exporter.as_ref(), console);
+                state.engine.run(&job, &mut state.writer, &mut live, &state.signals.stop)?
+            }
+            Err(error) => Recording {
+                started_at: Utc::now(),
+                ending: Ending::Broken(format!("cannot start the simulator: {error}")),
+                ..Recording::default()
+            },
+        };
+        let saved = state.writer.finish_case(plan.clone(), recording)?;
+        match self.options.shard {
+            Some(_) => measure_shard(&saved),
+            None => self.judge.judge(saved.case()),
+        }
+    }
+}
+
+/// A shard has metrics but no verdict, unless it could not run.
+pub fn measure_shard(saved: &SavedCase) -> io::Result<ScenarioResult> {
+    let plan = Scenario { assertions: Vec::new(), ..saved.plan.clone() };
+    let baseline = Baseline::Missing { reason: "a shard is not compared", allowed: true };
+    let mut result = summary::judge(Case { plan: &plan, ..saved.case() }, baseline)?;
+    result.problems.retain(|problem| problem.verdict == Verdict::Error);
+    let verdict = if result.problems.is_empty() { Verdict::Inconclusive } else { Verdict::Error };
+    Ok(ScenarioResult { verdict, partial: true, ..result })
+}
+
+fn serve_metrics(address: SocketAddr, engine: &Engine, console: &Console) -> Result<Exporter, Error> {
+    let exporter = Exporter::serve(address, engine.background())
+        .map_err(|error| Error::bad_input(format!("`--prometheus` cannot listen on {address}: {error}")))?;
+    console.note(&format!("serving metrics at http://{}/metrics", exporter.address));
+    Ok(exporter)
+}
+
+/// Shards derive it from a time that they share, or prompts that should share a prefix would not.
+fn new_salt(shared_time: Option<DateTime<Utc>>) -> u32 {
+    match shared_time {
+        Some(time) => Key::new(time.timestamp_micros() as u64).bits() as u32,
+        None => RandomState::new().hash_one(()) as u32,
+    }
+}

@@ -1,0 +1,46 @@
+//! A stage or probe that has begun or is about to.
+
+use std::time::Duration;
+
+use super::schedule::prefetch::Prefetch;
+use super::schedule::scheduler::Scheduler;
+use crate::control::ProbeJudge;
+use crate::measure::{Doubt, Span};
+
+pub struct ActiveStage {
+    /// An index into the scenario's stages.
+    pub index: usize,
+    /// Its `end` is not kept up to date; `span()` has it.
+    pub span: Span,
+    pub scheduler: Scheduler,
+    /// Dropped once every request has been sent, which ends its thread.
+    pub prefetch: Option<Prefetch>,
+    /// A request this late shows that the client cannot keep up. `None` for a burst.
+    pub max_lag: Option<Duration>,
+    pub probe: Option<ActiveProbe>,
+    /// The target's `max_rate` delayed a later turn of one of its conversations.
+    pub has_held_turns: bool,
+}
+
+pub struct ActiveProbe {
+    pub load: f64,
+    pub judge: ProbeJudge,
+}
+
+impl ActiveStage {
+    pub fn span(&self) -> Span {
+        Span { end: self.scheduler.end().unwrap_or(self.span.start), ..self.span.clone() }
+    }
+
+    /// Whether the target's `max_rate` kept it below its planned load.
+    pub fn was_held_back(&self) -> bool {
+        self.has_held_turns || self.scheduler.was_held_back()
+    }
+
+    /// Why it did not get the load that it asked for.
+    pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
+        let stage = || self.span.stage.clone();
+        let held_back = self.was_held_back().then(|| Doubt::MaxRate { stage: stage() });
+        held_back.into_iter().chain(self.scheduler.rate_ended_early().then(|| Doubt::RateEnded { stage: stage() }))
+    }
+}
