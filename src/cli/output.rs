@@ -83,10 +83,9 @@ pub fn run_result(header: &Header, scenarios: Vec<ScenarioResult>) -> RunResult 
     let ran: std::collections::HashSet<_> = scenarios.iter().map(|scenario| &scenario.name).collect();
     let not_run: Vec<_> = header.selected.iter().filter(|name| !ran.contains(name)).cloned().collect();
     let whole = not_run.is_empty() && !scenarios.is_empty() && header.shard.is_none();
-    let best = if whole { Verdict::Pass } else { Verdict::Inconclusive };
     RunResult {
         format: summary::FORMAT,
-        verdict: scenarios.iter().map(|scenario| scenario.verdict).fold(best, Verdict::max),
+        verdict: RunResult::verdict_of(&scenarios, whole),
         partial: !whole || scenarios.iter().any(|scenario| scenario.partial),
         version: env!("CARGO_PKG_VERSION").into(),
         started_at: header.started_at,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::measure::{Abort, Moment, Record, Scrape, StallLog, Stalls, Waiting};
-use crate::plan::{Measure, Operand, Range, RequestMetric, Rule, Scenario, Statistic, Total};
+use crate::plan::{Measure, MetricKind, Operand, Range, Rule, Scenario, Statistic, Total};
 use crate::query::{Estimate, Meter, Missing, Reading, Reason, Request, Scope, ServerTrack};
 use crate::verdict::abort_holds;
 
@@ -37,7 +37,7 @@ impl AbortWatch {
         let (mut recent, mut tracks) = (Vec::<Recent>::new(), Vec::new());
         let uses_gaps = |operand: &Operand| {
             matches!(operand.measure, Measure::Statistic(metric, _) | Measure::OfRequest(metric)
-                if matches!(metric, RequestMetric::Itl | RequestMetric::MaxItl))
+                if metric.kind() == MetricKind::Pace)
         };
         let needs_gaps = plan.aborts.iter().flat_map(|rule| rule.condition.operands()).any(uses_gaps);
         for rule in &plan.aborts {
@@ -173,10 +173,9 @@ impl Recent {
 
 /// A request that is still waiting counts where its age already says something.
 fn observe_waiting(meter: &mut Meter, measure: &Measure, aged: &Request) {
-    use RequestMetric::{AnswerTtft, Latency, Ttft};
     match measure {
         Measure::Statistic(_, Statistic::Count) => {}
-        Measure::Statistic(metric @ (Ttft | AnswerTtft | Latency), _) => {
+        Measure::Statistic(metric, _) if metric.counts_from_due() => {
             aged.sample(*metric).into_iter().for_each(|age| meter.observe_waiting(age));
         }
         Measure::Attainment(condition)

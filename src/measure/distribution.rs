@@ -151,7 +151,7 @@ impl Distribution {
 
 /// The rank, from 1, of a percentile of `count` values.
 pub fn nearest_rank(percent: f64, count: u64) -> u64 {
-    // In integers, because 99.9% of 1000 is a hair above 999 in floating point.
+    // In integers, because 99.9% of 1000 is just above 999 in floating point.
     let billionths = (percent * 1e7).round() as u128;
     ((billionths * u128::from(count)).div_ceil(1_000_000_000) as u64).clamp(1, count.max(1))
 }

@@ -1,4 +1,4 @@
-//! Numbers as people read them: three significant digits, a unit, and thousands set apart.
+//! Numbers as people read them: three significant digits, a unit, and commas between thousands.
 
 use crate::plan::Unit;
 

@@ -5,38 +5,64 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CountedBy, ErrorKind};
+use super::record::{CountedBy, ErrorKind};
+use crate::plan::{RequestMetric, Total, request_metrics};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Metrics {
-    pub requests: u64,
-    pub errors: u64,
-    pub error_rate: Option<f64>,
-    pub errors_by_kind: BTreeMap<ErrorKind, u64>,
-    /// The time that throughputs are divided by.
-    pub duration_s: Option<f64>,
-    pub throughput: Option<f64>,
-    pub input_throughput: Option<f64>,
-    pub output_throughput: Option<f64>,
-    pub total_throughput: Option<f64>,
-    pub offered_rate: Option<f64>,
-    pub steady_throughput: Option<f64>,
-    pub ttft_ms: Option<Summary>,
-    pub answer_ttft_ms: Option<Summary>,
-    pub latency_ms: Option<Summary>,
-    pub tpot_ms: Option<Summary>,
-    pub itl_ms: Option<Summary>,
-    pub max_itl_ms: Option<Summary>,
-    pub latency_per_token_ms: Option<Summary>,
-    pub latency_per_output_token_ms: Option<Summary>,
-    pub input_tokens: Option<Summary>,
-    pub output_tokens: Option<Summary>,
-    pub cached_tokens: Option<Summary>,
-    pub lag_ms: Option<Summary>,
-    pub slot_wait_ms: Option<Summary>,
-    /// How many requests had their tokens counted in each way.
-    pub input_counted_by: BTreeMap<CountedBy, u64>,
-    pub output_counted_by: BTreeMap<CountedBy, u64>,
+macro_rules! declare_metrics {
+    ($($(#[$doc:meta])* $variant:ident, $field:ident, $name:literal, $unit:ident, $kind:ident;)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        pub struct Metrics {
+            pub requests: u64,
+            pub errors: u64,
+            pub error_rate: Option<f64>,
+            pub errors_by_kind: BTreeMap<ErrorKind, u64>,
+            /// The time that throughputs are divided by.
+            pub duration_s: Option<f64>,
+            pub throughput: Option<f64>,
+            pub input_throughput: Option<f64>,
+            pub output_throughput: Option<f64>,
+            pub total_throughput: Option<f64>,
+            pub offered_rate: Option<f64>,
+            pub steady_throughput: Option<f64>,
+            $($(#[$doc])* pub $field: Option<Summary>,)*
+            /// How many requests had their tokens counted in each way.
+            pub input_counted_by: BTreeMap<CountedBy, u64>,
+            pub output_counted_by: BTreeMap<CountedBy, u64>,
+        }
+
+        impl Metrics {
+            /// Every metric of the tables, from functions that give each one.
+            pub fn new(total: impl Fn(Total) -> Option<f64>, summary: impl Fn(RequestMetric) -> Option<Summary>) -> Self {
+                let mut metrics = Self { $($field: summary(RequestMetric::$variant),)* ..Self::default() };
+                Total::ALL.iter().for_each(|&metric| metrics.set(metric, total(metric)));
+                metrics
+            }
+
+            pub fn summary(&self, metric: RequestMetric) -> Option<Summary> {
+                match metric {
+                    $(RequestMetric::$variant => self.$field,)*
+                }
+            }
+        }
+    };
+}
+
+request_metrics!(declare_metrics);
+
+impl Metrics {
+    fn set(&mut self, total: Total, value: Option<f64>) {
+        match total {
+            Total::Requests => self.requests = value.unwrap_or_default() as u64,
+            Total::Errors => self.errors = value.unwrap_or_default() as u64,
+            Total::ErrorRate => self.error_rate = value,
+            Total::Throughput => self.throughput = value,
+            Total::InputThroughput => self.input_throughput = value,
+            Total::OutputThroughput => self.output_throughput = value,
+            Total::AllTokensThroughput => self.total_throughput = value,
+            Total::OfferedRate => self.offered_rate = value,
+            Total::SteadyThroughput => self.steady_throughput = value,
+        }
+    }
 }
 
 /// Percentiles are nearest rank, within 0.1%. The other figures are exact.
@@ -53,4 +79,27 @@ pub struct Summary {
     pub p95: f64,
     pub p99: f64,
     pub max: f64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_and_the_results_have_every_metric_of_the_tables() {
+        let (manual, schema) = (include_str!("../../docs/metrics.md"), schemars::schema_for!(Metrics));
+        let row = |name: &str| {
+            let has_it = |line: &&str| line.split('|').nth(1).is_some_and(|cell| cell.contains(&format!("`{name}`")));
+            manual.lines().find(has_it).unwrap_or_else(|| panic!("docs/metrics.md has no row for `{name}`"))
+        };
+        let fields = schema.get("properties").unwrap();
+        for metric in RequestMetric::ALL {
+            let meaning = fields[metric.field()]["description"].as_str().unwrap().trim_end_matches('.');
+            assert!(row(metric.name()).contains(meaning), "`{}` means: {meaning}", metric.name());
+        }
+        for total in Total::ALL {
+            row(total.name());
+            assert!(fields.get(total.name()).is_some(), "{total:?}");
+        }
+    }
 }

@@ -114,7 +114,7 @@ impl Series {
     }
 
     fn selects(&self, text: &str) -> bool {
-        // Some releases and relays write `sglang_` for `sglang:`.
+        // Some releases and proxies write `sglang_` for `sglang:`.
         let alike = |(ours, theirs): (u8, u8)| ours == theirs || (ours, theirs) == (b':', b'_');
         let name = text.split('{').next().unwrap_or(text);
         name.len() == self.name.len()

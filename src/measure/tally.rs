@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{CountedBy, Distribution, ErrorKind, Metrics, Moment, Record};
-use crate::plan::{RequestMetric, Total};
-
-const FIRST_OUTPUT: [RequestMetric; 2] = [RequestMetric::Ttft, RequestMetric::AnswerTtft];
+use crate::plan::{MetricKind, RequestMetric, Total};
 
 /// The seconds that rates are divided by.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -110,7 +108,10 @@ impl Tally {
         match record.steps(RequestMetric::Latency) {
             Some(_) if record.was_streamed() => self.streamed += 1,
             // Its user saw nothing until it had ended.
-            Some(latency) => FIRST_OUTPUT.into_iter().for_each(|it| self.distributions[it as usize].add(latency)),
+            Some(latency) => {
+                let waits = self.distributions.iter_mut().filter(|it| it.metric().kind() == MetricKind::FirstOutput);
+                waits.for_each(|wait| wait.add(latency));
+            }
             None => {}
         }
         match &record.error {
@@ -133,39 +134,16 @@ impl Tally {
 
     /// `None` for the time to a first output if no reply was streamed.
     pub fn distribution(&self, metric: RequestMetric) -> Option<&Distribution> {
-        (self.streamed > 0 || !FIRST_OUTPUT.contains(&metric)).then(|| &self.distributions[metric as usize])
+        (self.streamed > 0 || metric.kind() != MetricKind::FirstOutput).then(|| &self.distributions[metric as usize])
     }
 
     pub fn metrics(&self, elapsed: Elapsed) -> Metrics {
-        let total = |total| self.totals.get(total, elapsed);
-        let summary = |metric| self.distribution(metric)?.summary();
         Metrics {
-            requests: self.totals.requests,
-            errors: self.totals.requests - self.totals.successes,
-            error_rate: total(Total::ErrorRate),
             errors_by_kind: self.errors_by_kind.clone(),
             duration_s: (elapsed.busy_s > 0.0).then_some(elapsed.busy_s),
-            throughput: total(Total::Throughput),
-            input_throughput: total(Total::InputThroughput),
-            output_throughput: total(Total::OutputThroughput),
-            total_throughput: total(Total::AllTokensThroughput),
-            offered_rate: total(Total::OfferedRate),
-            steady_throughput: total(Total::SteadyThroughput),
-            ttft_ms: summary(RequestMetric::Ttft),
-            answer_ttft_ms: summary(RequestMetric::AnswerTtft),
-            latency_ms: summary(RequestMetric::Latency),
-            tpot_ms: summary(RequestMetric::Tpot),
-            itl_ms: summary(RequestMetric::Itl),
-            max_itl_ms: summary(RequestMetric::MaxItl),
-            latency_per_token_ms: summary(RequestMetric::LatencyPerToken),
-            latency_per_output_token_ms: summary(RequestMetric::LatencyPerOutputToken),
-            input_tokens: summary(RequestMetric::InputTokens),
-            output_tokens: summary(RequestMetric::OutputTokens),
-            cached_tokens: summary(RequestMetric::CachedTokens),
-            lag_ms: summary(RequestMetric::Lag),
-            slot_wait_ms: summary(RequestMetric::SlotWait),
             input_counted_by: self.input_counted_by.clone(),
             output_counted_by: self.output_counted_by.clone(),
+            ..Metrics::new(|total| self.totals.get(total, elapsed), |metric| self.distribution(metric)?.summary())
         }
     }
 }

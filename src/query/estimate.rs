@@ -64,7 +64,15 @@ impl Coverage {
             other => other?,
         };
         let is_other_load = self.shortfalls.iter().any(|it| matches!(it, Reason::Recorded(Doubt::OtherLoad { .. })));
-        let range = if is_other_load { domain(measure) } else { under_more_load(measure, estimate.range) };
+        let only_smaller_requests =
+            self.shortfalls.iter().all(|it| matches!(it, Reason::ShortReplies(_) | Reason::CutPrompts(_)));
+        let range = if is_other_load {
+            domain(measure)
+        } else if only_smaller_requests {
+            with_larger_requests(measure, estimate.range)
+        } else {
+            under_more_load(measure, estimate.range)
+        };
         estimate.widen(range, shortfall.clone());
         Ok(Estimate { coverage: self.clone(), comparable_range: None, ..estimate })
     }
@@ -88,6 +96,14 @@ fn under_more_load(measure: &Measure, seen: Range) -> Range {
         Measure::Statistic(_, Statistic::Sd) | Measure::Capacity => whole,
         _ if measure.is_completion_rate() => whole,
         _ => Range { high: whole.high, ..seen },
+    }
+}
+
+/// The same number of requests, each with more tokens, never ends more of them in a second.
+fn with_larger_requests(measure: &Measure, seen: Range) -> Range {
+    match measure {
+        Measure::Total(Total::Throughput) | Measure::Goodput(_) => Range { low: 0.0, ..seen },
+        _ => under_more_load(measure, seen),
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::style::printable;
 use super::{grid, wording};
 use crate::measure::Metrics;
-use crate::plan::{RequestMetric, Total, Unit};
+use crate::plan::{RequestMetric, Total};
 use crate::summary::{RunResult, ScenarioResult};
 
 const LABELS: [&str; 10] =
@@ -29,13 +29,13 @@ pub fn render(result: &RunResult) -> String {
     for scenario in &result.scenarios {
         for line in lines(scenario) {
             let labels = [
-                inert(&scenario.name),
+                as_text(&scenario.name),
                 wording::scenario_verdict(scenario).to_owned(),
                 scenario.simulated.to_string(),
                 (result.partial || scenario.partial).to_string(),
                 line.kind.to_owned(),
-                inert(line.name),
-                inert(line.target),
+                as_text(line.name),
+                as_text(line.target),
                 line.load.map(|load| load.to_string()).unwrap_or_default(),
                 line.outcome.to_owned(),
                 line.capacity.map(|capacity| capacity.to_string()).unwrap_or_default(),
@@ -57,10 +57,9 @@ pub fn render(result: &RunResult) -> String {
 /// Where each figure is in the metrics of `results.json`, whose names the columns keep.
 fn pointers() -> Vec<String> {
     let totals = Total::ALL.iter().map(|total| total.name()).chain(["duration_s"]).map(|name| format!("/{name}"));
-    let summaries = RequestMetric::ALL.iter().flat_map(|metric| {
-        let unit = if metric.unit() == Unit::Ms { "_ms" } else { "" };
-        STATISTICS.map(|statistic| format!("/{}{unit}/{statistic}", metric.name()))
-    });
+    let summaries = RequestMetric::ALL
+        .iter()
+        .flat_map(|metric| STATISTICS.map(|statistic| format!("/{}/{statistic}", metric.field())));
     totals.chain(summaries).collect()
 }
 
@@ -89,7 +88,7 @@ fn lines(scenario: &ScenarioResult) -> Vec<Line<'_>> {
 }
 
 /// A spreadsheet runs a cell that starts like a formula, even a quoted one, unless an apostrophe comes first.
-fn inert(text: &str) -> String {
+fn as_text(text: &str) -> String {
     let text = printable(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }

@@ -13,6 +13,9 @@ pub struct Finding<'a> {
     /// `` assertion failed in stage `peak` ``
     pub headline: String,
     pub assertion: Option<&'a AssertionResult>,
+    /// What to do about it.
+    pub remedy: Option<&'a str>,
+    /// The remedy, and then any warnings.
     pub help: Vec<&'a str>,
     pub source: Option<&'a Quote>,
 }
@@ -35,6 +38,7 @@ impl<'a> Finding<'a> {
             verdict: problem.verdict,
             headline: problem.message.clone(),
             assertion: None,
+            remedy: problem.help.as_deref(),
             help: problem.help.as_deref().into_iter().collect(),
             source: problem.source.as_ref(),
         }
@@ -51,12 +55,13 @@ impl<'a> Finding<'a> {
             verdict: assertion.verdict,
             headline: format!("assertion {outcome}{}", wording::place(assertion)),
             assertion: Some(assertion),
+            remedy: assertion.help.as_deref(),
             help: assertion.help.iter().chain(&assertion.warnings).map(String::as_str).collect(),
             source: Some(&assertion.source),
         }
     }
 
-    /// All that matters of it, on one line.
+    /// On one line.
     pub fn summary(&self) -> String {
         match self.assertion {
             Some(assertion) => format!("`{}`{}: {}", assertion.text, wording::place(assertion), assertion.detail),
@@ -83,7 +88,7 @@ impl<'a> Finding<'a> {
     }
 }
 
-/// The clauses of `detail` that fit beside the underline, and the rest, which go below it.
+/// Wraps `detail` at a semicolon: what fits beside the underline, and the rest, which goes below it.
 fn split_label<'a>(detail: &'a str, quote: Option<&Quote>) -> (Option<&'a str>, Option<&'a str>) {
     let Some(quote) = quote else { return (None, Some(detail)) };
     let underlined = quote.lines[..quote.end].lines().last().map_or(0, str::len);

@@ -9,7 +9,7 @@ use crate::summary::{Group, ScenarioResult, SearchResult};
 /// A group of requests under a name.
 pub struct Row<'a> {
     pub label: String,
-    /// A warm-up, which counts for nothing.
+    /// A warm-up, which is not part of the scenario's metrics.
     pub muted: bool,
     pub metrics: &'a Metrics,
 }

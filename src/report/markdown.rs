@@ -56,7 +56,9 @@ fn reasons(scenario: &ScenarioResult) -> Vec<String> {
     let line = |finding: &super::finding::Finding| {
         let (file, line) = finding.source.map_or((&scenario.file, scenario.line), |quote| (&quote.file, quote.line));
         let (name, place) = (plain(scenario.name.trim()), code(&format!("{file}:{line}")));
-        format!("- {} **{name}**: {} ({place})\n", icon(wording::verdict(finding.verdict)), prose(&finding.summary()))
+        let remedy = finding.remedy.map(|remedy| format!("  - {}\n", prose(remedy))).unwrap_or_default();
+        let icon = icon(wording::verdict(finding.verdict));
+        format!("- {icon} **{name}**: {} ({place})\n{remedy}", prose(&finding.summary()))
     };
     findings(scenario).iter().map(line).collect()
 }
@@ -137,7 +139,7 @@ fn table_head(labels: &[&str], figures: Vec<String>) -> String {
     table_row(labels.iter().map(|label| label.to_string()).chain(figures)) + &rule + "|\n"
 }
 
-/// Only a code span can still hold a bar. Parsers disagree on a backslash before its escape, so the two are parted.
+/// Only a code span can still hold a `|`. Parsers disagree on a backslash before its escape, so a space separates the two.
 fn table_row(cells: impl IntoIterator<Item = String>) -> String {
     format!("| {} |\n", cells.into_iter().map(|cell| cell.replace("\\|", "\\ |").replace('|', "\\|")).join(" | "))
 }
@@ -169,10 +171,10 @@ fn in_html(text: &str) -> String {
     unlinked(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// Forges make links and mentions of these even when they are escaped. A word joiner, which is unseen, stops that.
+/// GitHub and GitLab make links and mentions of these even when they are escaped. An invisible word joiner stops that.
 fn unlinked(text: &str) -> String {
-    let parted = [("@", "@\u{2060}"), ("#", "#\u{2060}"), ("://", ":\u{2060}//"), ("www.", "www\u{2060}.")];
-    parted.iter().fold(printable(text), |text, (whole, parted)| text.replace(whole, parted))
+    let separated = [("@", "@\u{2060}"), ("#", "#\u{2060}"), ("://", ":\u{2060}//"), ("www.", "www\u{2060}.")];
+    separated.iter().fold(printable(text), |text, (whole, separated)| text.replace(whole, separated))
 }
 
 fn code(text: &str) -> String {

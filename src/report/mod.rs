@@ -14,6 +14,7 @@ mod grid;
 mod html;
 mod junit;
 mod markdown;
+mod run;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -25,23 +26,9 @@ pub use csv::render as csv;
 pub use html::render as html;
 pub use junit::render as junit;
 pub use markdown::render as markdown;
+pub use run::Run;
 pub use style::printable;
-pub use text::{closing as closing_text, whole as text};
-
-use crate::plan::Scenario;
-use crate::summary::{RunResult, ScenarioResult};
-
-/// A result with the plans that it came from, which are matched by name.
-#[derive(Clone, Copy)]
-pub struct Run<'a> {
-    pub result: &'a RunResult,
-    pub plans: &'a [Scenario],
-}
-
-/// For the terminal, when a scenario ends: its stage tables, assertions, warnings and verdict.
-pub fn scenario_text(result: &ScenarioResult) -> String {
-    text::scenario(result)
-}
+pub use text::{closing as closing_text, scenario as scenario_text, whole as text};
 
 /// The reports that every run's folder holds beside `results.json`, as file names and contents.
 pub fn files(run: Run) -> Vec<(&'static str, String)> {

@@ -177,9 +177,9 @@ fn claim(assertion: &AssertionResult) -> String {
     }
 }
 
-/// `412ms over 4,810 requests (398ms to 431ms at 95%)`
+/// `measured 412ms over 4,810 requests (398ms to 431ms at 95%)`
 fn evidence(assertion: &AssertionResult) -> String {
-    let found = assertion.detail.strip_prefix("measured ").unwrap_or(&assertion.detail);
+    let found = &assertion.detail;
     match wording::interval(assertion) {
         Some(interval) => format!("{found} ({interval})"),
         None => found.to_owned(),

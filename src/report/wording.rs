@@ -1,4 +1,4 @@
-//! The sentences that every format shares, so that they all say the same thing. They may hold foreign text.
+//! The sentences that every format shares, so that they all say the same thing. They may hold users' and servers' text.
 
 use itertools::Itertools;
 
@@ -104,8 +104,8 @@ pub fn interval(assertion: &AssertionResult) -> Option<String> {
 }
 
 /// A probe's load: `40/s`, or `8 in flight`.
-pub fn load(knob: &str, load: f64) -> String {
-    if knob == "rate" { figure::rate(load) } else { format!("{} in flight", figure::number(load)) }
+pub fn load(key: &str, load: f64) -> String {
+    if key == "rate" { figure::rate(load) } else { format!("{} in flight", figure::number(load)) }
 }
 
 /// A search's answer, or `None` for any other stage.

@@ -38,16 +38,16 @@ pub struct Overview<'a> {
     tallies: Vec<Tally>,
     measured: Vec<bool>,
     /// For each target.
-    watches: Vec<Watch>,
-    /// For each span, its place in `watches`.
-    watched_by: Vec<usize>,
+    targets_over_time: Vec<TargetSeries>,
+    /// For each span, its place in `targets_over_time`.
+    target_of_span: Vec<usize>,
     models: Grouping<Option<Arc<str>>>,
     datasets: Grouping<Arc<str>>,
     turns: Grouping<u32>,
     figures: Figures,
 }
 
-struct Watch {
+struct TargetSeries {
     target: String,
     chart: Chart,
     /// In the order of `PORTABLE_NAMES`.
@@ -64,7 +64,7 @@ struct Grouping<K> {
 }
 
 impl<K: Ord + Clone> Grouping<K> {
-    fn notice(&mut self, key: &K, span: usize) {
+    fn add_span(&mut self, key: &K, span: usize) {
         self.spans.entry(key.clone()).or_default().insert(span);
     }
 
@@ -97,7 +97,7 @@ impl<'a> Overview<'a> {
     pub fn new(case: Case<'a>) -> Self {
         let list = &case.recording.spans;
         let targets: Vec<&str> = list.iter().map(|span| span.target.as_str()).unique().collect();
-        let watch = |&target: &&str| Watch {
+        let series = |&target: &&str| TargetSeries {
             target: target.to_owned(),
             chart: Chart::new(list.iter().filter(|span| span.target == target)),
             gauges: PORTABLE_NAMES.iter().filter_map(|(name, _)| ServerTrack::new(name, target).ok()).collect(),
@@ -106,8 +106,8 @@ impl<'a> Overview<'a> {
             case,
             tallies: vec![Tally::default(); list.len()],
             measured: list.iter().map(|span| case.plan.stage(&span.stage).is_some_and(Stage::is_measured)).collect(),
-            watches: targets.iter().map(watch).collect(),
-            watched_by: list.iter().filter_map(|span| targets.iter().position(|it| *it == span.target)).collect(),
+            targets_over_time: targets.iter().map(series).collect(),
+            target_of_span: list.iter().filter_map(|span| targets.iter().position(|it| *it == span.target)).collect(),
             models: Grouping::default(),
             datasets: Grouping::default(),
             turns: Grouping::default(),
@@ -121,7 +121,11 @@ impl<'a> Overview<'a> {
             models: self.models.groups(|model| model.as_deref().unwrap_or("default").to_owned()),
             datasets: self.datasets.groups(|dataset| dataset.to_string()),
             turns: self.turns.groups(turn_name),
-            timelines: self.watches.into_iter().map(|watch| watch.chart.finish(watch.target, &watch.gauges)).collect(),
+            timelines: self
+                .targets_over_time
+                .into_iter()
+                .map(|series| series.chart.finish(series.target, &series.gauges))
+                .collect(),
             ..self.figures
         }
     }
@@ -160,7 +164,7 @@ impl<'a> Overview<'a> {
             metrics: self.sum(delivery, |span, _| own.contains(&span)).1,
             server: PORTABLE_NAMES
                 .iter()
-                .zip(&self.watches[self.watched_by[own[0]]].gauges)
+                .zip(&self.targets_over_time[self.target_of_span[own[0]]].gauges)
                 .filter_map(gauge)
                 .collect(),
             capacity: None,
@@ -179,16 +183,16 @@ impl<'a> Overview<'a> {
 impl Listener for Overview<'_> {
     fn first_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
         self.tallies[span].observe(record, delivery.span(span).end);
-        self.watches[self.watched_by[span]].chart.count(record);
+        self.targets_over_time[self.target_of_span[span]].chart.count(record);
         if self.measured[span] {
-            self.models.notice(&record.model, span);
-            self.datasets.notice(&record.dataset, span);
-            self.turns.notice(&record.turn.min(MOST_TURNS + 1), span);
+            self.models.add_span(&record.model, span);
+            self.datasets.add_span(&record.dataset, span);
+            self.turns.add_span(&record.turn.min(MOST_TURNS + 1), span);
         }
     }
 
     fn scraped(&mut self, scrape: &Scrape) {
-        self.watches.iter_mut().flat_map(|watch| &mut watch.gauges).for_each(|track| track.observe(scrape));
+        self.targets_over_time.iter_mut().flat_map(|series| &mut series.gauges).for_each(|track| track.observe(scrape));
     }
 
     fn end_first_pass(&mut self, delivery: &Delivery) -> bool {
@@ -203,7 +207,7 @@ impl Listener for Overview<'_> {
             stages: stages.into_iter().map(|(_, own)| self.stage(delivery, &own.collect_vec())).collect(),
             ..Figures::default()
         };
-        for Watch { target, .. } in &self.watches {
+        for TargetSeries { target, .. } in &self.targets_over_time {
             let (tally, metrics) = self.sum(delivery, |index, span| self.measured[index] && span.target == *target);
             figures.distributions.extend(quantiles(target, &tally));
             figures.targets.extend((self.case.plan.targets.len() > 1).then(|| Group { name: target.clone(), metrics }));
@@ -214,7 +218,7 @@ impl Listener for Overview<'_> {
     }
 
     fn second_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
-        self.watches[self.watched_by[span]].chart.measure(record);
+        self.targets_over_time[self.target_of_span[span]].chart.measure(record);
         if self.measured[span] {
             let end = delivery.span(span).end;
             self.models.observe(&record.model, record, end);

@@ -208,3 +208,11 @@ pub struct BaselineResult {
     pub started_at: Option<DateTime<Utc>>,
     pub metrics: Metrics,
 }
+
+impl RunResult {
+    /// The worst of its scenarios' verdicts. A run that is not `whole` cannot pass.
+    pub fn verdict_of(scenarios: &[ScenarioResult], whole: bool) -> Verdict {
+        let best = if whole && !scenarios.is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
+        scenarios.iter().map(|scenario| scenario.verdict).fold(best, Verdict::max)
+    }
+}

@@ -10,7 +10,7 @@ use crate::query::ServerTrack;
 const MOST_BINS: u64 = 300;
 const SHORTEST_BIN_MICROS: u64 = 250_000;
 
-/// Bins with few requests make a ragged chart, so they are lengthened until they hold this many, or are this few.
+/// Bins with few requests make a noisy chart, so they are lengthened until they hold this many, or are this few.
 const FEWEST_REQUESTS: u64 = 20;
 const FEWEST_BINS: u64 = 25;
 

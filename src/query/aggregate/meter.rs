@@ -57,14 +57,15 @@ impl<'a> Meter<'a> {
 
     /// Says why if no reply of a whole scope showed its metric, though each could be given a range.
     pub(super) fn check_reported(&self) -> Result<(), Missing> {
-        use RequestMetric::*;
         let is_unreported = self.values.as_ref().is_some_and(|values| values.measured.count() == 0);
         Err(Missing::Absent(match self.measure {
             _ if self.successes == 0 => return Ok(()),
-            Measure::Statistic(Ttft | AnswerTtft | Tpot | Itl | MaxItl, _) if self.streamed == 0 => {
+            Measure::Statistic(metric, _) if metric.needs_streaming() && self.streamed == 0 => {
                 "the replies were not streamed".into()
             }
-            Measure::Statistic(CachedTokens, _) if is_unreported => "the server did not report cached tokens".into(),
+            Measure::Statistic(RequestMetric::CachedTokens, _) if is_unreported => {
+                "the server did not report cached tokens".into()
+            }
             _ => return Ok(()),
         }))
     }

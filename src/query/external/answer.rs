@@ -81,9 +81,7 @@ impl ExternalResult {
                     estimate.allow(f64::INFINITY, Reason::ZeroTimings { tool: self.tool });
                     estimate.value = estimate.value.filter(|value| *value > 0.0);
                 }
-                let counts_from_due =
-                    matches!(metric, RequestMetric::Ttft | RequestMetric::AnswerTtft | RequestMetric::Latency);
-                if self.leaves_out_slot_wait && counts_from_due {
+                if self.leaves_out_slot_wait && metric.counts_from_due() {
                     estimate.allow(f64::INFINITY, Reason::SlotWaitLeftOut);
                 }
                 Ok(estimate)

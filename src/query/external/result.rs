@@ -107,11 +107,10 @@ impl ExternalResult {
 
     /// A metric is there only if the file has every figure of its summary.
     pub fn metrics(&self) -> Metrics {
-        use RequestMetric::*;
         let summary = |metric| {
             let get = |statistic| self.statistic(metric, statistic);
             let percentile = |percent| get(Statistic::Percentile(percent));
-            let count = get(Statistic::Count).or((metric != Itl).then_some(self.successes as f64))?;
+            let count = get(Statistic::Count).or((metric != RequestMetric::Itl).then_some(self.successes as f64))?;
             let mean = get(Statistic::Mean)?;
             Some(Summary {
                 count: count as u64,
@@ -129,23 +128,8 @@ impl ExternalResult {
         let errors = self.errors.unwrap_or(0);
         Metrics {
             requests: self.successes.saturating_add(errors),
-            errors,
-            error_rate: self.total(Total::ErrorRate),
             duration_s: self.duration_s,
-            throughput: self.total(Total::Throughput),
-            input_throughput: self.total(Total::InputThroughput),
-            output_throughput: self.total(Total::OutputThroughput),
-            total_throughput: self.total(Total::AllTokensThroughput),
-            ttft_ms: summary(Ttft),
-            answer_ttft_ms: summary(AnswerTtft),
-            latency_ms: summary(Latency),
-            tpot_ms: summary(Tpot),
-            itl_ms: summary(Itl),
-            latency_per_output_token_ms: summary(LatencyPerOutputToken),
-            input_tokens: summary(InputTokens),
-            output_tokens: summary(OutputTokens),
-            cached_tokens: summary(CachedTokens),
-            ..Metrics::default()
+            ..Metrics::new(|total| self.total(total), summary)
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::gaps::{self, Shift};
 use super::sample::{Cause, Sample, UNBOUNDED};
 use crate::measure::{BURST_STALL, CountedBy, ErrorKind, Moment, ReadLag, Record, Stalls};
-use crate::plan::RequestMetric;
+use crate::plan::{MetricKind, RequestMetric};
 
 /// An estimated count of tokens is taken to be right within this factor.
 const ESTIMATE_ERROR: f64 = 1.5;
@@ -96,8 +96,7 @@ impl<'a> Request<'a> {
 
     /// A reply of one token has no pace that could be too slow.
     pub fn is_excused_from(&self, metric: RequestMetric) -> bool {
-        let is_pace = matches!(metric, RequestMetric::Tpot | RequestMetric::Itl | RequestMetric::MaxItl);
-        is_pace && self.outcome == Outcome::Succeeded && self.record.output_tokens == Some(1)
+        metric.kind() == MetricKind::Pace && self.outcome == Outcome::Succeeded && self.record.output_tokens == Some(1)
     }
 
     /// The earliest that it would have ended, had benchrun been on time.

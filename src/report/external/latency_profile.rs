@@ -8,7 +8,8 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::sample::Sample;
-use super::{Selection, add, per_second, pretty, quoted, since_sent, two_decimals};
+use super::selection::Selection;
+use super::values::{add, per_second, pretty, quoted, since_sent, two_decimals};
 use crate::measure::{ErrorKind, Moment, Record, ServerMetric};
 use crate::report::printable;
 

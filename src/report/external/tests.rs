@@ -1,5 +1,6 @@
 //! The other tools' figures, worked by hand from four requests.
 
+use std::io;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -7,8 +8,9 @@ use serde_json::Value;
 use super::latency_profile::Profile;
 use super::vllm::{Metric, Options, Summary};
 use super::*;
-use crate::measure::{ErrorKind, Evidence, Failure, Recording, Scrape};
-use crate::plan::{Arrival, Scenario, Simulator};
+use crate::measure::{Ending, ErrorKind, Evidence, Failure, Record, Recording, Scrape, Span};
+use crate::plan::{Arrival, Curve, Load, Scenario, Simulator, Stage, Target};
+use crate::query::Case;
 use crate::report::tests::golden;
 use crate::syntax::Quote;
 

@@ -8,7 +8,8 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::sample::Sample;
-use super::{Selection, add, constant, per_second, pretty, since_sent, two_decimals};
+use super::selection::Selection;
+use super::values::{add, constant, per_second, pretty, since_sent, two_decimals};
 use crate::measure::{Moment, Record};
 use crate::plan::{Arrival, Load, Stage};
 

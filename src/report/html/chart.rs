@@ -14,19 +14,19 @@ const FARTHEST_LIMIT: f64 = 5.0;
 pub const COLOURS: [&str; 6] = ["blue", "amber", "teal", "violet", "pink", "grey"];
 
 /// A place along the horizontal axis where each series may have a value.
-pub struct Stop {
+pub struct Position {
     pub x: f64,
     /// What the pointer shows there.
     pub heading: String,
-    /// No line joins it to the stop before.
-    pub starts_anew: bool,
+    /// No line joins it to the position before.
+    pub starts_line: bool,
 }
 
 pub struct Series {
     pub name: String,
     /// Classes of the style sheet: a colour, and perhaps `dashed`, `faint` or `filled`.
     pub look: &'static str,
-    /// One for each stop.
+    /// One for each position.
     pub values: Vec<Option<f64>>,
 }
 
@@ -35,19 +35,19 @@ pub struct Series {
 pub struct Limit {
     pub label: String,
     pub value: f64,
-    /// The stretches of the horizontal axis where it applies.
+    /// The parts of the horizontal axis where it applies.
     pub spans: Vec<(f64, f64)>,
 }
 
-pub struct Sketch<'a> {
+pub struct ChartSpec<'a> {
     pub title: &'a str,
     pub x: &'a Axis,
-    pub stops: &'a [Stop],
+    pub positions: &'a [Position],
     pub unit: Unit,
     pub series: Vec<Series>,
     pub limits: Vec<Limit>,
-    /// A line goes on over stops with no value for this far along the horizontal axis.
-    pub bridge: f64,
+    /// A line goes on over positions with no value for this far along the horizontal axis.
+    pub widest_gap: f64,
     /// Whether each value is marked.
     pub dotted: bool,
 }
@@ -66,9 +66,9 @@ struct Line {
     name: String,
     look: &'static str,
     path: String,
-    /// The value at each stop, with a bar between two.
+    /// The value at each position, with a bar between two.
     readings: String,
-    /// A stop's index, and where its value is.
+    /// A position's index, and where its value is.
     dots: Vec<(usize, f64, f64)>,
 }
 
@@ -79,7 +79,7 @@ struct LimitLine {
     path: Option<String>,
 }
 
-/// Charts that share their stops and their horizontal axis.
+/// Charts that share their positions and their horizontal axis.
 #[derive(Serialize)]
 pub struct Figure {
     x_title: &'static str,
@@ -91,14 +91,14 @@ pub struct Figure {
 
 impl Figure {
     /// `None` if no chart has anything to show.
-    pub fn new(x_title: &'static str, x: &Axis, stops: &[Stop], charts: Vec<Chart>) -> Option<Self> {
-        let places = stops.iter().map(|stop| x.percent(stop.x)).join("|");
-        let headings = stops.iter().map(|stop| stop.heading.replace('|', "¦")).join("|");
+    pub fn new(x_title: &'static str, x: &Axis, positions: &[Position], charts: Vec<Chart>) -> Option<Self> {
+        let places = positions.iter().map(|position| x.percent(position.x)).join("|");
+        let headings = positions.iter().map(|position| position.heading.replace('|', "¦")).join("|");
         (!charts.is_empty()).then(|| Self { x_title, x_ticks: x.ticks(), places, headings, charts })
     }
 }
 
-impl Sketch<'_> {
+impl ChartSpec<'_> {
     /// `None` if no series has a value.
     pub fn draw(mut self) -> Option<Chart> {
         self.series.retain(|series| series.values.iter().any(Option::is_some));
@@ -108,7 +108,7 @@ impl Sketch<'_> {
             .extend(self.limits.iter().map(|limit| limit.value * 1.05).filter(|value| *value <= FARTHEST_LIMIT * most));
         let y = Axis::covering(&values, self.unit);
         let limit_line = |limit: &Limit| {
-            let stretch = |&(from, to)| format!("M{}H{}", self.point(from, limit.value, &y), self.across(to));
+            let stretch = |&(from, to)| format!("M{}H{}", self.point(from, limit.value, &y), self.x_pixel(to));
             let path = y.holds(limit.value).then(|| limit.spans.iter().map(stretch).collect());
             LimitLine { label: limit.label.clone(), path }
         };
@@ -123,45 +123,46 @@ impl Sketch<'_> {
 
     fn line(&self, series: &Series, y: &Axis) -> Line {
         let reading = |value: &Option<f64>| value.map(|value| in_unit(value, self.unit)).unwrap_or_default();
-        let dot = |(index, (stop, value)): (usize, (&Stop, &Option<f64>))| {
-            Some((index, self.x.percent(stop.x), y.percent(value.filter(|_| self.dotted)?)))
+        let dot = |(index, (position, value)): (usize, (&Position, &Option<f64>))| {
+            Some((index, self.x.percent(position.x), y.percent(value.filter(|_| self.dotted)?)))
         };
         Line {
             name: series.name.clone(),
             look: series.look,
             path: self
-                .strokes(series)
+                .segments(series)
                 .iter()
-                .map(|stroke| self.path(stroke, series.look.contains("filled"), y))
+                .map(|segment| self.path(segment, series.look.contains("filled"), y))
                 .collect(),
             readings: series.values.iter().map(reading).join("|"),
-            dots: self.stops.iter().zip(&series.values).enumerate().filter_map(dot).collect(),
+            dots: self.positions.iter().zip(&series.values).enumerate().filter_map(dot).collect(),
         }
     }
 
     /// The runs of points that a line joins. A value that is absent is a gap, and never a zero.
-    fn strokes(&self, series: &Series) -> Vec<Vec<(f64, f64)>> {
-        let mut strokes: Vec<Vec<(f64, f64)>> = Vec::new();
+    fn segments(&self, series: &Series) -> Vec<Vec<(f64, f64)>> {
+        let mut segments: Vec<Vec<(f64, f64)>> = Vec::new();
         let (mut broken, mut skipped) = (true, false);
-        for (stop, value) in self.stops.iter().zip(&series.values) {
-            broken |= stop.starts_anew;
+        for (position, value) in self.positions.iter().zip(&series.values) {
+            broken |= position.starts_line;
             let Some(value) = *value else {
                 skipped = true;
                 continue;
             };
-            let reaches = |stroke: &[(f64, f64)]| stroke.last().is_some_and(|(x, _)| stop.x - x <= self.bridge);
-            match strokes.last_mut() {
-                Some(stroke) if !broken && (!skipped || reaches(stroke)) => stroke.push((stop.x, value)),
-                _ => strokes.push(vec![(stop.x, value)]),
+            let reaches =
+                |segment: &[(f64, f64)]| segment.last().is_some_and(|(x, _)| position.x - x <= self.widest_gap);
+            match segments.last_mut() {
+                Some(segment) if !broken && (!skipped || reaches(segment)) => segment.push((position.x, value)),
+                _ => segments.push(vec![(position.x, value)]),
             }
             (broken, skipped) = (false, false);
         }
-        strokes
+        segments
     }
 
     /// In a box of 1000 by 1000. Steps are relative, which takes fewer digits; `h0` shows a lone point as a dot.
-    fn path(&self, stroke: &[(f64, f64)], filled: bool, y: &Axis) -> String {
-        let points = stroke.iter().map(|&(x, value)| (self.across(x), down(y, value))).collect_vec();
+    fn path(&self, segment: &[(f64, f64)], filled: bool, y: &Axis) -> String {
+        let points = segment.iter().map(|&(x, value)| (self.x_pixel(x), y_pixel(y, value))).collect_vec();
         let Some(&(x, y)) = points.first() else { return String::new() };
         let steps: String =
             points.windows(2).map(|pair| format!("l{} {}", pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)).collect();
@@ -169,15 +170,15 @@ impl Sketch<'_> {
     }
 
     fn point(&self, x: f64, value: f64, y: &Axis) -> String {
-        format!("{} {}", self.across(x), down(y, value))
+        format!("{} {}", self.x_pixel(x), y_pixel(y, value))
     }
 
-    fn across(&self, x: f64) -> i32 {
+    fn x_pixel(&self, x: f64) -> i32 {
         (self.x.percent(x) * 10.0).round() as i32
     }
 }
 
-fn down(y: &Axis, value: f64) -> i32 {
+fn y_pixel(y: &Axis, value: f64) -> i32 {
     1000 - (y.percent(value) * 10.0).round() as i32
 }
 
@@ -185,12 +186,14 @@ fn down(y: &Axis, value: f64) -> i32 {
 mod tests {
     use super::*;
 
-    fn drawn(values: [Option<f64>; 5], bridge: f64, limit: f64) -> Option<Chart> {
-        let stops = (0..5).map(|x| Stop { x: x.into(), heading: String::new(), starts_anew: false }).collect_vec();
+    fn drawn(values: [Option<f64>; 5], widest_gap: f64, limit: f64) -> Option<Chart> {
+        let positions =
+            (0..5).map(|x| Position { x: x.into(), heading: String::new(), starts_line: false }).collect_vec();
         let series = vec![Series { name: "p99".to_owned(), look: "blue", values: values.into() }];
         let limits = vec![Limit { label: String::new(), value: limit, spans: vec![(1.0, 3.0)] }];
         let x = &Axis::time(4.0);
-        Sketch { title: "", x, stops: &stops, unit: Unit::Ms, series, limits, bridge, dotted: false }.draw()
+        ChartSpec { title: "", x, positions: &positions, unit: Unit::Ms, series, limits, widest_gap, dotted: false }
+            .draw()
     }
 
     const GAPPED: [Option<f64>; 5] = [Some(10.0), Some(40.0), None, Some(20.0), None];

@@ -4,21 +4,19 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::axis::Axis;
-use super::chart::{COLOURS, Figure, Limit, Series, Sketch, Stop};
+use super::chart::{COLOURS, ChartSpec, Figure, Limit, Position, Series};
 use crate::measure::{Metrics, Summary};
-use crate::plan::Unit;
+use crate::plan::{RequestMetric, Unit};
 use crate::report::{figure, grid, wording};
 use crate::summary::{Quantiles, ScenarioResult, SearchResult};
 
 /// By how much the measured rate of a stage may fall short of the last one's while its load is higher.
 const RATE_NOISE: f64 = 0.2;
 
-type Read = fn(&Metrics) -> Option<Summary>;
-
-const METRICS: [(&str, &str, Read); 3] = [
-    ("Time to first token", "ttft", |metrics| metrics.ttft_ms),
-    ("Time per output token", "tpot", |metrics| metrics.tpot_ms),
-    ("Latency", "latency", |metrics| metrics.latency_ms),
+const METRICS: [(&str, RequestMetric); 3] = [
+    ("Time to first token", RequestMetric::Ttft),
+    ("Time per output token", RequestMetric::Tpot),
+    ("Latency", RequestMetric::Latency),
 ];
 
 /// Named loads that one line joins, in order.
@@ -33,20 +31,30 @@ pub fn distributions(quantiles: &[Quantiles], requests: u64) -> Option<Figure> {
     let percents = quantiles.iter().flat_map(|quantiles| &quantiles.points).map(|(percent, _)| *percent);
     let percents = percents.filter(|percent| *percent <= top).sorted_by(f64::total_cmp).dedup().collect_vec();
     let x = Axis::percentiles(*percents.last()?);
-    let stop = |&percent: &f64| Stop { x: percent, heading: format!("p{percent}"), starts_anew: false };
-    let stops = percents.iter().map(stop).collect_vec();
+    let position = |&percent: &f64| Position { x: percent, heading: format!("p{percent}"), starts_line: false };
+    let positions = percents.iter().map(position).collect_vec();
     let owners = quantiles.iter().map(|quantiles| &quantiles.of).unique().zip(COLOURS.iter().cycle()).collect_vec();
-    let charts = METRICS.iter().filter_map(|(title, metric, _)| {
+    let charts = METRICS.iter().filter_map(|(title, metric)| {
         let series = owners.iter().filter_map(|(owner, colour)| {
-            let points = &quantiles.iter().find(|found| found.of == **owner && found.metric == *metric)?.points;
+            let points = &quantiles.iter().find(|found| found.of == **owner && found.metric == metric.name())?.points;
             let value = |percent: &f64| points.iter().find(|(at, _)| at == percent).map(|(_, value)| *value);
             let look = if *owner == "baseline" { "grey dashed" } else { colour };
             Some(Series { name: owner.to_string(), look, values: percents.iter().map(value).collect() })
         });
         let (series, limits) = (series.collect(), Vec::new());
-        Sketch { title, x: &x, stops: &stops, unit: Unit::Ms, series, limits, bridge: 100.0, dotted: false }.draw()
+        ChartSpec {
+            title,
+            x: &x,
+            positions: &positions,
+            unit: Unit::Ms,
+            series,
+            limits,
+            widest_gap: 100.0,
+            dotted: false,
+        }
+        .draw()
     });
-    Figure::new("percentile", &x, &stops, charts.collect())
+    Figure::new("percentile", &x, &positions, charts.collect())
 }
 
 pub fn of_search(search: &SearchResult, limits: impl Fn(&str) -> Vec<Limit>) -> Option<Figure> {
@@ -102,19 +110,20 @@ fn against_throughput(curves: &[Curve], limits: impl Fn(&str) -> Vec<Limit>) -> 
     let in_tokens =
         curves.iter().flat_map(|curve| &curve.points).any(|(_, metrics)| metrics.output_throughput.is_some());
     let throughput = |metrics: &Metrics| if in_tokens { metrics.output_throughput } else { metrics.throughput };
-    let (mut stops, mut placed) = (Vec::new(), Vec::new());
+    let (mut positions, mut placed) = (Vec::new(), Vec::new());
     for (index, curve) in curves.iter().enumerate() {
         for (label, metrics) in &curve.points {
             let Some(x) = throughput(metrics) else { continue };
             let heading = format!("{label}: {} {}/s", figure::number(x), if in_tokens { "tokens" } else { "requests" });
-            stops.push(Stop { x, heading, starts_anew: false });
+            positions.push(Position { x, heading, starts_line: false });
             placed.push((index, *metrics));
         }
     }
-    let x = Axis::covering(&stops.iter().map(|stop| stop.x).collect_vec(), Unit::Number);
-    let charts = METRICS.iter().filter(|_| stops.len() > 1).filter_map(|(title, metric, read)| {
+    let x = Axis::covering(&positions.iter().map(|position| position.x).collect_vec(), Unit::Number);
+    let charts = METRICS.iter().filter(|_| positions.len() > 1).filter_map(|(title, metric)| {
         let series = |name: &str, look, curve: usize, pick: fn(Summary) -> f64| {
-            let value = |&(index, metrics): &(usize, &Metrics)| read(metrics).filter(|_| index == curve).map(pick);
+            let value =
+                |&(index, metrics): &(usize, &Metrics)| metrics.summary(*metric).filter(|_| index == curve).map(pick);
             Series { name: name.to_owned(), look, values: placed.iter().map(value).collect() }
         };
         let (title, series) = match curves {
@@ -132,8 +141,13 @@ fn against_throughput(curves: &[Curve], limits: impl Fn(&str) -> Vec<Limit>) -> 
                 (format!("{title}, p99"), lines.collect())
             }
         };
-        let (title, stops, limits) = (&title, &stops, limits(metric));
-        Sketch { title, x: &x, stops, unit: Unit::Ms, series, limits, bridge: f64::MAX, dotted: true }.draw()
+        let (title, positions, limits) = (&title, &positions, limits(metric.name()));
+        ChartSpec { title, x: &x, positions, unit: Unit::Ms, series, limits, widest_gap: f64::MAX, dotted: true }.draw()
     });
-    Figure::new(if in_tokens { "output tokens a second" } else { "requests a second" }, &x, &stops, charts.collect())
+    Figure::new(
+        if in_tokens { "output tokens a second" } else { "requests a second" },
+        &x,
+        &positions,
+        charts.collect(),
+    )
 }

@@ -155,8 +155,8 @@ impl<'a> Card<'a> {
             place: finding.source.map(|quote| format!("{}:{}", quote.file, quote.line)),
             source: finding.source.and_then(|quote| quote.lines.get(quote.start..quote.end)),
             detail: finding.assertion.map(|assertion| assertion.detail.as_str()),
+            help: finding.help.clone(),
             headline: finding.headline,
-            help: finding.help,
         }
     }
 }

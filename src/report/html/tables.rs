@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::measure::{Metrics, Summary};
-use crate::report::figure::{ABSENT, count, in_unit, millis, number, or_absent, share};
+use crate::measure::Metrics;
+use crate::plan::RequestMetric;
+use crate::report::figure::{ABSENT, count, in_unit, or_absent, share};
 use crate::report::grid::{self, Column, Grid};
 use crate::report::{finding, wording};
 use crate::summary::{AssertionResult, ScenarioResult, SearchResult};
@@ -91,7 +92,12 @@ impl<'a> Assertion<'a> {
             limit: show(result.limit),
             count: result.count.map_or_else(|| ABSENT.to_owned(), count),
             interval: wording::interval(result),
-            notes: needs_words.then_some(&result.detail).into_iter().chain(&result.warnings).collect(),
+            notes: needs_words
+                .then_some(&result.detail)
+                .into_iter()
+                .chain(&result.help)
+                .chain(&result.warnings)
+                .collect(),
             gauge,
         }
     }
@@ -135,30 +141,14 @@ fn signed(change: f64) -> String {
 
 /// Every measured metric of the scenario's requests: its name, count, mean, median, p90, p95, p99 and maximum.
 pub fn all_metrics(metrics: &Metrics) -> Vec<Vec<String>> {
-    let durations = [
-        ("ttft", metrics.ttft_ms),
-        ("answer_ttft", metrics.answer_ttft_ms.filter(|answer| Some(*answer) != metrics.ttft_ms)),
-        ("tpot", metrics.tpot_ms),
-        ("itl", metrics.itl_ms),
-        ("max_itl", metrics.max_itl_ms),
-        ("latency", metrics.latency_ms),
-        ("latency_per_token", metrics.latency_per_token_ms),
-        ("latency_per_output_token", metrics.latency_per_output_token_ms),
-        ("lag", metrics.lag_ms),
-        ("slot_wait", metrics.slot_wait_ms),
-    ];
-    let tokens = [
-        ("input_tokens", metrics.input_tokens),
-        ("output_tokens", metrics.output_tokens),
-        ("cached_tokens", metrics.cached_tokens),
-    ];
-    type Show = fn(f64) -> String;
-    let durations = durations.into_iter().map(|metric| (metric, millis as Show));
-    let rows = durations.chain(tokens.into_iter().map(|metric| (metric, number as _)));
-    let row = |((name, summary), show): ((&str, Option<Summary>), Show)| {
-        let of = summary?;
-        let figures = [of.mean, of.median, of.p90, of.p95, of.p99, of.max].map(show);
-        Some([name.to_owned(), count(of.count)].into_iter().chain(figures).collect_vec())
+    let row = |&metric: &RequestMetric| {
+        let of = metrics.summary(metric)?;
+        // For a model that does not reason, it only repeats `ttft`.
+        if metric == RequestMetric::AnswerTtft && Some(of) == metrics.ttft_ms {
+            return None;
+        }
+        let figures = [of.mean, of.median, of.p90, of.p95, of.p99, of.max].map(|value| in_unit(value, metric.unit()));
+        Some([metric.name().to_owned(), count(of.count)].into_iter().chain(figures).collect_vec())
     };
-    rows.filter_map(row).collect()
+    RequestMetric::ALL.iter().filter_map(row).collect()
 }

@@ -4,14 +4,14 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::axis::Axis;
-use super::chart::{Chart, Figure, Limit, Series, Sketch, Stop};
+use super::chart::{Chart, ChartSpec, Figure, Limit, Position, Series};
 use super::limits;
 use crate::plan::{Load, Scenario, Unit};
 use crate::report::{figure, wording};
 use crate::summary::{Bin, ScenarioResult, StageResult, Timeline};
 
-/// Servers are scraped each second and a slow stage leaves bins empty, so a line outlasts a gap of this length.
-const BRIDGE_S: f64 = 2.5;
+/// Servers are scraped each second and a slow stage leaves bins empty, so a line continues over a gap of this length.
+const WIDEST_GAP_S: f64 = 2.5;
 
 #[derive(Serialize)]
 pub struct OverTime {
@@ -34,40 +34,39 @@ struct Sample<'a> {
     bin: &'a Bin,
 }
 
-struct Canvas<'a> {
+struct TimeCharts<'a> {
     result: &'a ScenarioResult,
     plan: Option<&'a Scenario>,
     samples: Vec<Sample<'a>>,
-    stops: Vec<Stop>,
+    positions: Vec<Position>,
     x: Axis,
 }
 
 pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>) -> Option<OverTime> {
-    let canvas = Canvas::new(result, plan);
-    let ttft = canvas.percentiles("Time to first token", "ttft", |bin| bin.ttft_ms);
-    let tpot = canvas.percentiles("Time per output token", "tpot", |bin| bin.tpot_ms);
+    let maker = TimeCharts::new(result, plan);
+    let ttft = maker.percentiles("Time to first token", "ttft", |bin| bin.ttft_ms);
+    let tpot = maker.percentiles("Time per output token", "tpot", |bin| bin.tpot_ms);
     // Beside those two, latency adds little unless something is asserted of it.
     let shows_latency = ttft.is_none() || !limits::over_time(result, plan, "latency").is_empty();
-    let latency = canvas.percentiles("Latency", "latency", |bin| bin.latency_ms).filter(|_| shows_latency);
-    let charts =
-        [canvas.rate(), canvas.in_flight(), ttft, tpot, latency, canvas.errors(), canvas.queue(), canvas.cache()];
-    let figure = Figure::new("", &canvas.x, &canvas.stops, charts.into_iter().flatten().collect())?;
-    Some(OverTime { bands: result.stages.iter().flat_map(|stage| canvas.bands(stage)).collect(), figure })
+    let latency = maker.percentiles("Latency", "latency", |bin| bin.latency_ms).filter(|_| shows_latency);
+    let charts = [maker.rate(), maker.in_flight(), ttft, tpot, latency, maker.errors(), maker.queue(), maker.cache()];
+    let figure = Figure::new("", &maker.x, &maker.positions, charts.into_iter().flatten().collect())?;
+    Some(OverTime { bands: result.stages.iter().flat_map(|stage| maker.bands(stage)).collect(), figure })
 }
 
-impl<'a> Canvas<'a> {
+impl<'a> TimeCharts<'a> {
     fn new(result: &'a ScenarioResult, plan: Option<&'a Scenario>) -> Self {
-        let (mut samples, mut stops, mut end) = (Vec::new(), Vec::new(), 0f64);
+        let (mut samples, mut positions, mut end) = (Vec::new(), Vec::new(), 0f64);
         for timeline in &result.timelines {
             for (index, bin) in timeline.bins.iter().enumerate() {
                 let start = timeline.start_s + index as f64 * timeline.bin_s;
                 let at_s = start + timeline.bin_s / 2.0;
                 samples.push(Sample { at_s, timeline, bin });
-                stops.push(Stop { x: at_s, heading: figure::seconds(start), starts_anew: index == 0 });
+                positions.push(Position { x: at_s, heading: figure::seconds(start), starts_line: index == 0 });
                 end = end.max(start + timeline.bin_s);
             }
         }
-        Self { result, plan, samples, stops, x: Axis::time(end) }
+        Self { result, plan, samples, positions, x: Axis::time(end) }
     }
 
     fn bands(&self, stage: &StageResult) -> Vec<Band> {
@@ -83,8 +82,9 @@ impl<'a> Canvas<'a> {
     }
 
     fn rate(&self) -> Option<Chart> {
-        let converses = self.plan.is_some_and(|plan| plan.datasets.iter().any(|dataset| dataset.turns.is_some()));
-        let planned = if converses { "planned conversations" } else { "planned" };
+        let has_conversations =
+            self.plan.is_some_and(|plan| plan.datasets.iter().any(|dataset| dataset.turns.is_some()));
+        let planned = if has_conversations { "planned conversations" } else { "planned" };
         let series = vec![
             self.series("offered", "grey faint", |sample| sample.per_second(sample.bin.due)),
             self.series("achieved", "blue", |sample| sample.per_second(sample.bin.succeeded)),
@@ -127,17 +127,17 @@ impl<'a> Canvas<'a> {
         self.chart("Server KV cache", Unit::Share, series, Vec::new())
     }
 
-    /// What the plan asked for at that time, if the load was then set by `knob`.
-    fn planned(&self, sample: &Sample, knob: &str) -> Option<f64> {
+    /// What the plan asked for at that time, if the load was then set by `key`.
+    fn planned(&self, sample: &Sample, key: &str) -> Option<f64> {
         let holds_it = |stage: &&StageResult| {
             stage.target == sample.timeline.target && (stage.start_s..stage.end_s).contains(&sample.at_s)
         };
         let stage = self.result.stages.iter().find(holds_it)?;
-        if let Some(search) = stage.search.as_ref().filter(|search| search.knob == knob) {
+        if let Some(search) = stage.search.as_ref().filter(|search| search.knob == key) {
             let probe = search.probes.iter().find(|probe| (probe.start_s..probe.end_s).contains(&sample.at_s))?;
             return Some(probe.probe.load);
         }
-        match (&self.plan?.stage(&stage.name)?.load, knob) {
+        match (&self.plan?.stage(&stage.name)?.load, key) {
             (Load::Rate { curve, .. }, "rate") | (Load::Concurrency { curve }, "concurrency") => {
                 Some(curve.at(sample.at_s - stage.start_s))
             }
@@ -150,7 +150,17 @@ impl<'a> Canvas<'a> {
     }
 
     fn chart(&self, title: &str, unit: Unit, series: Vec<Series>, limits: Vec<Limit>) -> Option<Chart> {
-        Sketch { title, x: &self.x, stops: &self.stops, unit, series, limits, bridge: BRIDGE_S, dotted: false }.draw()
+        ChartSpec {
+            title,
+            x: &self.x,
+            positions: &self.positions,
+            unit,
+            series,
+            limits,
+            widest_gap: WIDEST_GAP_S,
+            dotted: false,
+        }
+        .draw()
     }
 }
 

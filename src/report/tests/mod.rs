@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::*;
 use crate::measure::Metrics;
-use crate::summary::Bin;
+use crate::summary::{Bin, RunResult, ScenarioResult};
 use crate::verdict::Verdict;
 
 pub(super) fn golden(name: &str, text: &str) {

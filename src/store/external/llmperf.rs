@@ -3,7 +3,7 @@
 use chrono::DateTime;
 use serde_json::Value;
 
-use super::{Keys, count, figure, present, statistic};
+use super::fields::{Keys, count, figure, present, statistic};
 use crate::plan::RequestMetric::{self, *};
 use crate::plan::{Statistic, Total};
 use crate::query::{ExternalResult, Pace};

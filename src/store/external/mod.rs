@@ -1,6 +1,7 @@
 //! Reads the result files of other load generators, told apart by content. Each metric is mapped by its definition:
 //! what NVIDIA's tools call inter-token latency is our `tpot`, and llmperf's is our `latency_per_output_token`.
 
+mod fields;
 mod llmperf;
 mod nvidia;
 #[cfg(test)]
@@ -10,7 +11,9 @@ mod vllm;
 use std::io;
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+use self::fields::present;
 
 use super::{INDEX, RESULTS, damaged, naming};
 use crate::plan::{RequestMetric, Statistic, Total, Unit, loose_json};
@@ -19,8 +22,6 @@ use crate::query::ExternalResult;
 /// Room for the requests that `--save-detailed` adds.
 const MOST_MIB: u64 = 256;
 const LONGEST_MESSAGE: usize = 200;
-
-type Keys = Map<String, Value>;
 
 /// `None` unless `path` is a file that is not one of our own.
 pub fn open(path: &Path) -> io::Result<Option<ExternalResult>> {
@@ -33,41 +34,41 @@ pub fn open(path: &Path) -> io::Result<Option<ExternalResult>> {
     }
     match read(&loose_json::read(path, MOST_MIB).map_err(naming(path))?) {
         Ok(Some(external)) => Ok(Some(external)),
-        Ok(None) | Err(Fault::NotJson(_)) if path.ends_with(RESULTS) => Ok(None),
+        Ok(None) | Err(ReadError::NotJson(_)) if path.ends_with(RESULTS) => Ok(None),
         Ok(None) => Err(damaged(path, format!("is neither a run's `{RESULTS}` nor the summary of {TOOLS}"))),
-        Err(Fault::NotJson(error)) => {
+        Err(ReadError::NotJson(error)) => {
             Err(damaged(path, format!("is not whole JSON, as the summary of {TOOLS} is: {error}")))
         }
-        Err(Fault::Unusable(problem)) => Err(damaged(path, problem)),
+        Err(ReadError::Unusable(problem)) => Err(damaged(path, problem)),
     }
 }
 
 const TOOLS: &str = "`vllm bench serve`, vllm-bench, AIPerf, GenAI-Perf or llmperf";
 
 #[derive(Debug)]
-enum Fault {
+enum ReadError {
     NotJson(serde_json::Error),
     /// The rest of a sentence about the file.
     Unusable(String),
 }
 
-fn read(text: &str) -> Result<Option<ExternalResult>, Fault> {
+fn read(text: &str) -> Result<Option<ExternalResult>, ReadError> {
     let text = loose_json::standardised(text);
     let mut values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
-    let Some(Value::Object(keys)) = values.next().transpose().map_err(Fault::NotJson)? else { return Ok(None) };
+    let Some(Value::Object(keys)) = values.next().transpose().map_err(ReadError::NotJson)? else { return Ok(None) };
     let Some(external) = [vllm::read, nvidia::read, llmperf::read].iter().find_map(|read| read(&keys)) else {
         return Ok(None);
     };
-    if values.next().transpose().map_err(Fault::NotJson)?.is_some() {
-        return Err(Fault::Unusable(
+    if values.next().transpose().map_err(ReadError::NotJson)?.is_some() {
+        return Err(ReadError::Unusable(
             "holds several results, as `--append-result` leaves them; keep one to a file".into(),
         ));
     }
-    Ok(Some(completed(external.map_err(Fault::Unusable)?)))
+    Ok(Some(with_derived_figures(external.map_err(ReadError::Unusable)?)))
 }
 
 /// Drops the zeros that tools write for what they did not measure, and adds what follows from the rest.
-fn completed(mut external: ExternalResult) -> ExternalResult {
+fn with_derived_figures(mut external: ExternalResult) -> ExternalResult {
     let is_zero =
         |metric: RequestMetric| metric.unit() == Unit::Ms && external.statistic(metric, Statistic::Mean) == Some(0.0);
     let unmeasured: Vec<_> = RequestMetric::ALL.iter().filter(|it| external.successes == 0 || is_zero(**it)).collect();
@@ -84,33 +85,4 @@ fn completed(mut external: ExternalResult) -> ExternalResult {
     external.duration_s = external.duration_s.or(throughput.map(|rate| external.successes as f64 / rate));
     external.error_message = external.error_message.map(|message| message.chars().take(LONGEST_MESSAGE).collect());
     external
-}
-
-fn present<const N: usize>(totals: [(Total, Option<f64>); N]) -> Vec<(Total, f64)> {
-    totals.into_iter().filter_map(|(total, value)| Some((total, value?))).collect()
-}
-
-/// Nothing that is measured is negative.
-fn figure(value: Option<&Value>) -> Option<f64> {
-    value?.as_f64().filter(|value| *value >= 0.0)
-}
-
-/// A count that is there must be sound, since a lost count of failures could make a pass.
-fn count(name: &str, value: Option<&Value>) -> Result<Option<u64>, String> {
-    let Some(value) = value else { return Ok(None) };
-    let whole = figure(Some(value)).filter(|count| count.fract() == 0.0 && *count < 1e15);
-    whole.map(|count| Some(count as u64)).ok_or_else(|| format!("is damaged: its `{name}` is not a count of requests"))
-}
-
-/// By any of the tools' spellings.
-fn statistic(name: &str) -> Option<Statistic> {
-    Some(match name {
-        "mean" | "avg" => Statistic::Mean,
-        "std" | "stddev" => Statistic::Sd,
-        "min" => Statistic::Min,
-        "max" => Statistic::Max,
-        "count" => Statistic::Count,
-        "median" => Statistic::Percentile(50.0),
-        _ => Statistic::Percentile(name.strip_prefix('p')?.parse().ok().filter(|it| (0.0..=100.0).contains(it))?),
-    })
 }

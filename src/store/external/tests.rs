@@ -15,7 +15,7 @@ fn external(text: &str) -> ExternalResult {
 
 fn refusal(text: &str) -> String {
     match read(text) {
-        Err(Fault::Unusable(problem)) => problem,
+        Err(ReadError::Unusable(problem)) => problem,
         other => panic!("{other:?}"),
     }
 }
@@ -104,5 +104,5 @@ fn a_zero_for_what_was_not_measured_is_absent() {
 fn what_cannot_be_read_rightly_is_refused() {
     assert!(refusal(&VLLM.repeat(2)).contains("several results"));
     assert!(refusal(&AIPERF.replace(r#""ms""#, r#""ticks""#)).contains("no known unit"));
-    assert!(matches!(read(&VLLM[..300]), Err(Fault::NotJson(_))));
+    assert!(matches!(read(&VLLM[..300]), Err(ReadError::NotJson(_))));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Keys, count, figure, present, statistic};
+use super::fields::{Keys, count, figure, present, statistic};
 use crate::plan::{RequestMetric, Statistic, Total};
 use crate::query::{ExternalResult, Pace};
 

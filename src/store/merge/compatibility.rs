@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Member;
+use super::part::Member;
 use super::recording::LEAST_TOLERANCE;
 use crate::measure::figure;
 use crate::plan::Scenario;
 use crate::store::SavedCase;
 use crate::store::saved_plan::SavedPlan;
 
-/// The first member of the largest group that agrees, so that one stranger does not make strangers of the rest.
+/// The first member of the largest group that agrees, so that one shard of another run does not exclude the rest.
 pub fn most_typical(candidates: &[Member]) -> Option<&Member> {
-    // One that was killed has no plan to differ by, so the fullest are the ones to be compared with.
+    // One that was killed may have no plan, so those with the most cases are compared with first.
     let mut fullest_first: Vec<_> = candidates.iter().collect();
     fullest_first.sort_by_key(|member| std::cmp::Reverse(member.run.cases.len()));
     let mut groups = Vec::<(&Member, usize)>::new();
@@ -58,7 +58,7 @@ fn file_difference(ours: &SavedCase, theirs: &SavedCase) -> Option<String> {
     Some(format!("the file of dataset `{dataset}` has other rows"))
 }
 
-/// The salt comes from `--start-at`, so a shard with the same one is late and a shard with another is a stranger.
+/// The salt comes from `--start-at`, so a shard with the same one is late and one with another is of another run.
 fn start_difference(ours: &SavedCase, theirs: &SavedCase) -> Option<String> {
     let (ours, theirs) = (&ours.recording, &theirs.recording);
     let apart = (ours.started_at - theirs.started_at).abs().to_std().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Joins the shards of a run into one. Whatever is wrong with a shard becomes a doubt, which rules out a pass.
 
 mod compatibility;
+mod part;
 mod recording;
 mod records;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
+use self::part::{Member, Part};
 use super::{Header, RunWriter, SavedCase, SavedRun};
 use crate::engine::Shard;
 use crate::measure::{Doubt, ShardFault};
@@ -20,21 +22,6 @@ pub struct Shards {
     /// At least one, in order of their numbers.
     members: Vec<Member>,
     faults: Vec<ShardFault>,
-}
-
-struct Member {
-    /// Where the user said it was.
-    place: String,
-    shard: Shard,
-    run: SavedRun,
-}
-
-/// One shard's part of a case.
-struct Part<'a> {
-    shard: Shard,
-    case: &'a SavedCase,
-    /// How long after the common zero its own clock started.
-    shift: Duration,
 }
 
 impl Shards {

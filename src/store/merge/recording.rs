@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::Part;
+use super::part::Part;
 use crate::engine::Shard;
 use crate::measure::{Abort, Doubt, Ending, Recording, ShardFault, Span, Stall};
 use crate::plan::{Dataset, Source};
@@ -41,7 +41,7 @@ pub fn join(parts: &mut [Part]) -> Option<Recording> {
         }));
     }
     for versions in spans_by_stage(parts).values() {
-        joined.doubts.extend(stragglers(versions, parts).into_iter().map(Doubt::Shards));
+        joined.doubts.extend(late_shards(versions, parts).into_iter().map(Doubt::Shards));
         joined.spans.extend(versions.iter().map(|(_, span)| span.clone()).reduce(|all, span| Span {
             start: all.start.min(span.start),
             end: all.end.max(span.end),
@@ -81,7 +81,7 @@ fn spans_by_stage<'a>(parts: &[Part<'a>]) -> IndexMap<(&'a str, &'a str), Vec<(S
 }
 
 /// The shards that began a stage too late or never.
-fn stragglers(versions: &[(Shard, Span)], parts: &[Part]) -> Vec<ShardFault> {
+fn late_shards(versions: &[(Shard, Span)], parts: &[Part]) -> Vec<ShardFault> {
     let Some((leader, first)) = versions.iter().min_by_key(|(_, span)| span.start) else { return Vec::new() };
     let tolerance = LEAST_TOLERANCE.max((first.end - first.start) / 20);
     let doubt = |Part { shard, case, .. }: &Part| {
@@ -103,7 +103,7 @@ fn stragglers(versions: &[(Shard, Span)], parts: &[Part]) -> Vec<ShardFault> {
     parts.iter().filter_map(doubt).collect()
 }
 
-/// The gravest of the shards' endings.
+/// The worst of the shards' endings.
 fn ending(parts: &[Part]) -> Ending {
     let endings = parts.iter().map(|Part { shard, case, shift }| match &case.recording.ending {
         Ending::Aborted(abort) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::Part;
+use super::part::Part;
 use crate::engine::{Shard, Sink};
 use crate::measure::{Moment, Record, Scrape, ShardFault};
 

@@ -137,15 +137,15 @@ fn long_prompts_and_thin_percentiles_draw_warnings() {
 }
 
 #[test]
-fn a_stage_too_short_to_decide_is_foreseen() {
-    let foreseen = |lines: &str| {
+fn a_stage_too_short_to_decide_draws_a_warning_before_the_run() {
+    let warned = |lines: &str| {
         lint::warnings(&plan(&format!("{MAIN}\n{lines}"))).into_iter().flat_map(|it| it.help).collect::<String>()
     };
-    assert_eq!(foreseen("assert ttft.p99 < 1s\n assert error_rate < 0.1%"), "");
-    assert_says(&foreseen("assert ttft.p99.9 < 1s"), "at least 1,000");
-    assert_says(&foreseen("assert every 1s: ttft.p95 < 1s"), "at least 20");
-    assert_says(&foreseen("confidence = 95%\n assert ttft.p99 < 1s"), "at least 299");
-    assert_says(&foreseen("confidence = 95%\n assert attainment(ttft < 1s) >= 99.9%"), "at least 2,995");
-    assert_says(&foreseen("confidence = 95%\n assert error_rate <= 0%"), "`errors == 0`");
-    assert_eq!(foreseen("confidence = 95%\n assert ttft.p95 < 1s\n assert error_rate < 5%"), "");
+    assert_eq!(warned("assert ttft.p99 < 1s\n assert error_rate < 0.1%"), "");
+    assert_says(&warned("assert ttft.p99.9 < 1s"), "at least 1,000");
+    assert_says(&warned("assert every 1s: ttft.p95 < 1s"), "at least 20");
+    assert_says(&warned("confidence = 95%\n assert ttft.p99 < 1s"), "at least 299");
+    assert_says(&warned("confidence = 95%\n assert attainment(ttft < 1s) >= 99.9%"), "at least 2,995");
+    assert_says(&warned("confidence = 95%\n assert error_rate <= 0%"), "`errors == 0`");
+    assert_eq!(warned("confidence = 95%\n assert ttft.p95 < 1s\n assert error_rate < 5%"), "");
 }

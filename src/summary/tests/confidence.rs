@@ -27,7 +27,7 @@ fn only_a_clear_margin_decides() {
 }
 
 #[test]
-fn it_is_never_surer_than_the_binomial_bound_and_says_what_is_needed() {
+fn it_needs_as_many_requests_as_the_binomial_bound_and_says_how_many() {
     for condition in ["ttft.p99 < 1h", "error_rate < 1%", "attainment(ttft < 1h) >= 99%"] {
         let lines = format!("assert {condition}");
         assert_eq!([298.0, 300.0].map(|count| run(count, &lines, healthy).first().verdict), [Inconclusive, Pass]);
@@ -37,7 +37,7 @@ fn it_is_never_surer_than_the_binomial_bound_and_says_what_is_needed() {
 }
 
 #[test]
-fn slow_requests_in_one_spell_prove_less_than_scattered_ones() {
+fn slow_requests_in_one_burst_prove_less_than_scattered_ones() {
     let verdict = |is_slow: fn(u64) -> bool| {
         let slow_down = |record: &mut Record| answer_after(record, if is_slow(record.index) { 900.0 } else { 50.0 });
         run(2000.0, "assert ttft.p95 < 500ms", slow_down).first().verdict
@@ -46,7 +46,7 @@ fn slow_requests_in_one_spell_prove_less_than_scattered_ones() {
 }
 
 #[test]
-fn a_spell_far_below_the_limit_does_not_stop_a_pass() {
+fn slow_requests_far_below_the_limit_do_not_stop_a_pass() {
     let hiccup = |record: &mut Record| answer_after(record, 50.0 + (100.0 - record.index as f64).max(0.0));
     assert_eq!(run(2000.0, "assert ttft.p99 < 1s", hiccup).first().verdict, Pass);
 }

@@ -30,6 +30,14 @@ fn replies_far_shorter_than_was_forced_are_not_the_load() {
 }
 
 #[test]
+fn short_replies_do_not_excuse_a_low_request_rate() {
+    let lines = "assert throughput > 1000\n assert throughput > 0.01\n assert output_throughput > 100000";
+    let mut run = Run::main(lines, |it| it.asked_output_tokens = Some(256));
+    run.recording.spans[0].forces_length = true;
+    assert_eq!(run.verdicts(), [Fail, Inconclusive, Inconclusive]);
+}
+
+#[test]
 fn prompts_that_the_server_truncated_are_not_the_load() {
     let verdict = |asked: u32, counted: u32, cached: Option<u32>| {
         let mut run = Run::main(LIMITS, |record| {

@@ -134,7 +134,7 @@ fn refusals_of_the_burst_after_a_stall_are_not_the_servers_failures() {
 }
 
 #[test]
-fn lost_records_leave_only_the_failures_that_they_could_not_mend() {
+fn lost_records_leave_only_the_failures_that_they_could_not_reverse() {
     let lines =
         "assert ttft.p50 < 40ms\n assert ttft.min < 40ms\n assert ttft.p50 < 1s\n assert every 1s: ttft.max < 40ms";
     let mut run = Run::main(lines, healthy);

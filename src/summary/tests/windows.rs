@@ -36,7 +36,7 @@ fn recovery_is_the_time_that_a_backlog_takes_to_clear() {
 }
 
 #[test]
-fn a_relapse_restarts_the_recovery() {
+fn a_later_miss_restarts_the_recovery() {
     assert_eq!(
         Run::main("assert recovery(ttft.max < 100ms, 1s) < 5s", frozen(7200.0, 7600.0)).first().measured,
         Some(8000.0)

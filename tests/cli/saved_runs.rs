@@ -1,31 +1,8 @@
-//! Promises about the project as a whole.
+//! Every run that a release saved still opens.
 
 use serde_json::Value;
-use walkdir::WalkDir;
 
 use crate::support::{Project, repository};
-
-#[test]
-fn no_layer_imports_one_that_comes_after_it() {
-    let layers = ["syntax", "plan", "measure", "verdict", "workload", "backend", "engine", "store", "report", "cli"];
-    let mut rules: Vec<_> =
-        (0..layers.len() - 1).map(|at| (layers[at], [&layers[at + 1..], &["sim", "kube"]].concat())).collect();
-    rules.extend([("sim", vec!["backend", "workload", "cli"]), ("kube", vec!["cli"])]);
-    for (layer, forbidden) in rules {
-        let files =
-            WalkDir::new(repository().join("src").join(layer)).into_iter().map(|entry| entry.unwrap().into_path());
-        let is_test =
-            |path: &std::path::Path| path.strip_prefix(repository()).unwrap().to_string_lossy().contains("test");
-        for path in files.filter(|path| path.extension().is_some_and(|kind| kind == "rs") && !is_test(path)) {
-            let source = std::fs::read_to_string(&path).unwrap();
-            let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            for later in &forbidden {
-                let imports = ["::", ";"].iter().any(|end| product.contains(&format!("crate::{later}{end}")));
-                assert!(!imports, "{} imports `{later}`", path.display());
-            }
-        }
-    }
-}
 
 fn findings(result: &Value) -> Vec<Value> {
     let scenarios = result["scenarios"].as_array().unwrap().iter();

@@ -3,10 +3,8 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::Formula;
+use super::metric::{RequestMetric, Total, Unit};
+use crate::plan::Formula;
 use crate::syntax::Quote;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,15 +43,6 @@ pub enum Relation {
     Greater,
     AtLeast,
     Equal,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Unit {
-    Ms,
-    Share,
-    PerSecond,
-    Number,
 }
 
 /// One side of a comparison: variable `xN` of the formula is operand N. A plain limit has no operands.
@@ -119,71 +108,6 @@ pub enum ServerStatistic {
     Gauge(Statistic),
     Increase,
     Rate,
-}
-
-/// Declares an enum of metrics with the name and unit of each, so that the three cannot drift apart.
-macro_rules! metrics {
-    ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal in $unit:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $kind {
-            $($variant,)*
-        }
-
-        impl $kind {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-
-            pub fn named(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|metric| metric.name() == name)
-            }
-
-            pub fn unit(self) -> Unit {
-                match self {
-                    $(Self::$variant => Unit::$unit,)*
-                }
-            }
-        }
-    };
-}
-
-metrics! {
-    /// What is measured of each request.
-    RequestMetric {
-        Ttft = "ttft" in Ms,
-        AnswerTtft = "answer_ttft" in Ms,
-        Latency = "latency" in Ms,
-        Tpot = "tpot" in Ms,
-        Itl = "itl" in Ms,
-        MaxItl = "max_itl" in Ms,
-        LatencyPerToken = "latency_per_token" in Ms,
-        LatencyPerOutputToken = "latency_per_output_token" in Ms,
-        InputTokens = "input_tokens" in Number,
-        OutputTokens = "output_tokens" in Number,
-        CachedTokens = "cached_tokens" in Number,
-        Lag = "lag" in Ms,
-        SlotWait = "slot_wait" in Ms,
-    }
-}
-
-metrics! {
-    /// What is measured of a stage or a scenario as a whole.
-    Total {
-        Requests = "requests" in Number,
-        Errors = "errors" in Number,
-        ErrorRate = "error_rate" in Share,
-        Throughput = "throughput" in PerSecond,
-        InputThroughput = "input_throughput" in PerSecond,
-        OutputThroughput = "output_throughput" in PerSecond,
-        AllTokensThroughput = "total_throughput" in PerSecond,
-        OfferedRate = "offered_rate" in PerSecond,
-        SteadyThroughput = "steady_throughput" in PerSecond,
-    }
 }
 
 impl Condition {
