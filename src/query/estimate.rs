@@ -26,8 +26,7 @@ pub struct Estimate {
     pub value: Option<f64>,
     /// The least and the most that it could truly be.
     pub range: Range,
-    /// What widened the range most, and by how much.
-    widest: Option<(Reason, f64)>,
+    widest: Option<Widening>,
     /// Its range beside the same figure of the same load in another run or on another target, if that is narrower.
     /// What a stage's start and end do to a rate is then alike on both sides.
     pub comparable_range: Option<Range>,
@@ -36,6 +35,13 @@ pub struct Estimate {
     pub count: Option<u64>,
     /// `None` if it has no sampling noise that could be estimated, as a maximum or a count.
     pub blocks: Option<Rc<Blocks>>,
+}
+
+/// What widened a range most, and by how much.
+#[derive(Clone, Debug)]
+struct Widening {
+    reason: Box<Reason>,
+    by: f64,
 }
 
 /// How much of the intended load, requests or time a figure rests on.
@@ -114,7 +120,7 @@ impl Estimate {
 
     /// A figure of which only the range is known.
     pub fn unknown(range: Range, reason: Reason) -> Self {
-        Self { widest: Some((reason, f64::INFINITY)), ..Self::new(None, range, None) }
+        Self { widest: Some(Widening { reason: Box::new(reason), by: f64::INFINITY }), ..Self::new(None, range, None) }
     }
 
     pub(super) fn new(value: Option<f64>, range: Range, count: Option<u64>) -> Self {
@@ -134,7 +140,7 @@ impl Estimate {
         Self {
             value: self.value.map(|sum| sum / seconds),
             range: Range::new(self.range.low / seconds, self.range.high / seconds),
-            widest: self.widest.map(|(reason, added)| (reason, added / seconds)),
+            widest: self.widest.map(|widest| Widening { by: widest.by / seconds, ..widest }),
             ..self
         }
     }
@@ -149,14 +155,14 @@ impl Estimate {
         let wider = self.range.union(range);
         let moved = |from: f64, to: f64| if from == to { 0.0 } else { (to - from).abs() };
         let added = moved(self.range.low, wider.low) + moved(self.range.high, wider.high);
-        if added > self.widest.as_ref().map_or(0.0, |(_, most)| *most) {
-            self.widest = Some((reason, added));
+        if added > self.widest.as_ref().map_or(0.0, |widest| widest.by) {
+            self.widest = Some(Widening { reason: Box::new(reason), by: added });
         }
         self.range = wider;
     }
 
     /// The main reason why it cannot decide an assertion. `None` if it is exact and whole.
     pub fn reason(&self) -> Option<&Reason> {
-        self.coverage.shortfalls.first().or(self.widest.as_ref().map(|(reason, _)| reason))
+        self.coverage.shortfalls.first().or(self.widest.as_ref().map(|widest| &*widest.reason))
     }
 }

@@ -151,7 +151,7 @@ fn a_reply_that_came_while_the_client_was_paused_is_not_called_slow() {
     let whole =
         |wire: &mut Wire| wire.whole(200, r#"{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}]}"#);
     paused_during(|wire| wire.reply(3), "", "ttft.max < 1.9s").exits(4).says("the client");
-    paused_during(whole, "stream = false", "latency.max < 1.9s").exits(4).says("the client");
+    paused_during(whole, "stream = false; ignore_eos = false", "latency.max < 1.9s").exits(4).says("the client");
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn slow_tokens_that_came_while_the_client_was_paused_are_not_called_quick() {
         pause(1000);
         wire.token().and_then(|()| wire.end(2))
     };
-    paused_during(slow, "", "tpot.max < 900ms").exits(4).says("the client");
+    paused_during(slow, "ignore_eos = false", "tpot.max < 900ms").exits(4).says("the client");
 }
 
 #[test]

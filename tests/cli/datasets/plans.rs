@@ -100,7 +100,7 @@ fn a_run_sends_what_its_plan_says() {
 #[test]
 fn the_first_request_is_the_one_that_a_run_sends() {
     let server = Mock::answering_after(0);
-    let dataset = "synthetic { input_tokens = uniform(5, 50); images = 1; image_size = \"8x8\"; salt = false }";
+    let dataset = "synthetic { input_tokens = uniform(5, 50); output_tokens = 3; images = 1; image_size = \"8x8\"; salt = false }";
     let project = Project::new().file("a.bench", scenario(&server, dataset, "concurrency = 1; requests = 1"));
     let plan = project.run("plan a.bench --json --first-request --model m").exits(0).json();
     assert_eq!(server.connections(), 0);
