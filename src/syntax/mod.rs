@@ -1,6 +1,8 @@
 //! Source text to syntax tree, and the diagnostics that point back at it. It knows no unit or metric, and no key
 //! but those whose values must stay out of a quote.
 
+pub mod encoding;
+
 mod ast;
 mod diagnostic;
 mod expression;

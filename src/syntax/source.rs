@@ -8,11 +8,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use encoding_rs::{Encoding, UTF_8};
-
+use super::diagnostic::{Diagnostic, Quote};
+use super::encoding;
 use super::redact::{masked, secret_ranges};
 use super::token::{Kind, tokens};
-use super::{Diagnostic, Quote};
 
 const MAX_BYTES: usize = 1 << 20;
 /// How much a quote keeps of a long piece, and of a long line on either side of it.
@@ -56,15 +55,8 @@ impl Source {
         if bytes.len() > MAX_BYTES {
             return Err(format!("`{name}` is larger than the limit of 1 MiB"));
         }
-        let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-        let (text, damaged) = encoding.decode_without_bom_handling(&bytes[mark..]);
-        match text.find(|c| c == '\0' || (damaged && c == char::REPLACEMENT_CHARACTER)) {
-            None => Ok(Self::new(name, folder, &text)),
-            Some(index) => {
-                let line = text[..index].matches('\n').count() + 1;
-                Err(format!("`{name}` is not {} text at line {line}; save it as UTF-8", encoding.name()))
-            }
-        }
+        let text = encoding::decode(bytes).map_err(|error| format!("`{name}` {error}"))?;
+        Ok(Self::new(name, folder, &text))
     }
 
     /// The part of `range` that lies within the text, on whole characters.

@@ -1,26 +1,61 @@
-//! What every kind of dataset does: turn a ticket into the turns of one conversation.
+//! What every kind of dataset implements: making the turns of one conversation.
 
 use std::time::Duration;
 
-use super::length::{MOST_TOKENS, draw_count};
+use super::length::{MAX_TOKENS, draw_count};
+use super::prompt::{Message, Prompt, Role};
 use super::row_counts::RowCounts;
-use super::{Message, Prompt, Role};
 use crate::plan::{Key, Length};
 
-/// All that a dataset may know of the request that it makes.
+pub trait Generator: Send + Sync {
+    fn generate(&self, context: &DrawContext) -> GeneratedTurns;
+
+    /// The lengths of the turns that `generate` would give, without the cost of making their text.
+    fn lengths(&self, context: &DrawContext) -> Vec<Lengths>;
+
+    /// How many draws are needed to describe its lengths.
+    fn sample_size(&self) -> u64 {
+        2_000
+    }
+
+    /// Does in advance any slow work that the first `draws` requests would need.
+    fn prepare(&self, _draws: u64) {}
+
+    /// `None` if it reads no file.
+    fn row_counts(&self) -> Option<RowCounts> {
+        None
+    }
+
+    /// A hash of the parsed rows of its file.
+    fn content_digest(&self) -> Option<u64> {
+        None
+    }
+
+    /// When the request with this number is due in a replay. `None` past the end of the trace.
+    fn replay_time(&self, _index: usize) -> Option<Duration> {
+        None
+    }
+
+    /// The number of usable rows, if this many requests without a salt would repeat the text of some.
+    fn rows_if_repeated(&self, _draws: u64) -> Option<u64> {
+        None
+    }
+}
+
+/// All that a generator may know about the request that it makes.
 #[derive(Clone, Copy)]
 pub struct DrawContext {
-    /// The seed, narrowed to this request.
-    pub own: Key,
-    /// The seed, narrowed to the dataset: for what its requests share.
-    pub shared: Key,
+    /// For random draws that belong to this request alone.
+    pub request_key: Key,
+    /// For what all requests of the dataset share.
+    pub dataset_key: Key,
     pub salt: Option<Key>,
     /// How many requests the dataset made before this one.
     pub position: u64,
     /// Identifies the sequence that `position` counts in: this dataset, drawn from directly or through one mix.
-    pub route: Key,
-    /// The number of the stage, if it is a replay.
-    pub replay: Option<usize>,
+    pub sequence_key: Key,
+    /// The index of the stage, if it is a replay.
+    pub replay_stage: Option<usize>,
     pub turns: u32,
 }
 
@@ -30,12 +65,13 @@ impl DrawContext {
         self.salt.map_or(key, |salt| salt.indexed(key.bits()))
     }
 
-    pub fn input_tokens(&self, length: Length, text: u32, texts: u32) -> u32 {
-        draw_count(length, self.own.named("input").indexed(text.into()), MOST_TOKENS / texts.max(1))
+    /// The length of one of a conversation's texts, which share the limit on tokens.
+    pub fn input_tokens(&self, length: Length, text_index: u32, text_count: u32) -> u32 {
+        draw_count(length, self.request_key.named("input").indexed(text_index.into()), MAX_TOKENS / text_count.max(1))
     }
 
     pub fn output_tokens(&self, length: Length, turn: u32) -> u32 {
-        draw_count(length, self.own.named("output").indexed(turn.into()), MOST_TOKENS)
+        draw_count(length, self.request_key.named("output").indexed(turn.into()), MAX_TOKENS)
     }
 }
 
@@ -46,14 +82,15 @@ pub struct Lengths {
     pub output: u32,
 }
 
-pub struct Script {
+pub struct GeneratedTurns {
     pub first: Prompt,
+    /// The user's text in each later turn.
     pub later: Vec<(String, Lengths)>,
 }
 
-impl Script {
-    /// Texts from the user, one a turn.
-    pub fn from_turns(turns: impl IntoIterator<Item = (String, Lengths)>) -> Self {
+impl GeneratedTurns {
+    /// From the user's text in each turn.
+    pub fn from_texts(turns: impl IntoIterator<Item = (String, Lengths)>) -> Self {
         let mut turns = turns.into_iter();
         let (text, lengths) = turns.next().expect("a conversation has a first turn");
         Self { first: prompt(vec![Message { role: Role::User, text }], lengths), later: turns.collect() }
@@ -62,39 +99,4 @@ impl Script {
 
 pub fn prompt(messages: Vec<Message>, lengths: Lengths) -> Prompt {
     Prompt { messages, input_tokens: lengths.input, output_tokens: lengths.output, ..Prompt::default() }
-}
-
-pub trait Generator: Send + Sync {
-    fn script(&self, ticket: &DrawContext) -> Script;
-
-    /// Those of `script`, turn by turn, without the cost of making its text.
-    fn lengths(&self, ticket: &DrawContext) -> Vec<Lengths>;
-
-    /// How many draws show all of its lengths, or enough of them.
-    fn population(&self) -> u64 {
-        2_000
-    }
-
-    /// Does now whatever slow work the first `draws` requests would need.
-    fn prepare(&self, _draws: u64) {}
-
-    /// What became of the rows of its file.
-    fn census(&self) -> Option<RowCounts> {
-        None
-    }
-
-    /// A hash of the parsed rows of its file.
-    fn content_digest(&self) -> Option<u64> {
-        None
-    }
-
-    /// When the request with this number is due in a replay. `None` past the end of the trace.
-    fn due(&self, _index: usize) -> Option<Duration> {
-        None
-    }
-
-    /// How many rows there are to draw, if `drawn` unsalted requests repeat the text of some.
-    fn exhausted_by(&self, _drawn: u64) -> Option<u64> {
-        None
-    }
 }

@@ -5,7 +5,7 @@ use rand_distr::{Distribution, StandardNormal};
 use crate::plan::{Key, Length};
 
 /// No request is made longer than this, which is about the 64 MiB that a dataset's row may have.
-pub const MOST_TOKENS: u32 = 10_000_000;
+pub const MAX_TOKENS: u32 = 10_000_000;
 
 /// From 0 up to 1, but never 1.
 pub fn fraction(key: Key) -> f64 {

@@ -1,43 +1,37 @@
-//! Reading all that a scenario needs before it runs, and each file only once.
+//! Loads the datasets and the tokenizer that a scenario needs. Each file is read once, however many cases use it.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::sync::Arc;
 
-use super::datasets::rows::{Reading, RowSampler, Table, Terms};
-use super::datasets::sonnet::{Corpus, SonnetMaker};
-use super::datasets::synthetic::SyntheticMaker;
-use super::datasets::trace::{Cut, Trace, TraceMaker};
-use super::formats::Fault;
+use super::datasets::rows::{RowSampler, RowTable, SamplerSettings, TableSpec};
+use super::datasets::sonnet::{Corpus, SonnetGenerator};
+use super::datasets::synthetic::SyntheticGenerator;
+use super::datasets::trace::{Trace, TraceGenerator, TraceSettings};
+use super::error::LoadError;
 use super::generator::Generator;
 use super::mix::Mix;
-use super::tokenizer::hub::{Found, Hub};
-use super::tokenizer::{Counter, Tokenizer};
-use super::words::Words;
-use super::{Loaded, Origin, RowCounts, StageDraws, Supply, Workload};
-use crate::plan::{Dataset, Key, Length, Load, Scenario, Source, Target, Task, survey_rate};
+use super::progress::LoadProgress;
+use super::requests::{Contents, LoadedDataset, LoadedScenario, StageDraws, Workload};
+use super::row_counts::RowCounts;
+use super::tokenizer::{OpenedTokenizer, TokenCounter, open_tokenizer};
+use crate::plan::{Dataset, Key, Load, Scenario, Source, Target, Task, survey_rate};
 use crate::syntax::Diagnostic;
 
-/// Reads datasets and tokenizers, each once however many cases use it.
 #[derive(Default)]
 pub struct Loader {
-    offline: bool,
-    /// Nothing will be sent, so nothing is made ready to be sent quickly.
-    dry: bool,
-    /// With a warning about each.
-    counters: Cache<(Counter, Option<String>)>,
-    tables: Cache<Arc<Table>>,
-    verses: Cache<Arc<Corpus>>,
+    is_offline: bool,
+    /// Nothing will be sent, so rows need not be tokenized in advance.
+    is_preview: bool,
+    tokenizers: Cache<OpenedTokenizer>,
+    tables: Cache<Arc<RowTable>>,
+    corpora: Cache<Arc<Corpus>>,
     traces: Cache<Arc<Trace>>,
-    makers: Cache<Arc<dyn Generator>>,
+    generators: Cache<Arc<dyn Generator>>,
 }
 
-/// Told how far the reading of a large file has come.
-pub trait LoadProgress {
-    fn advance(&mut self, file: &str, done_bytes: u64, total_bytes: u64);
-}
-
-/// Results by all that they depend on. Failures are kept too, or each case would read a bad file again.
-struct Cache<T>(HashMap<String, Result<T, Fault>>);
+/// Results, keyed by all that they depend on. Failures are kept too, so that a bad file is read only once.
+struct Cache<T>(HashMap<String, Result<T, LoadError>>);
 
 impl<T> Default for Cache<T> {
     fn default() -> Self {
@@ -46,28 +40,28 @@ impl<T> Default for Cache<T> {
 }
 
 impl<T: Clone> Cache<T> {
-    fn get(&mut self, inputs: impl std::fmt::Debug, make: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    fn get(&mut self, inputs: impl Debug, make: impl FnOnce() -> Result<T, LoadError>) -> Result<T, LoadError> {
         self.0.entry(format!("{inputs:?}")).or_insert_with(make).clone()
     }
 }
 
 /// What the datasets of one case have in common.
-struct Setting<'a> {
+struct CaseContext<'a> {
     plan: &'a Scenario,
     target: &'a Target,
     task: Task,
-    counter: Counter,
+    counter: TokenCounter,
 }
 
 impl Loader {
-    /// One that uses no network: in place of a hub tokenizer that is not in the cache, it estimates.
+    /// A loader that uses no network. If a hub tokenizer is not in the cache, it estimates lengths.
     pub fn offline() -> Self {
-        Self { offline: true, ..Self::for_preview() }
+        Self { is_offline: true, ..Self::for_preview() }
     }
 
-    /// One for looking at a plan, which is quicker than one for running it.
+    /// A quicker loader, for a plan that will be shown and not run.
     pub fn for_preview() -> Self {
-        Self { dry: true, ..Self::default() }
+        Self { is_preview: true, ..Self::default() }
     }
 
     /// Reads and checks all that `plan` needs to run against `target`. It blocks, and must not run on a runtime.
@@ -77,19 +71,20 @@ impl Loader {
         target: &Target,
         progress: &mut dyn LoadProgress,
     ) -> Result<Workload, Vec<Diagnostic>> {
-        let (counter, mut warnings) = self.counter(target)?;
-        let setting = Setting { plan, target, task: task(target), counter };
-        let (mut datasets, mut errors) = (Vec::new(), Vec::new());
+        let (mut warnings, mut errors, mut datasets) = (Vec::new(), Vec::new(), Vec::new());
+        let counter = self.token_counter(target, &mut warnings)?;
+        let case = CaseContext { plan, target, task: task(target), counter };
         for (index, dataset) in plan.datasets.iter().enumerate() {
-            match self.supply(&setting, index, progress) {
-                Ok(supply) => {
-                    if let Origin::Generator { maker, .. } = &supply.origin {
-                        warnings.extend(maker.census().iter().flat_map(|census| census_warnings(dataset, census)));
+            match self.dataset(&case, index, progress) {
+                Ok(loaded) => {
+                    if let Contents::Generator(generator) = &loaded.contents {
+                        warnings.extend(generator.row_counts().and_then(|rows| dropped_rows_warning(dataset, &rows)));
                     }
-                    datasets.push(supply);
+                    datasets.push(loaded);
                 }
-                Err(fault) => {
-                    errors.push(fault.about(&format!("dataset `{}`", dataset.name)).at(dataset.quote.clone()))
+                Err(error) => {
+                    let subject = format!("dataset `{}`", dataset.name);
+                    errors.push(error.into_diagnostic(&subject).at(dataset.quote.clone()));
                 }
             }
         }
@@ -100,88 +95,94 @@ impl Loader {
         let stages = plan.stages.iter().map(|stage| StageDraws {
             key: seed.named(&stage.name).named("request"),
             dataset: stage.dataset,
-            replay: matches!(stage.load, Load::Replay { .. }),
+            is_replay: matches!(stage.load, Load::Replay { .. }),
         });
-        let weights: Vec<_> = target.models.values().copied().collect();
-        Ok(Workload(Arc::new(Loaded {
+        let model_weights: Vec<_> = target.models.values().copied().collect();
+        Ok(Workload(Arc::new(LoadedScenario {
             datasets,
             stages: stages.collect(),
-            models: (!weights.is_empty()).then(|| Mix::new(&weights, seed.named("model"))),
-            generates_text: setting.task == Task::Text,
-            tokenizer: setting.counter.tokenizer,
+            models: (!model_weights.is_empty()).then(|| Mix::new(&model_weights, seed.named("model"))),
+            generates_text: case.task == Task::Text,
+            tokenizer: case.counter.tokenizer,
             warnings,
         })))
     }
 
-    fn counter(&mut self, target: &Target) -> Result<(Counter, Vec<Diagnostic>), Vec<Diagnostic>> {
-        let Some(name) = &target.tokenizer else { return Ok((Counter::estimating(), Vec::new())) };
-        let subject = format!("tokenizer `{name}`");
-        let opened = self.counters.get(name, || Ok(open_tokenizer(name, self.offline)?));
-        let (counter, warning) = opened.map_err(|fault| vec![fault.about(&subject)])?;
-        Ok((counter, warning.iter().map(|warning| Diagnostic::warning(format!("{subject}: {warning}"))).collect()))
-    }
-
-    fn supply(&mut self, setting: &Setting, index: usize, progress: &mut dyn LoadProgress) -> Result<Supply, Fault> {
-        let dataset = &setting.plan.datasets[index];
-        let key = Key::new(setting.plan.seed).named("dataset").named(&dataset.name);
-        let origin = match &dataset.source {
-            Source::Mix { parts } => {
-                let (parts, weights): (Vec<_>, Vec<_>) = parts.iter().copied().unzip();
-                Origin::Mix { mix: Mix::new(&weights, key), parts }
-            }
-            _ => Origin::Generator { maker: self.maker(setting, index, progress)? },
-        };
-        let Dataset { turns, think_time, .. } = *dataset;
-        Ok(Supply { name: dataset.name.as_str().into(), key, salted: is_salted(dataset), turns, think_time, origin })
-    }
-
-    fn maker(
+    fn token_counter(
         &mut self,
-        setting: &Setting,
+        target: &Target,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<TokenCounter, Vec<Diagnostic>> {
+        let Some(name) = &target.tokenizer else { return Ok(TokenCounter::estimating()) };
+        let subject = format!("tokenizer `{name}`");
+        let opened = self.tokenizers.get(name, || Ok(open_tokenizer(name, self.is_offline)?));
+        let opened = opened.map_err(|error| vec![error.into_diagnostic(&subject)])?;
+        warnings.extend(opened.warnings.iter().map(|warning| Diagnostic::warning(format!("{subject}: {warning}"))));
+        Ok(opened.counter)
+    }
+
+    fn dataset(
+        &mut self,
+        case: &CaseContext,
         index: usize,
         progress: &mut dyn LoadProgress,
-    ) -> Result<Arc<dyn Generator>, Fault> {
-        let Setting { plan, target, task, counter } = setting;
-        let dataset = &plan.datasets[index];
-        let users = || plan.datasets.iter().enumerate().filter(|(user, _)| draws_from(plan, *user, index));
-        let conversations = users().any(|(_, user)| user.turns.is_some());
-        let salted = is_salted(dataset);
+    ) -> Result<LoadedDataset, LoadError> {
+        let dataset = &case.plan.datasets[index];
+        let key = Key::new(case.plan.seed).named("dataset").named(&dataset.name);
+        let contents = if let Source::Mix { parts } = &dataset.source {
+            let (parts, weights): (Vec<_>, Vec<_>) = parts.iter().copied().unzip();
+            Contents::Mix { mix: Mix::new(&weights, key), parts }
+        } else {
+            let generator = self.generator(case, dataset, progress)?;
+            if case.counter.tokenizer.is_some() && !self.is_preview {
+                generator.prepare(expected_draws(case.plan, index));
+            }
+            Contents::Generator(generator)
+        };
+        let Dataset { turns, think_time, .. } = *dataset;
+        let name = dataset.name.as_str().into();
+        Ok(LoadedDataset { name, key, is_salted: is_salted(dataset), turns, think_time, contents })
+    }
+
+    fn generator(
+        &mut self,
+        case: &CaseContext,
+        dataset: &Dataset,
+        progress: &mut dyn LoadProgress,
+    ) -> Result<Arc<dyn Generator>, LoadError> {
+        let CaseContext { plan, target, task, ref counter } = *case;
+        let (has_turns, is_salted) = (dataset.turns.is_some(), is_salted(dataset));
         let shuffle = dataset.shuffle.then(|| Key::new(plan.seed).named("order"));
-        let inputs = (&dataset.source, conversations, salted, shuffle, task, &target.tokenizer);
-        let maker = self.makers.get(inputs, || {
-            let mut deck = |reading: Reading, limits, output_tokens| -> Result<Arc<dyn Generator>, Fault> {
-                let table = self.tables.get(&reading, || Table::read(&reading, progress).map(Arc::new))?;
-                let terms = Terms { limits, output_tokens, salted, task: *task, shuffle, counter: counter.clone() };
-                Ok(Arc::new(RowSampler::new(table, terms)?))
+        let inputs = (&dataset.source, has_turns, is_salted, shuffle, task, &target.tokenizer);
+        self.generators.get(inputs, || {
+            let mut sampler = |spec: TableSpec, limits, output_tokens| -> Result<Arc<dyn Generator>, LoadError> {
+                let table = self.tables.get(&spec, || RowTable::read(&spec, progress).map(Arc::new))?;
+                let counter = counter.clone();
+                let settings = SamplerSettings { limits, output_tokens, is_salted, task, shuffle, counter };
+                Ok(Arc::new(RowSampler::new(table, settings)?))
             };
-            let exact = counter.tokenizer.is_some();
+            let (has_tokenizer, words) = (counter.tokenizer.is_some(), counter.words.clone());
             match &dataset.source {
-                Source::Synthetic(keys) => Ok(Arc::new(SyntheticMaker::new(keys, *task, counter.words.clone())?)),
+                Source::Synthetic(keys) => Ok(Arc::new(SyntheticGenerator::new(keys, task, words)?)),
                 Source::Sharegpt { path, limits, output_tokens } => {
-                    let output_tokens = output_tokens.or(no_output(*task));
-                    deck(Reading::sharegpt(path, conversations, exact), *limits, output_tokens)
+                    sampler(TableSpec::sharegpt(path, has_turns, has_tokenizer), *limits, *output_tokens)
                 }
                 Source::File(file) => {
-                    let output_tokens = file.output_tokens.or(no_output(*task));
-                    deck(Reading::file(file, conversations, exact), file.limits, output_tokens)
+                    sampler(TableSpec::file(file, has_turns, has_tokenizer), file.limits, file.output_tokens)
                 }
                 &Source::Sonnet { ref path, input_tokens, output_tokens, prefix_tokens } => {
                     let read = || Corpus::read(path, counter, progress).map(Arc::new);
-                    let (verses, words) = (self.verses.get((path, &target.tokenizer), read)?, counter.words.clone());
-                    Ok(Arc::new(SonnetMaker { verses, words, input_tokens, output_tokens, prefix_tokens }))
+                    let corpus = self.corpora.get((path, &target.tokenizer), read)?;
+                    Ok(Arc::new(SonnetGenerator { corpus, words, input_tokens, output_tokens, prefix_tokens }))
                 }
                 &Source::Trace { ref path, limits, block_tokens, skip } => {
                     let trace = self.traces.get(path, || Trace::read(path, progress).map(Arc::new))?;
-                    let cut = Cut { limits, block_tokens, skip, shuffle };
-                    Ok(Arc::new(TraceMaker::new(trace, cut, counter.words.clone())?))
+                    let settings = TraceSettings { limits, block_tokens, skip, shuffle, task };
+                    Ok(Arc::new(TraceGenerator::new(trace, settings, words)?))
                 }
-                Source::Mix { .. } => unreachable!("a mix makes nothing itself"),
+                Source::Mix { .. } => unreachable!("a mix has no generator of its own"),
             }
-        })?;
-        if counter.tokenizer.is_some() && !self.dry {
-            maker.prepare(foreseen_draws(plan, index));
-        }
-        Ok(maker)
+        })
     }
 }
 
@@ -189,12 +190,7 @@ fn is_salted(dataset: &Dataset) -> bool {
     dataset.salt.unwrap_or(true)
 }
 
-/// Where no text comes back, a row needs no reply, and the length of one must not count against its limits.
-fn no_output(task: Task) -> Option<Length> {
-    (task != Task::Text).then_some(Length::Fixed(1.0))
-}
-
-/// `backend` comes after this layer, so its list is out of reach.
+/// `backend` imports this module, so its catalog cannot be used here.
 fn task(target: &Target) -> Task {
     match target.backend.as_str() {
         "openai-embeddings" => Task::Embedding,
@@ -204,45 +200,29 @@ fn task(target: &Target) -> Task {
     }
 }
 
-/// Whether dataset `user` is dataset `part`, or a mix that holds it.
-fn draws_from(plan: &Scenario, user: usize, part: usize) -> bool {
-    user == part || matches!(&plan.datasets[user].source, Source::Mix { parts } if parts.iter().any(|it| it.0 == part))
-}
-
-/// About how many requests a dataset will make, in the stages where that is known before the run.
-fn foreseen_draws(plan: &Scenario, dataset: usize) -> u64 {
-    let stages = plan.stages.iter().filter(|stage| draws_from(plan, stage.dataset, dataset));
+/// An estimate of how many requests a dataset will make, in the stages where that is known before the run.
+fn expected_draws(plan: &Scenario, dataset: usize) -> u64 {
+    let includes_dataset = |stage_dataset: usize| match &plan.datasets[stage_dataset].source {
+        Source::Mix { parts } => parts.iter().any(|(part, _)| *part == dataset),
+        _ => stage_dataset == dataset,
+    };
+    let stages = plan.stages.iter().filter(|stage| includes_dataset(stage.dataset));
     let draws = stages.filter_map(|stage| match &stage.load {
-        Load::Rate { curve, .. } => survey_rate(curve, stage.duration, stage.requests).ok().map(|it| it.requests),
+        Load::Rate { curve, .. } => Some(survey_rate(curve, stage.duration, stage.requests).ok()?.requests),
         _ => stage.requests,
     });
     draws.sum::<u64>().min(plan.requests.unwrap_or(u64::MAX))
 }
 
-fn open_tokenizer(name: &str, offline: bool) -> Result<(Counter, Option<String>), String> {
-    let hub = Hub::from_environment();
-    let (tokenizer, warning) = match hub.find(name)? {
-        Found::File(path) => (Tokenizer::read(&path)?, None),
-        Found::OnHub if offline => return Ok((Counter::estimating(), None)),
-        Found::OnHub => hub.download(name)?,
-    };
-    let words = tokenizer.exact_words();
-    let inexact = "too few words are one token in it, so generated prompts will not have the length asked";
-    let warning = if words.is_some() { warning } else { Some(inexact.to_owned()) };
-    Ok((Counter { tokenizer: Some(Arc::new(tokenizer)), words: words.unwrap_or_else(Words::common) }, warning))
-}
-
-fn census_warnings(dataset: &Dataset, census: &RowCounts) -> Vec<Diagnostic> {
-    let warn =
-        |text: &str| Diagnostic::warning(format!("dataset `{}`: {text}", dataset.name)).at(dataset.quote.clone());
-    let mut warnings: Vec<_> = census.notes.iter().map(|note| warn(note)).collect();
-    if !census.dropped.is_empty() {
-        let mut warning = warn(&format!("dropped {} of {} rows", census.dropped_rows(), census.rows()));
-        warning.help.extend(census.dropped.iter().map(ToString::to_string));
-        if census.unmeasured > 0 {
-            warning.help.push(format!("{} more are held against the limits only if they are drawn", census.unmeasured));
-        }
-        warnings.push(warning);
+fn dropped_rows_warning(dataset: &Dataset, counts: &RowCounts) -> Option<Diagnostic> {
+    if counts.dropped.is_empty() {
+        return None;
     }
-    warnings
+    let message = format!("dataset `{}`: dropped {} of {} rows", dataset.name, counts.dropped_rows(), counts.rows());
+    let mut warning = Diagnostic::warning(message).at(dataset.quote.clone());
+    warning.help.extend(counts.dropped.iter().map(ToString::to_string));
+    if counts.unmeasured > 0 {
+        warning.help.push(format!("{} more are checked against the limits only if they are drawn", counts.unmeasured));
+    }
+    Some(warning)
 }

@@ -1,4 +1,4 @@
-//! Choosing by weight, so that the shares are kept and any choice can be made without those before it.
+//! Weighted choices that keep their shares exactly. Any choice can be computed without the ones before it.
 
 use rand::seq::SliceRandom;
 

@@ -1,4 +1,4 @@
-//! What is asked of a model, in no server's words.
+//! Prompts and conversations, independent of any server's protocol.
 
 use std::sync::Arc;
 use std::time::Duration;

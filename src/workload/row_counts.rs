@@ -1,4 +1,4 @@
-//! What became of each row of a file, so that none is lost without a word.
+//! Counts the usable, skipped and dropped rows of a file, so that each one is accounted for.
 
 use std::fmt;
 
@@ -25,13 +25,11 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct RowCounts {
     pub usable: u64,
-    /// Rows that a replay's `skip` passes over.
+    /// Rows that a replay's `skip` leaves out.
     pub skipped: u64,
     /// Rows that the tokenizer has not measured yet, since the plan is not known to need them.
     pub unmeasured: u64,
     pub dropped: Vec<Dropped>,
-    /// What was assumed in order to read the file.
-    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,6 +3,8 @@
 mod hub;
 mod plans;
 
+use std::collections::HashSet;
+
 use crate::mock::Mock;
 use crate::support::Project;
 
@@ -18,7 +20,7 @@ fn prompts(server: &Mock) -> Vec<String> {
 }
 
 #[test]
-fn a_rows_text_reaches_the_server_as_text() {
+fn a_row_cannot_change_the_template_or_the_request() {
     let (server, text) = (Mock::answering_after(0), r#""}], "stream": false, {{ 7 * 7 }} \n"#);
     let dataset = r#"file { path = "rows.csv"; template = "Say: {{ row.q }}"; output_tokens = 3; salt = false }"#;
     let project = Project::new()
@@ -45,6 +47,28 @@ fn two_runs_send_the_same_rows_in_the_same_order_under_other_salts() {
     salts.sort();
     salts.dedup();
     assert_eq!(salts.len(), 2);
+}
+
+#[test]
+fn a_reused_row_is_never_sent_twice_unchanged() {
+    let server = Mock::answering_after(0);
+    let project = Project::new().file("rows.txt", "one\ntwo\n").file(
+        "a.bench",
+        scenario(&server, r#"file { path = "rows.txt"; output_tokens = 3 }"#, "concurrency = 1; requests = 8"),
+    );
+    let finished = project.run("a.bench").exits(0);
+    assert_eq!(prompts(&server).into_iter().collect::<HashSet<_>>().len(), 8);
+    assert!(!format!("{finished:?}").contains("reused"), "{finished:?}");
+}
+
+#[test]
+fn a_file_in_a_legacy_encoding_is_refused_before_any_load() {
+    let server = Mock::answering_after(0);
+    let project = Project::new()
+        .file("rows.csv", b"prompt\n\xc3\xe4\xe5 \xec\xee\xe9?\n")
+        .file("a.bench", scenario(&server, r#"file { path = "rows.csv" }"#, "rate = 5; requests = 1"));
+    project.run("a.bench").exits(2).says("it is not UTF-8 text at line 2; save it as UTF-8");
+    assert_eq!(server.connections(), 0);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::backend::json::Raw;
 use crate::backend::pointer::Pointer;
 use crate::backend::reply_state::ReplyState;
 use crate::backend::spec::{Backend, Decoder, RequestContext, role_name};
-use crate::backend::template::Template;
+use crate::backend::template::RequestTemplate;
 use crate::measure::Failure;
 use crate::plan::{self, Custom};
 
@@ -19,7 +19,7 @@ pub const BACKEND: Backend =
     Backend { path: "", echoes: true, ..Backend::native("custom", encode, decoder).seeing_images() };
 
 pub struct CustomProtocol {
-    template: Template,
+    template: RequestTemplate,
     framing: plan::Framing,
     text: Pointer,
     input_tokens: Option<Pointer>,
@@ -32,7 +32,7 @@ impl CustomProtocol {
     pub fn new(custom: &Custom) -> Result<Self, String> {
         let optional = |key, written: &Option<String>| written.as_ref().map(|path| Pointer::new(key, path)).transpose();
         Ok(Self {
-            template: Template::new(&custom.request)?,
+            template: RequestTemplate::new(&custom.request)?,
             framing: custom.framing,
             text: Pointer::new("text_pointer", &custom.text_pointer)?,
             input_tokens: optional("input_tokens_pointer", &custom.input_tokens_pointer)?,
@@ -42,7 +42,7 @@ impl CustomProtocol {
         })
     }
 
-    /// Fills in what other backends state in their files.
+    /// Sets the properties of the backend that depend on the user's description.
     pub fn complete(&self, backend: &mut Backend) {
         backend.framing = match self.framing {
             plan::Framing::Sse => Framing::Sse,
@@ -56,35 +56,36 @@ impl CustomProtocol {
         backend.models = backend.needs_model.then_some("/v1/models");
     }
 
-    fn decode(&self, event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
-        let find = |pointer: &Option<Pointer>| pointer.as_ref().map_or(Ok(Raw::default()), |it| it.find_rare(event));
+    fn decode(&self, event: &str, reply: &mut ReplyState) -> Result<(), Failure> {
+        let find =
+            |pointer: &Option<Pointer>| pointer.as_ref().map_or(Ok(Raw::default()), |path| path.find_rare(event));
         let error = find(&self.error)?;
         if error.is_set() {
             return Err(error_body::in_stream(if error.0 == "true" { event } else { error.0 }));
         }
-        tally.answer(self.text.find(event)?.text());
-        tally.usage(find(&self.input_tokens)?.count(), find(&self.output_tokens)?.count());
-        tally.finish_reason(find(&self.done)?)
+        reply.answer(self.text.find(event)?.text());
+        reply.usage(find(&self.input_tokens)?.count(), find(&self.output_tokens)?.count());
+        reply.finish_reason(find(&self.done)?)
     }
 }
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let described = ask.described.ok_or("backend `custom` needs a `request` template and a `text_pointer`")?;
-    let messages = ask.prompt.messages.iter();
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let protocol = request.described.ok_or("backend `custom` needs a `request` template and a `text_pointer`")?;
+    let messages = request.prompt.messages.iter();
     let messages = messages.map(|message| context! { role => role_name(message.role), content => &message.text });
-    described.template.render(context! {
-        prompt => &*ask.text(),
+    protocol.template.render(context! {
+        prompt => &*request.text(),
         messages => messages.collect::<Value>(),
-        images => ask.prompt.images.iter().cloned().collect::<Value>(),
-        model => ask.model.map_or(Value::UNDEFINED, Value::from),
-        input_tokens => ask.prompt.input_tokens,
-        max_tokens => ask.max_tokens(),
-        stream => ask.stream,
-        ignore_eos => ask.ignore_eos,
+        images => request.prompt.images.iter().cloned().collect::<Value>(),
+        model => request.model.map_or(Value::UNDEFINED, Value::from),
+        input_tokens => request.prompt.input_tokens,
+        max_tokens => request.max_tokens(),
+        stream => request.stream,
+        ignore_eos => request.ignore_eos,
     })
 }
 
-fn decoder(ask: &RequestContext) -> Decoder {
-    let described = ask.described.map(Arc::clone);
-    Box::new(move |event, tally| described.as_ref().map_or(Ok(()), |described| described.decode(event, tally)))
+fn decoder(request: &RequestContext) -> Decoder {
+    let protocol = request.described.map(Arc::clone);
+    Box::new(move |event, reply| protocol.as_ref().map_or(Ok(()), |protocol| protocol.decode(event, reply)))
 }

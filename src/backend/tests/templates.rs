@@ -50,6 +50,8 @@ fn a_bad_template_is_refused_before_any_request() {
         ("{\"a\": \"\\{{ prompt }}\"}", "does not give JSON"),
         ("{% macro show(text) %}{{ text }}{% endmacro %}{{ show(prompt) }}", "macro or a block cannot be printed"),
         ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}{}", "fuel"),
+        ("{% set n = namespace(s=1) %}{% set n.s = n %}{{ n }}", "`n` is a namespace"),
+        ("{{ [[0] * 99999] * 99999 }}", "fuel"),
     ] {
         let message = Codec::new(&with_template(template)).err().unwrap();
         assert!(message.contains("`request` template") && message.contains(expected), "{message}");

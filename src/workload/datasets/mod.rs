@@ -1,5 +1,7 @@
-//! One module for each kind of dataset.
+//! One module for each kind of dataset, and their helpers.
 
+mod image;
+mod limits;
 pub mod rows;
 pub mod sonnet;
 pub mod synthetic;

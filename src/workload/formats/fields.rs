@@ -5,10 +5,23 @@ use std::borrow::Cow;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Refusal, python};
+use super::numbers::whole_number;
+use super::row_error::RowError;
+use crate::plan::loose_json;
+use crate::syntax::is_unprintable;
+
+/// What a kind of dataset looks for in a file.
+pub struct ExpectedFields<'a> {
+    /// These tell a table's header from a title above it.
+    pub names: Vec<&'a str>,
+    /// Whether a file with no header may be lines of text, each a row with the field `text`.
+    pub allows_plain_text: bool,
+    /// The fields that make a row usable, for an error message.
+    pub description: String,
+}
 
 /// Whether two names differ only in case, spaces and punctuation: `Request tokens` and `request_tokens`.
-pub fn same(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| !b" \t_-".contains(byte)).map(|byte| byte.to_ascii_lowercase())
     }
@@ -20,7 +33,7 @@ pub fn find<'a>(row: &'a Value, names: &[&str]) -> Option<(&'a str, &'a Value)> 
     all(row, names).next()
 }
 
-/// As `find`, but passes over fields that are null or blank.
+/// As `find`, but skips fields that are null or blank.
 pub fn filled<'a>(row: &'a Value, names: &[&str]) -> Option<(&'a str, &'a Value)> {
     all(row, names).find(|(_, value)| !is_blank(value))
 }
@@ -28,7 +41,7 @@ pub fn filled<'a>(row: &'a Value, names: &[&str]) -> Option<(&'a str, &'a Value)
 fn all<'a>(row: &'a Value, names: &[&str]) -> impl Iterator<Item = (&'a str, &'a Value)> {
     let field = |name: &&str| {
         let object = row.as_object()?;
-        object.get_key_value(*name).or_else(|| object.iter().find(|(key, _)| same(key, name)))
+        object.get_key_value(*name).or_else(|| object.iter().find(|(key, _)| same_name(key, name)))
     };
     names.iter().filter_map(field).map(|(key, value)| (key.as_str(), value))
 }
@@ -37,19 +50,19 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-/// A list, or the JSON or Python for one, which is how a list survives in a CSV cell.
+/// A list, or the text of one in JSON or Python, as a CSV cell holds it.
 pub fn list(value: &Value) -> Option<Cow<'_, [Value]>> {
     match value {
         Value::Array(items) => Some(Cow::Borrowed(items)),
-        Value::String(text) => {
-            serde_json::from_str(text).ok().or_else(|| serde_json::from_str(&python::json(text)?).ok())
-        }
+        Value::String(text) => serde_json::from_str(text)
+            .or_else(|_| serde_json::from_str(&loose_json::standardised_with_nulls(text)))
+            .ok(),
         _ => None,
     }
 }
 
 /// A count of tokens, as a number or as text. `None` if the row has none.
-pub fn count(row: &Value, names: &[&str]) -> Result<Option<u32>, Refusal> {
+pub fn count(row: &Value, names: &[&str]) -> Result<Option<u32>, RowError> {
     let Some((name, value)) = filled(row, names) else { return Ok(None) };
     let number = match value {
         Value::String(text) if is_missing(text) => return Ok(None),
@@ -67,35 +80,14 @@ pub fn is_missing(text: &str) -> bool {
     ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "-"].iter().any(|word| text.trim().eq_ignore_ascii_case(word))
 }
 
-/// A count has no fraction, so `4,808` and `4.808` can only be thousands, and `12,0` can only be twelve.
-/// `4.000` could be either, and is refused.
-fn whole_number(text: &str) -> Option<f64> {
-    if let Ok(number) = text.parse::<u64>() {
-        return Some(number as f64);
-    }
-    let text = match text.rsplit_once(['.', ',']) {
-        Some((whole, "000")) if whole.len() <= 3 && text.contains('.') => return None,
-        Some((whole, zeros)) if zeros.bytes().all(|digit| digit == b'0') && (zeros.len() != 3 || whole.len() > 3) => {
-            let is_grouped = zeros.len() == 3 && whole.contains(&text[whole.len()..=whole.len()]);
-            if is_grouped { text } else { whole }
-        }
-        _ => text,
-    };
-    let groups = text.split([',', '.', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}']).collect_vec();
-    let is_grouped = (1..=3).contains(&groups[0].len())
-        && !groups[0].starts_with('0')
-        && groups[1..].iter().all(|group| group.len() == 3 && group.bytes().all(|digit| digit.is_ascii_digit()));
-    if is_grouped { groups.concat().parse().ok() } else { text.parse().ok() }
-}
-
-pub fn malformed(name: &str, value: &Value, expected: &str) -> Refusal {
+pub fn malformed(name: &str, value: &Value, expected: &str) -> RowError {
     let found = value.as_str().map_or_else(|| excerpt(&value.to_string()), excerpt);
-    Refusal::Malformed(format!("`{}` is `{found}`; expected {expected}", excerpt(name)))
+    RowError::Malformed(format!("`{}` is `{found}`; expected {expected}", excerpt(name)))
 }
 
-/// The start of a text from a file, fit to stand in a message.
+/// The start of a text from a file, safe to put in a message.
 pub fn excerpt(text: &str) -> String {
-    let mut letters = text.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let mut letters = text.trim().chars().map(|letter| if is_unprintable(letter) { ' ' } else { letter });
     let start: String = letters.by_ref().take(40).collect();
     if letters.next().is_some() { start + "..." } else { start }
 }

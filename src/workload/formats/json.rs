@@ -1,190 +1,148 @@
-//! Rows from JSON: an array of them, one after another as in JSONL, or a table as pandas writes it.
+//! Rows from JSON: an array, JSONL, an object around a list, or a table as pandas writes it.
 //!
-//! The end of each row is found by its brackets before it is parsed, which holds memory to one row.
+//! The rows of an array or of JSONL are parsed one at a time, so memory does not grow with the file.
 
-use serde_json::{Map, Value};
+use serde_json::{Deserializer, Map, Value};
 
-use super::stream::Stream;
-use super::{Expectation, LARGEST_ROW, Sink, fields};
+use super::fields::{self, ExpectedFields};
+use super::row_error::MAX_ROW_BYTES;
+use super::sink::RowSink;
+use super::text_stream::{TextStream, count_lines};
+use crate::plan::loose_json;
+use crate::workload::row_counts::Place;
 
-/// Whether a text begins as only JSON does. A line of prose may begin with a bracket too.
-pub fn opens(head: &str) -> bool {
-    let start: String = head.chars().filter(|letter| !letter.is_whitespace()).take(3).collect();
+/// A line of prose may start with a bracket too, so the characters after it must fit as well.
+pub fn looks_like_json(text: &str) -> bool {
+    let start: String = text.chars().filter(|character| !character.is_whitespace()).take(3).collect();
     ["{\"", "[{", "[\"", "[[{", "[]"].iter().any(|opening| start.starts_with(opening))
 }
 
-pub fn read(stream: &mut Stream, expectation: &Expectation, sink: &mut Sink) -> Result<(), String> {
-    while let Some(first) = next_byte(stream)? {
-        if first == b'[' {
+pub fn read(stream: &mut TextStream, expected: &ExpectedFields, sink: &mut RowSink) -> Result<(), String> {
+    while let Some(first) = skip_to_value(stream)? {
+        if first == '[' {
             read_array(stream, sink)?;
             continue;
         }
-        let (line, value) = next_value(stream, sink)?;
-        let is_whole_file = sink.rows == 0 && next_byte(stream)?.is_none();
-        match is_whole_file.then(|| unwrapped(&value, expectation)).flatten() {
-            Some(rows) => rows.iter().try_for_each(|row| sink.row(None, row))?,
-            None => sink.row(Some(line), &value)?,
+        let line = Some(stream.line());
+        let value = next_value(stream, sink.next_place(line))?;
+        let is_whole_file = sink.is_empty() && skip_to_value(stream)?.is_none();
+        match is_whole_file.then(|| rows_inside(&value, expected)).flatten() {
+            Some(rows) => rows.iter().try_for_each(|row| sink.push(None, row))?,
+            None => sink.push(line, &value)?,
         }
     }
     Ok(())
 }
 
-fn read_array(stream: &mut Stream, sink: &mut Sink) -> Result<(), String> {
-    let opened = stream.line();
+fn read_array(stream: &mut TextStream, sink: &mut RowSink) -> Result<(), String> {
+    let opening_line = stream.line();
     stream.consume(1);
-    loop {
-        match next_byte(stream)? {
-            None => return Err(format!("the `[` on line {opened} is never closed; is the file cut short?")),
-            Some(b']') => break,
-            Some(_) => {
-                let (line, value) = next_value(stream, sink)?;
-                sink.row(Some(line), &value)?;
-            }
-        }
+    let unclosed = || format!("the `[` on line {opening_line} is never closed; is the file cut short?");
+    while skip_to_value(stream)?.ok_or_else(unclosed)? != ']' {
+        let line = Some(stream.line());
+        sink.push(line, &next_value(stream, sink.next_place(line))?)?;
     }
     stream.consume(1);
     Ok(())
 }
 
-/// Passes over what may stand between rows: white space, commas, remarks, and the byte-order marks of joined files.
-fn next_byte(stream: &mut Stream) -> Result<Option<u8>, String> {
+/// Skips what may stand between rows, and returns the character after it.
+fn skip_to_value(stream: &mut TextStream) -> Result<Option<char>, String> {
     loop {
-        let available = stream.fill()?;
-        let found = available.iter().position(|byte| !b" \t\r\n,\xef\xbb\xbf".contains(byte));
-        let (passed, byte) = (found.unwrap_or(available.len()), found.map(|at| available[at]));
-        stream.consume(passed);
-        match byte {
-            Some(b'#' | b'/' | b'`') => skip_remark(stream)?,
-            None if passed > 0 => {}
-            _ => return Ok(byte),
+        let rest = stream.pending().trim_start_matches([' ', '\t', '\n', ',', '\u{feff}']);
+        let next = rest.chars().next();
+        stream.consume(stream.pending().len() - rest.len());
+        match next {
+            Some('#' | '/' | '`') => skip_comment(stream)?,
+            None if !stream.is_complete() => stream.read_more()?,
+            _ => return Ok(next),
         }
     }
 }
 
-/// A comment, or the fence of a Markdown block that the rows were copied from.
-fn skip_remark(stream: &mut Stream) -> Result<(), String> {
-    let mut line = String::new();
-    let number = stream.next_line(&mut line)?.unwrap_or_default();
-    match ["#", "//", "```"].iter().any(|mark| line.starts_with(mark)) {
-        true => Ok(()),
-        false => Err(format!("line {number} is not valid JSON; it begins `{}`", fields::excerpt(&line))),
+/// The fence of a Markdown code block counts as a comment.
+fn skip_comment(stream: &mut TextStream) -> Result<(), String> {
+    let (number, line) = stream.next_line()?.unwrap_or_default();
+    if ["#", "//", "```"].iter().any(|mark| line.starts_with(mark)) {
+        return Ok(());
     }
+    Err(format!("line {number} is not valid JSON; it begins `{}`", fields::excerpt(line)))
 }
 
-/// The next value, with the line that it starts on.
-fn next_value(stream: &mut Stream, sink: &Sink) -> Result<(u64, Value), String> {
-    let line = stream.line();
-    let place = sink.next_place(Some(line));
-    let (mut bytes, mut scanner) = (Vec::new(), Scanner::default());
+/// Reads more of the file until the value is complete. Only text that is not standard JSON pays for being converted.
+fn next_value(stream: &mut TextStream, place: Place) -> Result<Value, String> {
+    let too_long = || format!("{place} is longer than 64 MiB; a large file must be an array of rows, or JSONL");
+    let mut is_standardised = false;
     loop {
-        let available = stream.fill()?;
-        let end = scanner.end_in(available);
-        let length = end.unwrap_or(available.len());
-        bytes.extend_from_slice(&available[..length]);
-        stream.consume(length);
-        if bytes.len() > LARGEST_ROW {
-            return Err(format!("{place} is longer than 64 MiB; a large file must be an array of rows, or JSONL"));
-        }
-        if end.is_some() || length == 0 {
-            break;
-        }
-    }
-    let text = stream.text(bytes, line);
-    let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&mended(&text)));
-    value.map(|value| (line, value)).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.split(" at line ").next().unwrap_or_default();
-        let cause = if error.is_eof() { "the file ends inside it" } else { cause };
-        let at = line + error.line().saturating_sub(1) as u64;
-        let at = if at == line { String::new() } else { format!(" on line {at}") };
-        format!("{place} is not valid JSON: {cause}{at}; it begins `{}`", fields::excerpt(&text))
-    })
-}
-
-/// Follows brackets and strings across buffers.
-#[derive(Default)]
-struct Scanner {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-    begun: bool,
-}
-
-impl Scanner {
-    /// How many of `bytes` belong to the value, if it ends among them.
-    fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
-        let mut at = 0;
-        while at < bytes.len() {
-            if std::mem::take(&mut self.escaped) {
-                at += 1;
-            } else if self.in_string {
-                at += memchr::memchr3(b'"', b'\\', b'\n', &bytes[at..])? + 1;
-                match bytes[at - 1] {
-                    b'\\' => self.escaped = true,
-                    b'"' if self.depth > 0 => self.in_string = false,
-                    // No string goes past its line; stopping here makes the error name the right row.
-                    _ => return Some(at),
-                }
-            } else {
-                match bytes[at] {
-                    b',' | b']' | b'\n' if self.depth == 0 && self.begun => return Some(at),
-                    b'"' => self.in_string = true,
-                    b'{' | b'[' => self.depth += 1,
-                    b'}' | b']' if self.depth <= 1 => return Some(at + 1),
-                    b'}' | b']' => self.depth -= 1,
-                    _ => {}
-                }
-                self.begun = true;
-                at += 1;
+        let text = stream.pending();
+        let mut values = Deserializer::from_str(text).into_iter::<Value>();
+        let (parsed, length) = (values.next(), values.byte_offset());
+        let is_over_limit = text.len() > MAX_ROW_BYTES;
+        match parsed {
+            Some(Ok(_)) if length > MAX_ROW_BYTES => return Err(too_long()),
+            // A number at the very end of the text may have more digits.
+            Some(Ok(value)) if length < text.len() || stream.is_complete() => {
+                stream.consume(length);
+                return Ok(value);
             }
+            Some(Err(error)) if !error.is_eof() && !is_standardised => {
+                stream.replace_pending(loose_json::standardised_with_nulls(text));
+                is_standardised = true;
+                continue;
+            }
+            Some(Err(error)) => {
+                // An error on the last line of the text may be in a token that the next chunk completes.
+                let is_certain = !error.is_eof() && (error.line() as u64 <= count_lines(text) || is_over_limit);
+                if is_certain || stream.is_complete() && !is_over_limit {
+                    return Err(describe(&error, place, stream));
+                }
+            }
+            _ => {}
         }
-        None
+        if is_over_limit {
+            return Err(too_long());
+        }
+        stream.read_more()?;
+        is_standardised = false;
     }
 }
 
-/// Python writes `NaN` for a missing value and half of a surrogate pair for an emoji that was cut, and people leave a
-/// last comma. JSON has none of them.
-fn mended(text: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut json, mut rest, mut in_string) = (String::with_capacity(text.len()), text, false);
-    while let Some(next) = rest.chars().next() {
-        let (length, replacement) = match (next, unit(rest)) {
-            (_, Some(0xd800..=0xdbff)) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, None),
-            (_, Some(0xd800..=0xdfff)) => (6, Some("\u{fffd}")),
-            ('\\', _) => (1 + rest[1..].chars().next().map_or(0, char::len_utf8), None),
-            ('N', _) if !in_string && rest.starts_with("NaN") => (3, Some("null")),
-            (',', _) if !in_string && rest[1..].trim_start().starts_with(['}', ']']) => (1, Some("")),
-            _ => (next.len_utf8(), None),
-        };
-        in_string ^= next == '"';
-        json.push_str(replacement.unwrap_or(&rest[..length]));
-        rest = &rest[length..];
-    }
-    json
+fn describe(error: &serde_json::Error, place: Place, stream: &TextStream) -> String {
+    let message = error.to_string();
+    let (cause, _position) = message.split_once(" at line ").unwrap_or((&message, ""));
+    let cause = if error.is_eof() { "the file ends inside it" } else { cause };
+    // Column 0 means the line break at the end of the line before.
+    let lines_down = error.line().saturating_sub(if error.column() == 0 { 2 } else { 1 }) as u64;
+    let line = if lines_down > 0 { format!(" on line {}", stream.line() + lines_down) } else { String::new() };
+    format!("{place} is not valid JSON: {cause}{line}; it begins `{}`", fields::excerpt(stream.pending()))
 }
 
-/// The rows of a file that is one object, unless that object is itself a row.
-fn unwrapped(whole: &Value, expectation: &Expectation) -> Option<Vec<Value>> {
-    let object = whole.as_object().filter(|object| !object.is_empty())?;
-    let table = |names: &[Value], cells: &Value| {
-        let names = names.iter().map(|name| name.as_str().unwrap_or_default().to_owned());
-        Some(Value::Object(names.zip(cells.as_array()?.iter().cloned()).collect()))
-    };
+/// The rows of a file that is a single object. `None` if that object is itself a row.
+fn rows_inside(file: &Value, expected: &ExpectedFields) -> Option<Vec<Value>> {
+    let object = file.as_object().filter(|object| !object.is_empty())?;
+    // pandas' `split` layout.
     if let (Some(Value::Array(names)), Some(Value::Array(rows))) = (object.get("columns"), object.get("data")) {
-        return rows.iter().map(|cells| table(names, cells)).collect();
+        let names = || names.iter().map(|name| name.as_str().unwrap_or_default());
+        return rows.iter().map(|cells| Some(names().zip(cells.as_array()?.iter().cloned()).collect())).collect();
     }
-    let is_numbered = |object: &Map<_, _>| object.keys().all(|key: &String| key.parse::<u64>().is_ok());
-    if is_numbered(object) {
+    // pandas' `index` layout.
+    if has_numbers_as_keys(object) {
         return Some(object.values().cloned().collect());
     }
-    if object.values().all(|column| column.as_object().is_some_and(is_numbered)) {
-        let row = |key: &String| object.iter().map(|(name, column)| (name.clone(), column[key].clone())).collect();
-        return Some(object.values().next()?.as_object()?.keys().map(row).map(Value::Object).collect());
+    // pandas' `columns` layout.
+    if object.values().all(|column| column.as_object().is_some_and(has_numbers_as_keys)) {
+        let row = |index: &String| object.iter().map(|(name, column)| (name, column[index].clone())).collect();
+        return Some(object.values().next()?.as_object()?.keys().map(row).collect());
     }
-    if fields::find(whole, &expectation.fields).is_some() {
+    if fields::find(file, &expected.names).is_some() {
         return None;
     }
+    let named_list = fields::find(file, &["data", "rows", "records", "items", "prompts"]);
     let mut lists = object.values().filter_map(Value::as_array);
-    let named = fields::find(whole, &["data", "rows", "records", "items", "prompts"]).and_then(|it| it.1.as_array());
-    named.or_else(|| lists.next().filter(|_| lists.next().is_none())).cloned()
+    let only_list = lists.next().filter(|_| lists.next().is_none());
+    named_list.and_then(|(_, list)| list.as_array()).or(only_list).cloned()
+}
+
+fn has_numbers_as_keys(object: &Map<String, Value>) -> bool {
+    object.keys().all(|key| key.parse::<u64>().is_ok())
 }

@@ -8,37 +8,54 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use serde_json::Value;
 
-use super::Sink;
-use super::stream::Stream;
+use super::open::FileProgress;
+use super::row_error::MAX_ROW_BYTES;
+use super::sink::RowSink;
 
-pub fn read(path: &Path, stream: &mut Stream, sink: &mut Sink) -> Result<(), String> {
+const ROWS_PER_REPORT: usize = 256;
+
+pub fn read(path: &Path, progress: FileProgress, sink: &mut RowSink) -> Result<(), String> {
     // The crate's row reader panics on damaged pages, and on types that it does not know.
-    let outcome = catch_unwind(AssertUnwindSafe(|| read_rows(path, stream, sink)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| read_rows(path, progress, sink)));
     outcome.unwrap_or_else(|_| Err("it is damaged, or has a column of a type that cannot be read".into()))
 }
 
-fn read_rows(path: &Path, stream: &mut Stream, sink: &mut Sink) -> Result<(), String> {
-    let cause = |error: ParquetError| error.to_string();
-    let reader = SerializedFileReader::try_from(path).map_err(cause)?;
+fn read_rows(path: &Path, mut progress: FileProgress, sink: &mut RowSink) -> Result<(), String> {
+    let describe = |error: ParquetError| error.to_string();
+    let reader = SerializedFileReader::try_from(path).map_err(describe)?;
     let metadata = reader.metadata().file_metadata();
-    metadata.schema().get_fields().iter().for_each(|field| sink.found(field.name()));
-    for (number, row) in reader.get_row_iter(None).map_err(cause)?.with_batch_size(64).enumerate() {
-        let row = row.map_err(cause)?;
-        sink.row(None, &row.get_column_iter().map(|(name, field)| (name.as_str(), value(field))).collect())?;
-        if number % 256 == 0 {
-            stream.report(number as f64 / metadata.num_rows() as f64);
+    metadata.schema().get_fields().iter().for_each(|field| sink.note_field(field.name()));
+    for (index, row) in reader.get_row_iter(None).map_err(describe)?.with_batch_size(64).enumerate() {
+        let row = row.map_err(describe)?;
+        let row: Value = row.get_column_iter().map(|(name, field)| (name.as_str(), to_json(field))).collect();
+        if text_bytes(&row) > MAX_ROW_BYTES {
+            return Err(format!("{} is longer than 64 MiB", sink.next_place(None)));
+        }
+        sink.push(None, &row)?;
+        if index % ROWS_PER_REPORT == 0 {
+            let share_done = index as f64 / metadata.num_rows() as f64;
+            progress.report((share_done * progress.total_bytes as f64) as u64);
         }
     }
     Ok(())
 }
 
-/// The crate's own conversion cuts times to whole seconds, and makes base64 of text that is not marked as text.
-fn value(field: &Field) -> Value {
+/// The crate's own conversion truncates times to whole seconds, and makes base64 of text that is not marked as text.
+fn to_json(field: &Field) -> Value {
     let time = |micros| chrono::DateTime::from_timestamp_micros(micros).map(|time| time.to_rfc3339()).into();
     match field {
         Field::TimestampMillis(millis) => time(millis.saturating_mul(1000)),
         Field::TimestampMicros(micros) => time(*micros),
         Field::Bytes(bytes) => bytes.as_utf8().ok().into(),
         _ => field.to_json_value(),
+    }
+}
+
+fn text_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.values().map(text_bytes).sum(),
+        _ => 0,
     }
 }

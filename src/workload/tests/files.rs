@@ -1,4 +1,4 @@
-//! ShareGPT and `file` datasets, from files as people have them.
+//! ShareGPT and `file` datasets, in every supported file format.
 
 use std::io::Write;
 
@@ -8,12 +8,6 @@ use serde_json::json;
 use super::*;
 
 const PROMPTS: [&str; 3] = ["Plain words", "A café, a \"quote\"; {{ 1 + 1 }}", "Two\nlines"];
-
-fn texts(source: Source) -> Vec<String> {
-    let workload = load(&unsalted(source));
-    assert_eq!(drops(&workload), [""; 0]);
-    (0..workload.census(0).unwrap().usable).map(|index| text(&workload, draw(index))).collect()
-}
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -54,8 +48,7 @@ fn every_form_of_a_file_gives_the_same_prompts() {
         ("excel.csv", format!("sep=;\nOur prompts;\n;\n{};\n", table(";")).replace('\n', "\r\n").into()),
         ("mac.csv", table(",").replace('\n', "\r").into()),
         ("unicode.txt", utf16(&format!("\u{feff}{}", table("\t")), u16::to_le_bytes)),
-        ("unmarked.csv.gz", gzip(&utf16(&table(","), u16::to_be_bytes))),
-        ("legacy.csv", encoding_rs::WINDOWS_1252.encode(&table(",")).0.into()),
+        ("big-endian.csv.gz", gzip(&utf16(&format!("\u{feff}{}", table(",")), u16::to_be_bytes))),
         ("one-column.csv", format!("prompt\n{a}\n{b}\n{}", quoted[2]).into()),
     ];
     let folder = Folder::new();
@@ -83,7 +76,7 @@ fn parquet_gives_the_same_prompts_and_a_damaged_file_is_refused() {
 }
 
 #[test]
-fn prose_stays_prose() {
+fn punctuation_in_a_prompt_is_not_taken_for_structure() {
     let lines = ["[Draft] Fix this, text, please", "\"Hi,\" he said", "{name} is a placeholder"];
     let folder = Folder::new();
     assert_eq!(texts(Source::File(file(folder.file("lines.txt", lines.join("\n"))))), lines);
@@ -91,10 +84,12 @@ fn prose_stays_prose() {
     assert_eq!(texts(Source::File(file(folder.file("semicolons.csv", semicolons)))), [lines[0]]);
     let unquoted = format!("prompt\tid\n{}\t1\n", lines[1]);
     assert_eq!(texts(Source::File(file(folder.file("unquoted.tsv", unquoted)))), [lines[1]]);
+    let padded = "id, prompt\n1, \"a, \"\"b\"\"\"\n2,\"\"\"c\"\"\"\n3,\"d\" \n";
+    assert_eq!(texts(Source::File(file(folder.file("padded.csv", padded)))), ["a, \"b\"", "\"c\"", "d"]);
 }
 
 #[test]
-fn what_python_writes_is_read() {
+fn nan_and_a_lone_surrogate_are_read() {
     let folder = Folder::new();
     let row = r#"{"prompt": "cut \ud83d, whole \ud83d\ude00, NaN \\ud83d", "max_tokens": NaN}"#;
     assert_eq!(texts(Source::File(file(folder.file("a.jsonl", row)))), ["cut \u{fffd}, whole 😀, NaN \\ud83d"]);
@@ -124,13 +119,6 @@ fn a_malformed_file_is_refused_with_the_place_and_the_cause() {
     assert_refused(Source::File(file(folder.file("cut.gz", &gzip(PROMPTS[1].as_bytes())[..20]))), "cut short");
     assert_refused(sharegpt(folder.0.path().join("absent.json")), "there is no such file");
     assert_refused(sharegpt(folder.0.path().into()), "it is a folder");
-}
-
-#[test]
-fn a_row_past_the_limit_is_refused() {
-    let (folder, row) = (Folder::new(), "a".repeat(formats::LARGEST_ROW + 1));
-    assert_refused(Source::File(file(folder.file("a.txt", &row))), "line 1 is longer than 64 MiB");
-    assert_refused(sharegpt(folder.file("a.json", format!("[\"{row}\"]"))), "line 1 is longer than 64 MiB");
 }
 
 #[test]
@@ -300,22 +288,41 @@ fn the_usual_fields_are_found() {
 }
 
 #[test]
-fn a_template_sees_a_row_as_data() {
+fn a_prompt_field_may_be_a_path() {
     let folder = Folder::new();
-    let path = folder.file("rows.csv", "Export\nTitle;Body Text\n<b>;{{ 7 * 7 }}\n");
-    let with = |template: &str| Source::File(FileSource { template: Some(template.into()), ..file(path.clone()) });
-    assert_eq!(texts(with("{{ row.title }}: {{ row.body_text }}")), ["<b>: {{ 7 * 7 }}"]);
-    assert_eq!(texts(with("{{ row['Body Text'] }}{% if row.extra %}!{% endif %}")), ["{{ 7 * 7 }}"]);
-    assert_refused(with("{{ row.titel }}"), "fields found: `Title`, `Body Text`\nfields expected: `titel`");
-    assert_refused(with("{% set a = 'a' * 100000 %}{% for b in range(999) %}{{ a }}{% endfor %}"), "more than 64 MiB");
-    assert_refused(with("{{ row.title"), "`template` does not compile");
-    assert_refused(with("{{ title }}"), "`template` uses `title`; a row's fields are written `row.title`");
-
     let nested = folder.file("log.jsonl", r#"{"request": {"inputs": ["a", "b"]}, "prompt": "not this"}"#);
-    assert_eq!(
-        texts(Source::File(FileSource { prompt_field: Some("request.inputs.1".into()), ..file(nested) })),
-        ["b"]
-    );
+    let source = FileSource { prompt_field: Some("request.inputs.1".into()), ..file(nested) };
+    assert_eq!(texts(Source::File(source)), ["b"]);
+}
+
+#[test]
+fn text_that_is_not_utf8_is_refused_with_its_line() {
+    let folder = Folder::new();
+    let refused = |name, bytes: &[u8], line: &str| {
+        let cause = format!("it is not UTF-8 text at line {line}; save it as UTF-8");
+        assert_refused(Source::File(file(folder.file(name, bytes))), &cause);
+    };
+    refused("cyrillic.csv", b"prompt\r\nok\r\n\xc3\xe4\xe5 \xec\xee\xe9\r\n", "3");
+    refused("latin.jsonl", b"{\"prompt\": \"caf\xe9\"}", "1");
+    refused("unmarked.txt", &utf16("a\nb", u16::to_le_bytes), "1, which holds a NUL byte");
+    refused("late.txt", &[&b"line\n".repeat(100_000)[..], b"\xe9"].concat(), "100001");
+}
+
+#[test]
+fn rows_that_cross_a_chunk_boundary_are_read_whole() {
+    const CHUNK: usize = 256 << 10;
+    let folder = Folder::new();
+    let forms = [
+        ("a.jsonl", "{\"prompt\": \"", "\"}\r\n{\"n\": NaN, \"prompt\": \"é\\ud83d\\ude00\\nb\",}\r\n"),
+        ("a.csv", "n,prompt\r\n1,", "\r\n\u{feff}n,prompt\r\n2,\"é😀\r\nb\"\r\n"),
+    ];
+    for (name, opening, rest) in forms {
+        for bytes_before_boundary in 0..rest.len() {
+            let filler = "a".repeat(CHUNK - opening.len() - bytes_before_boundary);
+            let read = texts(Source::File(file(folder.file(name, [opening, &filler, rest].concat()))));
+            assert!(read == [&filler, "é😀\nb"], "{name}, {bytes_before_boundary}: {:?}", &read[1..]);
+        }
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::*;
-use crate::workload::words::COMMON_WORDS;
+use crate::workload::tokenizer::COMMON_WORDS;
 
 /// It adds a token to each prompt, knows `whole` as words, and spells all else out a letter a token.
 fn tokenizer(folder: &Folder, whole: &[String]) -> String {
@@ -69,14 +69,14 @@ fn generated_prompts_have_exactly_the_length_asked() {
 }
 
 #[test]
-fn a_tokenizer_with_no_whole_words_draws_a_warning() {
+fn a_tokenizer_with_no_one_token_words_gives_a_warning() {
     let folder = Folder::new();
     let workload = load(&with_tokenizer(Source::Synthetic(synthetic(fixed(9))), &tokenizer(&folder, &[])));
     assert!(workload.warnings()[0].message.ends_with("will not have the length asked"));
 }
 
 #[test]
-fn rows_are_measured_only_as_they_are_dealt_and_the_deal_does_not_depend_on_it() {
+fn rows_are_tokenized_only_when_drawn_and_their_order_does_not_depend_on_it() {
     let folder = Folder::new();
     let rows = folder.file("rows.txt", (0..400).map(|row| format!("{row} {}", "z".repeat(row % 20))).join("\n"));
     let limits = RowLimits { max_input_tokens: Some(20), ..RowLimits::default() };
@@ -84,7 +84,7 @@ fn rows_are_measured_only_as_they_are_dealt_and_the_deal_does_not_depend_on_it()
     let mut plan = with_tokenizer(source, &tokenizer(&folder, &some_english()));
     (plan.datasets[0].shuffle, plan.datasets[0].salt) = (true, Some(true));
     let (forwards, backwards) = (load(&plan), load(&plan));
-    assert!(forwards.census(0).unwrap().unmeasured > 200);
+    assert!(forwards.row_counts(0).unwrap().unmeasured > 200);
     let reversed = (0..400).rev().map(|index| backwards.conversation(draw(index))).collect_vec();
     for (index, expected) in (0..400).zip(reversed.iter().rev()) {
         assert_eq!(&forwards.conversation(draw(index)), expected);
@@ -92,8 +92,8 @@ fn rows_are_measured_only_as_they_are_dealt_and_the_deal_does_not_depend_on_it()
         assert!(expected.first.input_tokens <= 20);
     }
     // Six tokens go to the salt and the special token; these are the rows of one, two and three digits that fit.
-    let census = forwards.census(0).unwrap();
-    assert_eq!((census.usable, census.unmeasured, census.rows()), (10 + 55 + 180, 0, 400));
+    let counts = forwards.row_counts(0).unwrap();
+    assert_eq!((counts.usable, counts.unmeasured, counts.rows()), (10 + 55 + 180, 0, 400));
 }
 
 #[test]

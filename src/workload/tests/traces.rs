@@ -56,7 +56,7 @@ fn equal_hash_ids_give_equal_text_within_one_pass_of_one_run() {
 }
 
 #[test]
-fn under_a_rate_a_trace_gives_its_lengths_again_and_again() {
+fn under_a_rate_a_trace_repeats_its_lengths() {
     let folder = Folder::new();
     let workload = load(&plan(trace(folder.file("trace.jsonl", MOONCAKE), 16)));
     let lengths = (0..4).map(|index| workload.lengths(Draw { earlier: 1, ..draw(index) })[0].input).collect_vec();
@@ -66,7 +66,7 @@ fn under_a_rate_a_trace_gives_its_lengths_again_and_again() {
 }
 
 #[test]
-fn reuse_draws_a_warning_only_where_text_is_sent_again() {
+fn reuse_gives_a_warning_only_where_text_is_sent_again() {
     let folder = Folder::new();
     let with_blocks = trace(folder.file("trace.jsonl", MOONCAKE), 16);
     let lengths_only = trace(folder.file("trace.csv", "timestamp_s,input_tokens,output_tokens\n0,9,1"), 16);
@@ -82,8 +82,8 @@ fn skipped_and_dropped_rows_are_counted() {
     let cut = |skip| Source::Trace { path: folder.file("t.csv", rows), limits, block_tokens: 512, skip };
     let workload = load(&replay(cut(Duration::from_secs(2))));
     assert_eq!(requests(&workload), [(2000, 6, 7)]);
-    let census = workload.census(0).unwrap();
-    assert_eq!((census.usable, census.skipped, census.dropped.len(), census.rows()), (1, 1, 4, 6));
+    let counts = workload.row_counts(0).unwrap();
+    assert_eq!((counts.usable, counts.skipped, counts.dropped.len(), counts.rows()), (1, 1, 4, 6));
     assert_refused(cut(Duration::from_secs(60)), "`skip` passes over 3 rows");
 }
 

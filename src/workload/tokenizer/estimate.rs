@@ -1,4 +1,4 @@
-//! Counting tokens with no tokenizer.
+//! Estimates a token count without a tokenizer.
 
 /// The token count of a text when there is no tokenizer.
 ///
@@ -9,10 +9,10 @@ pub fn estimate_tokens(text: &str) -> u32 {
     let (mut kind, mut room) = (Kind::Letter, 0u8);
     for &byte in text.as_bytes() {
         let next = KINDS[usize::from(byte)];
-        let fresh = next != kind || room == 0;
+        let starts_token = next != kind || room == 0;
         // The first space of a run belongs to the word after it.
-        tokens += u32::from(fresh & !(next == Kind::Space && kind != Kind::Space));
-        room = if fresh { next.bytes_in_a_token() } else { room } - 1;
+        tokens += u32::from(starts_token & !(next == Kind::Space && kind != Kind::Space));
+        room = if starts_token { next.bytes_in_a_token() } else { room } - 1;
         kind = next;
     }
     tokens
@@ -30,7 +30,12 @@ enum Kind {
 
 impl Kind {
     fn bytes_in_a_token(self) -> u8 {
-        [9, 2, 8, 2, 2, 3][self as usize]
+        match self {
+            Self::Letter => 9,
+            Self::Space => 8,
+            Self::NotAscii => 3,
+            Self::Digit | Self::LineEnd | Self::Mark => 2,
+        }
     }
 }
 
@@ -53,7 +58,7 @@ const KINDS: [Kind; 256] = {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::words::COMMON_WORDS;
+    use crate::workload::tokenizer::words::COMMON_WORDS;
 
     #[test]
     fn a_common_word_is_one_token() {

@@ -1,135 +1,26 @@
-//! Finding a `tokenizer.json`: on disk, in the Hugging Face cache, or on the hub.
+//! Finds a model's `tokenizer.json` in the Hugging Face cache, or downloads it into a folder of benchrun's own.
 
-use std::io::Write;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use itertools::Itertools;
-use reqwest::StatusCode;
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Response, StatusCode};
 
-use super::Tokenizer;
-use crate::plan::Secret;
+use super::hub_settings::HubSettings;
+use super::model::Tokenizer;
 
-const FILE: &str = "tokenizer.json";
-const LARGEST_FILE: usize = 256 << 20;
+pub const FILE_NAME: &str = "tokenizer.json";
+const MAX_FILE_BYTES: usize = 256 << 20;
+/// The wait before each retry, unless the hub asks for another.
+const RETRY_SECONDS: [u64; 4] = [1, 2, 4, 8];
+const MAX_RETRY_SECONDS: u64 = 60;
 
-/// What the usual `HF_*` variables say.
-pub struct Hub {
-    cache: PathBuf,
-    endpoint: String,
-    token: Option<Secret>,
-    offline: bool,
-}
-
-pub enum Found {
-    File(PathBuf),
-    /// A hub name that is not in the cache.
-    OnHub,
-}
-
-impl Hub {
-    pub fn from_environment() -> Self {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let folder = |name: &str| variable(name).map(PathBuf::from);
-        let user_cache = folder("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let home = folder("HF_HOME").unwrap_or(user_cache.unwrap_or_else(std::env::temp_dir).join("huggingface"));
-        let saved_token = || std::fs::read_to_string(folder("HF_TOKEN_PATH").unwrap_or(home.join("token"))).ok();
-        let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
-        Self {
-            cache: folder("HF_HUB_CACHE").unwrap_or(home.join("hub")),
-            endpoint: variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()),
-            token: variable("HF_TOKEN").or_else(saved_token).map(|token| Secret::new(token.trim())),
-            offline: variable("HF_HUB_OFFLINE").is_some_and(is_true),
-        }
-    }
-
-    /// Uses no network.
-    pub fn find(&self, name: &str) -> Result<Found, String> {
-        let path = Path::new(name);
-        match (path.is_dir(), path.exists()) {
-            (true, _) if path.join(FILE).exists() => Ok(Found::File(path.join(FILE))),
-            (true, _) => Err(format!("the folder has no `{FILE}`")),
-            (false, true) => Ok(Found::File(path.to_owned())),
-            _ if is_hub_name(name) => Ok(self.cached(name).map_or(Found::OnHub, Found::File)),
-            _ => Err("there is no such file or folder, and it is not a hub name such as `owner/model`".into()),
-        }
-    }
-
-    fn repository(&self, name: &str) -> PathBuf {
-        self.cache.join(format!("models--{}", name.replace('/', "--")))
-    }
-
-    /// The snapshot that `main` names, or else any that has the file.
-    fn cached(&self, name: &str) -> Option<PathBuf> {
-        let snapshots = self.repository(name).join("snapshots");
-        let main = std::fs::read_to_string(self.repository(name).join("refs/main")).map(|it| snapshots.join(it.trim()));
-        let others = std::fs::read_dir(&snapshots).ok()?.flatten().map(|entry| entry.path()).sorted();
-        main.into_iter().chain(others).map(|snapshot| snapshot.join(FILE)).find(|path| path.is_file())
-    }
-
-    /// Downloads into the cache, or says in a warning why the next run will have to download again.
-    pub fn download(&self, name: &str) -> Result<(Tokenizer, Option<String>), String> {
-        if self.offline {
-            return Err(format!("it is not in `{}`, and `HF_HUB_OFFLINE` is set", self.cache.display()));
-        }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let (commit, bytes) = runtime.map_err(|error| error.to_string())?.block_on(self.fetch(name))?;
-        let tokenizer = Tokenizer::parse(&bytes).map_err(|error| format!("the hub sent no `{FILE}`: {error}"))?;
-        let unsaved = self.save(name, &commit, &bytes).err();
-        Ok((tokenizer, unsaved.map(|error| format!("it cannot be kept in `{}`: {error}", self.cache.display()))))
-    }
-
-    async fn fetch(&self, name: &str) -> Result<(String, Vec<u8>), String> {
-        let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let client = client.read_timeout(Duration::from_secs(30)).timeout(Duration::from_secs(600));
-        let url = format!("{}/{name}/resolve/main/{FILE}", self.endpoint.trim_end_matches('/'));
-        let mut request = client.build().map_err(cause)?.get(url);
-        if let Some(token) = self.token.as_ref().filter(|token| !token.expose().is_empty()) {
-            request = request.bearer_auth(token.expose());
-        }
-        let mut response = request.send().await.map_err(cause)?;
-        match response.status() {
-            StatusCode::OK => {}
-            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                return Err(format!("the hub answered {status}; check the name, and set `HF_TOKEN` if it is gated"));
-            }
-            StatusCode::NOT_FOUND => return Err(format!("it is no file here, and the hub has no `{FILE}` for it")),
-            status => return Err(format!("the hub answered {status}")),
-        }
-        // A redirect to a file store loses the header. Any name serves for finding the file again.
-        let commit = response.headers().get("x-repo-commit").and_then(|value| value.to_str().ok());
-        let commit = commit.filter(|commit| commit.len() == 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        let commit = commit.unwrap_or("main").to_owned();
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(cause)? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > LARGEST_FILE {
-                return Err(format!("the hub's `{FILE}` is larger than 256 MiB"));
-            }
-        }
-        Ok((commit, bytes))
-    }
-
-    fn save(&self, name: &str, commit: &str, bytes: &[u8]) -> std::io::Result<()> {
-        let repository = self.repository(name);
-        write_whole(&repository.join("snapshots").join(commit), FILE, bytes)?;
-        // Other programs find a model's weights through this file, so one that is there stays as it is.
-        match repository.join("refs/main").exists() {
-            true => Ok(()),
-            false => write_whole(&repository.join("refs"), "main", commit.as_bytes()),
-        }
-    }
-}
-
-/// Another run may be reading the same cache, and must not see half a file.
-fn write_whole(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<()> {
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(folder.join(name)).map(drop).map_err(|error| error.error)
-}
-
-fn is_hub_name(name: &str) -> bool {
+/// `model` or `owner/model`.
+pub fn is_model_name(name: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(|first: char| first.is_ascii_alphanumeric())
             && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
@@ -137,8 +28,83 @@ fn is_hub_name(name: &str) -> bool {
     name.split('/').count() <= 2 && name.split('/').all(is_part) && !name.ends_with(".json")
 }
 
+/// In order: the shared cache's snapshot of `main`, an earlier download, and any other snapshot.
+pub fn find_cached(settings: &HubSettings, model: &str) -> Option<PathBuf> {
+    let repository = settings.shared_cache.join(folder_name(model));
+    let snapshots = repository.join("snapshots");
+    let main = fs::read_to_string(repository.join("refs/main")).map(|commit| snapshots.join(commit.trim()));
+    let others = fs::read_dir(&snapshots).into_iter().flatten().flatten().map(|entry| entry.path()).sorted();
+    let folders = main.into_iter().chain([settings.downloads.join(folder_name(model))]).chain(others);
+    folders.map(|folder| folder.join(FILE_NAME)).find(|file| file.is_file())
+}
+
+fn folder_name(model: &str) -> String {
+    format!("models--{}", model.replace('/', "--"))
+}
+
+/// Adds a warning if the file cannot be saved for the next run.
+pub fn download(settings: &HubSettings, model: &str, warnings: &mut Vec<String>) -> Result<Tokenizer, String> {
+    if settings.is_offline {
+        return Err(format!("it is not in `{}`, and `HF_HUB_OFFLINE` is set", settings.shared_cache.display()));
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let bytes = runtime.map_err(|error| error.to_string())?.block_on(fetch(settings, model))?;
+    let tokenizer = Tokenizer::parse(&bytes).map_err(|error| format!("the hub sent no `{FILE_NAME}`: {error}"))?;
+    if let Err(error) = save(&settings.downloads.join(folder_name(model)), &bytes) {
+        warnings.push(format!("it cannot be kept in `{}`: {error}", settings.downloads.display()));
+    }
+    Ok(tokenizer)
+}
+
+async fn fetch(settings: &HubSettings, model: &str) -> Result<Vec<u8>, String> {
+    let mut response = request_with_retries(settings, model).await.map_err(describe)?;
+    match response.status() {
+        StatusCode::OK => {}
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+            return Err(format!("the hub answered {status}; check the name, and set `HF_TOKEN` if it is gated"));
+        }
+        StatusCode::NOT_FOUND => return Err(format!("there is no such file, and the hub has no `{FILE_NAME}` for it")),
+        status => return Err(format!("the hub answered {status}")),
+    }
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(format!("the hub's `{FILE_NAME}` is larger than 256 MiB"));
+        }
+    }
+    Ok(bytes)
+}
+
+async fn request_with_retries(settings: &HubSettings, model: &str) -> reqwest::Result<Response> {
+    let client = Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(30));
+    let client = client.timeout(Duration::from_secs(600)).build()?;
+    let url = format!("{}/{model}/resolve/main/{FILE_NAME}", settings.endpoint.trim_end_matches('/'));
+    let mut waits = RETRY_SECONDS.into_iter();
+    loop {
+        let mut request = client.get(&url);
+        if let Some(token) = &settings.token {
+            request = request.bearer_auth(token.expose());
+        }
+        let response = request.send().await?;
+        let is_temporary = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
+        let Some(default_wait) = waits.next().filter(|_| is_temporary) else { return Ok(response) };
+        let asked_wait = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        tokio::time::sleep(Duration::from_secs(asked_wait.unwrap_or(default_wait).min(MAX_RETRY_SECONDS))).await;
+    }
+}
+
+/// Another run, perhaps another user's, may read the file. So it appears whole, with the permissions of a new file.
+fn save(folder: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(folder.join(FILE_NAME))?;
+    Ok(())
+}
+
 /// The innermost cause, without the URL, which may hold a password.
-fn cause(error: reqwest::Error) -> String {
+fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     format!("cannot download it from the hub: {}", causes.last().unwrap_or(&error))

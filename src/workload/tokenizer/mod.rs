@@ -1,98 +1,15 @@
-//! A model's own tokenizer, and the words that are one token in it. Only this module knows the `tokenizers` crate.
+//! Counts tokens, with a model's tokenizer or by estimate, and makes text of an exact length.
 
+mod counter;
 mod estimate;
-pub mod hub;
+mod hub;
+mod hub_settings;
+mod model;
+mod words;
 
-use std::path::Path;
-use std::sync::Arc;
-
+pub use counter::{OpenedTokenizer, TokenCounter, open_tokenizer};
 pub use estimate::estimate_tokens;
-use itertools::Itertools;
-use rand::seq::SliceRandom;
-
-use super::words::{COMMON_WORDS, Words};
-use crate::plan::Key;
-
-/// With fewer words than this, salts would collide.
-const FEWEST_WORDS: usize = 64;
-
-pub struct Tokenizer {
-    inner: tokenizers::Tokenizer,
-    /// What it adds to every prompt.
-    special_tokens: u32,
-}
-
-impl Tokenizer {
-    pub(super) fn read(path: &Path) -> Result<Self, String> {
-        let shown = path.display();
-        let bytes = std::fs::read(path).map_err(|error| format!("cannot read `{shown}`: {error}"))?;
-        Self::parse(&bytes).map_err(|error| format!("`{shown}` is not a `tokenizer.json`: {error}"))
-    }
-
-    fn parse(bytes: &[u8]) -> tokenizers::Result<Self> {
-        let mut inner = tokenizers::Tokenizer::from_bytes(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))?;
-        // Either would hide a text's real length.
-        inner.with_padding(None).with_truncation(None)?;
-        let length = |special| inner.encode_fast("a", special).map_or(0, |encoding| encoding.len() as u32);
-        let special_tokens = length(true).saturating_sub(length(false));
-        Ok(Self { inner, special_tokens })
-    }
-
-    /// Without special tokens.
-    pub fn count(&self, text: &str) -> u32 {
-        self.inner.encode_fast(text, false).map_or_else(|_| estimate_tokens(text), |encoding| encoding.len() as u32)
-    }
-
-    pub(super) fn special_tokens(&self) -> u32 {
-        self.special_tokens
-    }
-
-    /// Words with which a prompt's length is known without encoding it. `None` if the tokenizer has too few.
-    pub(super) fn exact_words(&self) -> Option<Arc<Words>> {
-        let common: Vec<_> = COMMON_WORDS.split_whitespace().collect();
-        self.exact_among(&common)
-            .or_else(|| self.exact_among(&self.own_words().iter().map(String::as_str).collect_vec()))
-    }
-
-    /// For a vocabulary that is not English.
-    fn own_words(&self) -> Vec<String> {
-        let ids = 0..self.inner.get_vocab_size(false) as u32;
-        let texts = ids.filter_map(|id| self.inner.decode(&[id], true).ok()).map(|text| text.trim().to_owned());
-        texts.filter(|text| text.len() > 1 && text.chars().all(char::is_alphabetic)).unique().take(4096).collect()
-    }
-
-    fn exact_among(&self, candidates: &[&str]) -> Option<Arc<Words>> {
-        // A prompt's first word has no space before it, so it may take more tokens; all must take the same.
-        let alone = candidates.iter().map(|word| (self.count(word), *word));
-        let single = alone.filter(|(tokens, word)| *tokens > 0 && self.count(&format!("{word} {word}")) == tokens + 1);
-        let groups = single.into_group_map().into_iter().filter(|(_, words)| words.len() >= FEWEST_WORDS);
-        let (first_word, mut words) = groups.min_by_key(|(tokens, _)| *tokens)?;
-        let exact = Words::new(&words, self.special_tokens + first_word - 1);
-        let never_merge = (0..4).all(|round| {
-            words.shuffle(&mut Key::new(round).generator());
-            self.count(&words.join(" ")) == words.len() as u32 + first_word - 1
-        });
-        never_merge.then(|| Arc::new(exact))
-    }
-}
-
-/// Counts with the tokenizer if there is one, and estimates otherwise.
-#[derive(Clone)]
-pub(super) struct Counter {
-    pub tokenizer: Option<Arc<Tokenizer>>,
-    pub words: Arc<Words>,
-}
-
-impl Counter {
-    pub fn estimating() -> Self {
-        Self { tokenizer: None, words: Words::common() }
-    }
-
-    pub fn count(&self, text: &str) -> u32 {
-        self.tokenizer.as_ref().map_or_else(|| estimate_tokens(text), |tokenizer| tokenizer.count(text))
-    }
-
-    pub fn special_tokens(&self) -> u32 {
-        self.tokenizer.as_ref().map_or(0, |tokenizer| tokenizer.special_tokens())
-    }
-}
+pub use model::Tokenizer;
+#[cfg(test)]
+pub use words::COMMON_WORDS;
+pub use words::{SALT_WORDS, Words};

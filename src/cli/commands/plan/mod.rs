@@ -101,7 +101,8 @@ impl Gatherer {
         });
         let key = format!("{:?}", (dataset, plan.seed, &target.backend, &target.tokenizer));
         let [input_tokens, output_tokens] = *self.spreads.entry(key).or_insert_with(|| {
-            let (inputs, outputs) = workload.population(index).map(|lengths| (lengths.input, lengths.output)).unzip();
+            let (inputs, outputs) =
+                workload.sample_lengths(index).map(|lengths| (lengths.input, lengths.output)).unzip();
             [inputs, outputs].map(Spread::of)
         });
         DatasetPreview {
@@ -109,7 +110,7 @@ impl Gatherer {
             kind,
             path: path.map(|path| path.display().to_string()),
             parts: shares,
-            rows: workload.census(index),
+            rows: workload.row_counts(index),
             input_tokens,
             output_tokens,
         }

@@ -43,7 +43,8 @@ pub fn preview(plan: &Scenario, workload: &Workload, effort: Effort) -> (Vec<Sta
     let (left, drawn) = (plan.requests.map(|cap| (cap, cap)), vec![(0, true); plan.datasets.len()]);
     let mut walk = Walk { plan, workload, effort, left, drawn };
     let stages = (0..plan.stages.len()).map(|index| walk.stage(index)).collect();
-    let is_unmeasured = (0..plan.datasets.len()).any(|it| workload.census(it).is_some_and(|rows| rows.unmeasured > 0));
+    let is_unmeasured =
+        (0..plan.datasets.len()).any(|it| workload.row_counts(it).is_some_and(|rows| rows.unmeasured > 0));
     let drawn = walk.drawn.iter().enumerate().filter(|_| !is_unmeasured);
     (stages, drawn.filter_map(|(dataset, (drawn, _))| workload.reuse_warning(dataset, *drawn)).collect())
 }

@@ -1,14 +1,14 @@
-//! Where rows wait to be drawn: in memory while they are few, and in a nameless temporary file beyond that.
+//! Stores rows until they are drawn: in memory up to 16 MiB, and in an unnamed temporary file beyond that.
 //!
-//! Offsets into the dataset itself would not serve for gzip, UTF-16 or Parquet, nor if it changed during a run.
+//! Offsets into the dataset itself would not work for gzip, UTF-16 or Parquet, nor if it changed during a run.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use super::Row;
+use super::row::Row;
 
-const MOST_IN_MEMORY: usize = if cfg!(test) { 16 << 10 } else { 16 << 20 };
+const MAX_BYTES_IN_MEMORY: usize = if cfg!(test) { 16 << 10 } else { 16 << 20 };
 
 #[derive(Default)]
 pub struct Spool {
@@ -19,23 +19,23 @@ pub struct Spool {
 }
 
 #[derive(Clone, Copy)]
-pub struct Spot {
+pub struct SpoolRange {
     start: u64,
     pub bytes: usize,
 }
 
 impl Spool {
-    pub fn push(&mut self, row: &Row) -> Result<Spot, String> {
+    pub fn push(&mut self, row: &Row) -> Result<SpoolRange, String> {
         let before = self.memory.len();
         serde_json::to_writer(&mut self.memory, row).map_err(|error| error.to_string())?;
-        let spot = Spot { start: self.in_file + before as u64, bytes: self.memory.len() - before };
-        if self.memory.len() > MOST_IN_MEMORY {
+        let range = SpoolRange { start: self.in_file + before as u64, bytes: self.memory.len() - before };
+        if self.memory.len() > MAX_BYTES_IN_MEMORY {
             self.spill().map_err(|error| {
                 let folder = std::env::temp_dir();
                 format!("cannot keep its rows in `{}`: {error}; set `TMPDIR` to a folder with room", folder.display())
             })?;
         }
-        Ok(spot)
+        Ok(range)
     }
 
     fn spill(&mut self) -> io::Result<()> {
@@ -49,14 +49,15 @@ impl Spool {
         Ok(())
     }
 
-    pub fn get(&self, spot: Spot) -> Row {
-        let row = match (spot.start.checked_sub(self.in_file), &self.file) {
+    pub fn get(&self, range: SpoolRange) -> Row {
+        let row = match (range.start.checked_sub(self.in_file), &self.file) {
             (None, Some(file)) => {
-                let mut bytes = vec![0; spot.bytes];
-                file.read_exact_at(&mut bytes, spot.start).expect("a file that only this process holds stays readable");
+                let mut bytes = vec![0; range.bytes];
+                file.read_exact_at(&mut bytes, range.start)
+                    .expect("a file that only this process holds stays readable");
                 serde_json::from_slice(&bytes)
             }
-            (start, _) => serde_json::from_slice(&self.memory[start.unwrap_or(0) as usize..][..spot.bytes]),
+            (start, _) => serde_json::from_slice(&self.memory[start.unwrap_or(0) as usize..][..range.bytes]),
         };
         row.expect("a row reads back as it was written")
     }

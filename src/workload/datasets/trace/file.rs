@@ -1,4 +1,4 @@
-//! Reading a trace. Its dialect is told by the names of its fields, in whatever format they come.
+//! Reads a trace in any file format. The names of its fields tell its dialect.
 
 use std::ops::Range;
 use std::path::Path;
@@ -6,29 +6,29 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::timestamp::{Clock, Unit};
+use super::timestamp::{Timestamps, Unit};
 use crate::plan::Key;
-use crate::workload::LoadProgress;
-use crate::workload::formats;
-use crate::workload::formats::{Expectation, Fault, Refusal, Survey, fields};
+use crate::workload::error::LoadError;
+use crate::workload::formats::{self, ExpectedFields, FileSummary, RowError, fields};
 use crate::workload::generator::Lengths;
+use crate::workload::progress::LoadProgress;
 use crate::workload::row_counts::Place;
 
 const TIME_FIELDS: [&str; 4] = ["timestamp", "timestamp_s", "timestamp_ms", "due_ms"];
 const INPUT_FIELDS: [&str; 5] = ["input_length", "ContextTokens", "Request tokens", "input_tokens", "prompt_tokens"];
 const OUTPUT_FIELDS: [&str; 5] =
     ["output_length", "GeneratedTokens", "Response tokens", "output_tokens", "completion_tokens"];
-const WANTED: &str = "`timestamp`, with `input_length` and `output_length` (Mooncake), `ContextTokens` and \
+const EXPECTED_FIELDS: &str = "`timestamp`, with `input_length` and `output_length` (Mooncake), `ContextTokens` and \
     `GeneratedTokens` (Azure), `Request tokens` and `Response tokens` (BurstGPT), or `input_tokens` and `output_tokens`";
 
 pub struct Trace {
     /// In order of time.
     pub(super) requests: Vec<Request>,
     blocks: Vec<u64>,
-    pub(super) survey: Survey,
+    pub(super) summary: FileSummary,
 }
 
-/// It is kept small: a trace may have tens of millions.
+/// Its fields are compact, because a trace may have tens of millions of requests.
 pub struct Request {
     /// Since the trace's first request.
     micros: u64,
@@ -50,20 +50,20 @@ impl Request {
 }
 
 impl Trace {
-    pub fn read(path: &Path, progress: &mut dyn LoadProgress) -> Result<Self, Fault> {
+    pub fn read(path: &Path, progress: &mut dyn LoadProgress) -> Result<Self, LoadError> {
         let names = [&TIME_FIELDS[..], &INPUT_FIELDS, &OUTPUT_FIELDS].concat();
-        let expectation = Expectation { fields: names, plain_text: false, wanted: WANTED.to_owned() };
-        let (mut requests, mut blocks, mut clock) = (Vec::new(), Vec::new(), Clock::default());
-        let survey = formats::rows(path, &expectation, progress, &mut |place, row| {
-            let input = fields::count(row, &INPUT_FIELDS)?.ok_or(Refusal::Drop("with no input length"))?;
-            let output = fields::count(row, &OUTPUT_FIELDS)?.ok_or(Refusal::Drop("with no output length"))?;
+        let expected = ExpectedFields { names, allows_plain_text: false, description: EXPECTED_FIELDS.to_owned() };
+        let (mut requests, mut blocks, mut timestamps) = (Vec::new(), Vec::new(), Timestamps::default());
+        let summary = formats::read_rows(path, &expected, progress, &mut |place, row| {
+            let input = fields::count(row, &INPUT_FIELDS)?.ok_or(RowError::Dropped("with no input length"))?;
+            let output = fields::count(row, &OUTPUT_FIELDS)?.ok_or(RowError::Dropped("with no output length"))?;
             if input == 0 || output == 0 {
-                return Err(Refusal::Drop("with a length of 0, as failed requests have"));
+                return Err(RowError::Dropped("with a length of 0, as failed requests have"));
             }
             let time =
-                fields::filled(row, &TIME_FIELDS).filter(|time| !time.1.as_str().is_some_and(fields::is_missing));
-            let (name, time) = time.ok_or(Refusal::Drop("with no timestamp"))?;
-            clock.note(place, name, time, || unit(row, name))?;
+                fields::filled(row, &TIME_FIELDS).filter(|(_, time)| !time.as_str().is_some_and(fields::is_missing));
+            let (name, time) = time.ok_or(RowError::Dropped("with no timestamp"))?;
+            timestamps.push(place, name, time, || unit(row, name))?;
             let first_block = blocks.len() as u32;
             blocks.extend(hash_ids(row)?);
             let (row, line) = (place.row as u32, place.line.unwrap_or(0) as u32);
@@ -71,11 +71,11 @@ impl Trace {
             requests.push(Request { micros: 0, lengths: Lengths { input, output }, blocks, row, line });
             Ok(())
         })?;
-        let times = clock.finish().map_err(|cause| survey.fault(&cause))?;
+        let times = timestamps.into_offsets().map_err(|cause| summary.error(&cause))?;
         requests.iter_mut().zip(times).for_each(|(request, micros)| request.micros = micros);
         // Logs are written as requests end, not as they begin.
         requests.sort_unstable_by_key(|request| (request.micros, request.row));
-        Ok(Self { requests, blocks, survey })
+        Ok(Self { requests, blocks, summary })
     }
 
     pub(super) fn has_blocks(&self) -> bool {
@@ -91,8 +91,8 @@ impl Trace {
 fn unit(row: &Value, time_field: &str) -> Option<Unit> {
     let has = |name| fields::find(row, &[name]).is_some();
     match time_field {
-        _ if fields::same(time_field, "timestamp_s") => Some(Unit::Seconds),
-        _ if !fields::same(time_field, "timestamp") => Some(Unit::Milliseconds),
+        _ if fields::same_name(time_field, "timestamp_s") => Some(Unit::Seconds),
+        _ if !fields::same_name(time_field, "timestamp") => Some(Unit::Milliseconds),
         // Alibaba's Bailian traces have Mooncake's fields and a `chat_id`.
         _ if has("Request tokens") || (has("input_length") && has("chat_id")) => Some(Unit::Seconds),
         _ if has("input_length") => Some(Unit::Milliseconds),
@@ -100,7 +100,7 @@ fn unit(row: &Value, time_field: &str) -> Option<Unit> {
     }
 }
 
-fn hash_ids(row: &Value) -> Result<Vec<u64>, Refusal> {
+fn hash_ids(row: &Value) -> Result<Vec<u64>, RowError> {
     let Some((name, value)) = fields::filled(row, &["hash_ids"]) else { return Ok(Vec::new()) };
     let id = |id: &Value| match id {
         Value::String(text) => Some(text.trim().parse().unwrap_or_else(|_| Key::new(0).named(text).bits())),

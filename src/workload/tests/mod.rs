@@ -2,6 +2,8 @@
 
 mod files;
 mod generated;
+mod limits;
+mod templates;
 mod tokenizers;
 mod traces;
 
@@ -10,6 +12,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use super::generator::Lengths;
+use super::tokenizer::estimate_tokens;
 use super::*;
 use crate::plan::*;
 use crate::syntax::Quote;
@@ -129,10 +133,17 @@ fn text(workload: &Workload, draw: Draw) -> String {
     workload.conversation(draw).first.messages.remove(0).text
 }
 
+/// The unsalted prompt of each row, none of which may be dropped.
+fn texts(source: Source) -> Vec<String> {
+    let workload = load(&unsalted(source));
+    assert_eq!(drops(&workload), [""; 0]);
+    (0..workload.row_counts(0).unwrap().usable).map(|index| text(&workload, draw(index))).collect()
+}
+
 fn shared_words(a: &str, b: &str) -> usize {
     a.split_whitespace().zip(b.split_whitespace()).take_while(|(a, b)| a == b).count()
 }
 
 fn drops(workload: &Workload) -> Vec<String> {
-    workload.census(0).unwrap().dropped.iter().map(ToString::to_string).collect()
+    workload.row_counts(0).unwrap().dropped.iter().map(ToString::to_string).collect()
 }

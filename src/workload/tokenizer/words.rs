@@ -7,13 +7,14 @@ use crate::plan::Key;
 /// Common English words that GPT-2, SmolLM2, T5 and BERT all hold as one token, with or without a space before.
 pub const COMMON_WORDS: &str = include_str!("words.txt");
 
-/// The words that open a passage are drawn one by one. Five of some 500 make 45 bits, so openings do not collide.
+/// The first words of a passage are drawn one by one. Five of about 500 make 45 bits, so two passages start differently.
 pub const SALT_WORDS: u32 = 5;
 
 const POOL_WORDS: usize = 1 << 16;
 const RUN_WORDS: usize = 32;
 
-/// The rest of a passage is copied in runs from a pool of random words, which is many times quicker than drawing each.
+/// A pool of random words. After its first words, a passage is copied from it in runs, which is much quicker than
+/// drawing each word.
 pub struct Words {
     pool: String,
     /// Where each word of the pool starts, its space included, and then the pool's end.
@@ -42,7 +43,7 @@ impl Words {
     }
 
     /// How many words make a prompt of `tokens`. A prompt has at least one.
-    pub fn in_prompt(&self, tokens: u32) -> u32 {
+    pub fn words_for(&self, tokens: u32) -> u32 {
         tokens.saturating_sub(self.overhead).max(1)
     }
 
@@ -66,7 +67,7 @@ impl Words {
         text
     }
 
-    /// A user's text under a line of salt.
+    /// `text` with a line of salt above it.
     pub fn salted(&self, text: &str, key: Key) -> String {
         self.passage(SALT_WORDS, key) + "\n" + text
     }

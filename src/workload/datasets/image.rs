@@ -1,4 +1,4 @@
-//! PNG files that differ in every pixel from one request to the next, and cost microseconds.
+//! Makes PNG files quickly, with different colours for each request.
 //!
 //! The pixels are indexes into a palette. They are compressed once, and each file gets a palette of its own.
 
@@ -11,7 +11,7 @@ use flate2::write::ZlibEncoder;
 
 use crate::plan::Key;
 
-pub const LONGEST_SIDE: u32 = 16_384;
+pub const MAX_SIDE: u32 = 16_384;
 const TILE: u32 = 16;
 
 pub struct Mosaic {
@@ -26,8 +26,7 @@ impl Mosaic {
         Self { width, height, pixels: compressed_tiles(width, height).expect("writing to memory succeeds") }
     }
 
-    /// A whole file, in base64.
-    pub fn paint(&self, key: Key) -> Arc<str> {
+    pub fn png_base64(&self, key: Key) -> Arc<str> {
         let palette = (0..256 * 3 / 8).flat_map(|index| key.indexed(index).bits().to_le_bytes()).collect();
         BASE64_STANDARD.encode(self.file(palette).expect("the size was checked")).into()
     }
