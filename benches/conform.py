@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs benchrun against each quirk of the referee, and holds its outcome, figures and exit code against the truth.
+"""Runs benchrun against each quirk of the referee, and compares its outcome, figures and exit code with the truth.
 
 Usage: conform.py [PROGRAM]. It exits with 0 when every quirk is handled rightly.
 """
@@ -14,7 +14,7 @@ from typing import Any
 import harness
 
 REQUESTS, TOKENS = 8, 21
-# Far above a busy machine's noise, and far below any misreading: the least of those costs 200 ms.
+# Far above a busy machine's noise, and far below the 200 ms that the smallest misreading would add.
 TOLERANCE_MS = 60
 SUCCEED = "plain role-first reasoning tool-calls batched comments crlf no-space split no-usage no-done late-usage close"
 FAIL = {

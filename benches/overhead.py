@@ -114,7 +114,7 @@ def check_time(client: Client) -> Figures:
 
 
 def overload(client: Client) -> Figures:
-    """It must give up, blame itself, and exit with 4."""
+    """It must stop, report that the client could not keep up, and exit with 4."""
     with staged(client, Load(requests=10_000_000, rate=1_000_000, output_tokens=1), "--ttft-ms", 0) as (
         launch,
         folder,

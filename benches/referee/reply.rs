@@ -33,7 +33,7 @@ pub const QUIRKS: &[&str] = &[
 ];
 
 impl Server {
-    /// Sends whatever the job on this connection owes at `due`.
+    /// Sends the events of the job on this connection that are due at `due`.
     pub fn step(&mut self, key: u64, due: Instant) {
         let Some(job) = self.connections.get_mut(&key).and_then(|connection| connection.job.as_mut()) else { return };
         let (quirk, chat, wanted, before) = (job.quirk, job.chat, job.wanted, job.sent);

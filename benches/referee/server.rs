@@ -1,4 +1,4 @@
-//! Accepts requests, gives them slots, and keeps the truth about each.
+//! Accepts requests, gives them slots, and records the true timings of each.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};

@@ -5,7 +5,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 pub type Generator = Xoshiro256PlusPlus;
 
-/// A seed narrowed step by step: `Key::new(seed).named(stage).named("length").indexed(7).generator()`.
+/// A seed, refined for one purpose at a time: `Key::new(seed).named(stage).named("length").indexed(7).generator()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(u64);
 

@@ -63,7 +63,7 @@ impl StagedJob {
         if !text.trim_start().starts_with('{') {
             return Err(vec![r#"expected a JSON object such as `{"stages": [{"rate": 5, "time": 60}]}`"#.into()]);
         }
-        let job: WrittenJob = serde_json::from_str(&text).map_err(|error| vec![in_our_words(&error.to_string())])?;
+        let job: WrittenJob = serde_json::from_str(&text).map_err(|error| vec![reworded(&error.to_string())])?;
         let numbered = job.stages.iter().zip(1..);
         let (stages, mut problems): (Vec<_>, Vec<_>) = numbered
             .map(|(stage, number)| read_stage(stage).map_err(|problem| format!("stage {number}: {problem}")))
@@ -81,21 +81,20 @@ fn errors(job: &str, problems: Vec<String>) -> Vec<Diagnostic> {
     problems.into_iter().take(20).map(|problem| Diagnostic::error(format!("in {job}, {problem}"))).collect()
 }
 
-fn in_our_words(message: &str) -> String {
-    message.replacen("unknown field", "unknown key", 1).replacen("missing field", "there is no", 1).replacen(
-        "duplicate field",
-        "there is a second",
-        1,
-    )
+/// Replaces serde's terms with those of the docs.
+fn reworded(message: &str) -> String {
+    let terms =
+        [("unknown field", "unknown key"), ("missing field", "there is no"), ("duplicate field", "there is a second")];
+    terms.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replacen(theirs, ours, 1))
 }
 
 fn read_stage(json: &RawValue) -> Result<JobStage, String> {
     if !json.get().starts_with('{') {
         return Err(r#"expected an object such as `{"rate": 5, "time": 60}`"#.into());
     }
-    // The position would be one inside the stage, and not in the file.
+    // serde's position is relative to the stage and not to the file, so it is left out.
     let stage: WrittenStage = serde_json::from_str(json.get())
-        .map_err(|error| in_our_words(error.to_string().split(" at line ").next().unwrap_or_default()))?;
+        .map_err(|error| reworded(error.to_string().split(" at line ").next().unwrap_or_default()))?;
     let rate = match &stage.rate {
         Value::String(text) => rate_expression(text),
         Value::Number(number) => rate_expression(&number.to_string()),
@@ -119,7 +118,7 @@ fn number(key: &str, value: Option<Value>, wanted: &str, fits: fn(f64) -> bool) 
     number.map(Some).ok_or_else(|| format!("`{key}` is `{value}`: expected {wanted}"))
 }
 
-/// A number, `inf` or an expression in `t`, as text that can only ever be the value of one `rate`.
+/// A number, `inf` or an expression in `t`, checked so that it can be written as the value of a `rate` key.
 pub fn rate_expression(text: &str) -> Result<String, String> {
     let text = text.trim();
     if let Ok(rate) = text.parse::<f64>() {
@@ -134,7 +133,7 @@ pub fn rate_expression(text: &str) -> Result<String, String> {
     let text = text.split_whitespace().join(" ");
     match syntax::parse_expression(&Source::new("rate", Path::new(""), &text)) {
         Ok(_) => Ok(text),
-        Err(mistake) => Err(mistake.message),
+        Err(error) => Err(error.message),
     }
 }
 

@@ -1,4 +1,4 @@
-//! An aligned table for the terminal. It makes every cell printable, so callers may pass foreign text.
+//! An aligned table for the terminal. It makes every cell printable, so callers may pass text from a server or a file.
 
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
@@ -50,7 +50,7 @@ impl Table {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
 
-    /// The columns that its widest line takes.
+    /// The width of its widest line, in terminal columns.
     pub fn width(&self) -> usize {
         self.widths().iter().map(|width| width + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
     }

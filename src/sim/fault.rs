@@ -1,4 +1,4 @@
-//! Which request meets which fault, and what a freeze does to time.
+//! Injected faults: which request gets which, and how a freeze delays a step.
 
 use std::ops::Range;
 use std::time::Duration;

@@ -1,13 +1,13 @@
 //! A real HTTP server that behaves like a batching LLM server. It shares no codec with the backends.
 //!
-//! `routes` hands a request to its `protocol`, `exchange` carries it through the `machine`, and the machine runs the
-//! `batcher`, a model with no clock of its own, in real time.
+//! `routes` chooses a request's `protocol`, and `handler` submits it to the `engine` and sends its reply. The engine runs
+//! the `batcher` in real time; the batcher itself reads no clock.
 
 mod batcher;
-mod exchange;
+mod engine;
 mod fault;
+mod handler;
 mod kv_cache;
-mod machine;
 mod metrics;
 mod protocol;
 mod routes;
@@ -24,7 +24,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 
 use crate::plan::Simulator;
-use machine::Machine;
+use engine::Engine;
 
 /// A burst of connections must not overflow it: a dropped handshake is retried only a second later.
 const LISTEN_BACKLOG: u32 = 65_535;
@@ -39,13 +39,13 @@ impl Server {
     /// It lists `models`, or one named `sim` if there are none, and answers for any model.
     pub fn start(settings: &Simulator, models: &[String], address: SocketAddr) -> io::Result<Self> {
         settings.check().map_err(|problem| io::Error::new(io::ErrorKind::InvalidInput, problem))?;
-        let machine = Arc::new(Machine::new(settings, models));
+        let engine = Arc::new(Engine::new(settings, models));
         let (stop, stopped) = oneshot::channel();
         let (report, bound) = mpsc::channel();
         let thread = thread::Builder::new().name("simulator".into()).spawn(move || match listen(address) {
             Ok((runtime, listener)) => {
                 let _ = report.send(listener.local_addr());
-                runtime.block_on(serve(listener, machine, stopped));
+                runtime.block_on(serve(listener, engine, stopped));
             }
             Err(error) => drop(report.send(Err(error))),
         })?;
@@ -76,10 +76,10 @@ fn listen(address: SocketAddr) -> io::Result<(Runtime, TcpListener)> {
     Ok((runtime, listener))
 }
 
-async fn serve(listener: TcpListener, machine: Arc<Machine>, stopped: oneshot::Receiver<()>) {
+async fn serve(listener: TcpListener, engine: Arc<Engine>, stopped: oneshot::Receiver<()>) {
     // Without this, the kernel holds a token back until the one before is acknowledged.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    tokio::spawn(Arc::clone(&machine).run());
-    tokio::spawn(axum::serve(listener, routes::router(machine)).into_future());
+    tokio::spawn(Arc::clone(&engine).run());
+    tokio::spawn(axum::serve(listener, routes::router(engine)).into_future());
     let _ = stopped.await;
 }

@@ -8,22 +8,22 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::batcher::Batcher;
-use super::exchange::answer;
-use super::machine::Machine;
+use super::engine::Engine;
+use super::handler::respond;
 use super::metrics;
-use super::protocol::{self, Protocol, Request};
+use super::protocol::{self, Endpoint, Request};
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-type Shared = State<Arc<Machine>>;
+type Shared = State<Arc<Engine>>;
 
-pub fn router(machine: Arc<Machine>) -> Router {
+pub fn router(engine: Arc<Engine>) -> Router {
     let health = [
         "/health",
         "/ready",
@@ -45,76 +45,77 @@ pub fn router(machine: Arc<Machine>) -> Router {
         .route("/model_info", get(model_info))
         .route("/get_model_info", get(model_info))
         .route("/v2/repository/index", post(triton_models))
-        .route("/v1/completions", post(speak::<protocol::Completions>))
-        .route("/v1/chat/completions", post(speak::<protocol::Chat>))
-        .route("/v1/responses", post(speak::<protocol::Responses>))
-        .route("/v1/embeddings", post(speak::<protocol::Embeddings>))
-        .route("/rerank", post(speak::<protocol::Rerank>))
-        .route("/v1/rerank", post(speak::<protocol::Rerank>))
-        .route("/v2/rerank", post(speak::<protocol::Rerank>))
-        .route("/v1/images/generations", post(speak::<protocol::Images>))
-        .route("/v1/messages", post(speak::<protocol::Anthropic>))
-        .route("/api/chat", post(speak::<protocol::Ollama>))
-        .route("/api/generate", post(speak::<protocol::Ollama>))
+        .route("/v1/completions", serve(Endpoint::of::<protocol::Completions>()))
+        .route("/v1/chat/completions", serve(Endpoint::of::<protocol::Chat>()))
+        .route("/v1/responses", serve(Endpoint::of::<protocol::Responses>()))
+        .route("/v1/embeddings", serve(Endpoint::of::<protocol::Embeddings>()))
+        .route("/rerank", serve(Endpoint::of::<protocol::Rerank>()))
+        .route("/v1/rerank", serve(Endpoint::of::<protocol::Rerank>()))
+        .route("/v2/rerank", serve(Endpoint::of::<protocol::Rerank>()))
+        .route("/v1/images/generations", serve(Endpoint::of::<protocol::Images>()))
+        .route("/v1/messages", serve(Endpoint::of::<protocol::Anthropic>()))
+        .route("/api/chat", serve(Endpoint::of::<protocol::Ollama>()))
+        .route("/api/generate", serve(Endpoint::of::<protocol::Ollama>()))
         .route("/generate", post(generate))
-        .route("/generate_stream", post(speak::<protocol::Tgi>))
-        .route("/v2/models/{model}/generate", post(speak::<protocol::Triton>))
-        .route("/v2/models/{model}/generate_stream", post(speak::<protocol::Triton>))
-        .route("/v2/models/{model}/versions/{version}/generate", post(speak::<protocol::Triton>))
-        .route("/v2/models/{model}/versions/{version}/generate_stream", post(speak::<protocol::Triton>))
-        .route("/mii/{deployment}", post(speak::<protocol::DeepspeedMii>))
+        .route("/generate_stream", serve(Endpoint::of::<protocol::Tgi>()))
+        .route("/v2/models/{model}/generate", serve(Endpoint::of::<protocol::Triton>()))
+        .route("/v2/models/{model}/generate_stream", serve(Endpoint::of::<protocol::Triton>()))
+        .route("/v2/models/{model}/versions/{version}/generate", serve(Endpoint::of::<protocol::Triton>()))
+        .route("/v2/models/{model}/versions/{version}/generate_stream", serve(Endpoint::of::<protocol::Triton>()))
+        .route("/mii/{deployment}", serve(Endpoint::of::<protocol::DeepspeedMii>()))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(map_request_with_state(Arc::clone(&machine), wait_out_freeze))
-        .with_state(machine)
+        .layer(map_request_with_state(Arc::clone(&engine), hold_during_freeze))
+        .with_state(engine)
 }
 
-async fn wait_out_freeze(State(machine): Shared, request: extract::Request) -> extract::Request {
-    machine.thawed().await;
+async fn hold_during_freeze(State(engine): Shared, request: extract::Request) -> extract::Request {
+    engine.wait_while_frozen().await;
     request
 }
 
-async fn speak<P: Protocol>(State(machine): Shared, head: Parts, body: Bytes) -> Response {
-    answer::<P>(machine, Request::parse(head, body)).await
+fn serve(endpoint: Endpoint) -> MethodRouter<Arc<Engine>> {
+    post(move |State(engine): Shared, head: Parts, body: Bytes| respond(engine, endpoint, Request::parse(head, body)))
 }
 
-/// Five servers use this one path, so the body has to tell which is meant.
-async fn generate(State(machine): Shared, head: Parts, body: Bytes) -> Response {
+/// Five servers use this path, so the body has to tell which is meant.
+async fn generate(State(engine): Shared, head: Parts, body: Bytes) -> Response {
     let request = Request::parse(head, body);
     let has = |key: &str| request.as_ref().is_ok_and(|request| request.body.get(key).is_some());
-    if has("text") || has("input_ids") {
-        answer::<protocol::Sglang>(machine, request).await
+    let endpoint = if has("text") || has("input_ids") {
+        Endpoint::of::<protocol::Sglang>()
     } else if has("inputs") {
-        answer::<protocol::Tgi>(machine, request).await
+        Endpoint::of::<protocol::Tgi>()
     } else if has("ignore_eos") {
-        answer::<protocol::VllmGenerate>(machine, request).await
+        Endpoint::of::<protocol::VllmGenerate>()
     } else if has("model") {
-        answer::<protocol::Sax>(machine, request).await
+        Endpoint::of::<protocol::Sax>()
     } else {
-        answer::<protocol::Jetstream>(machine, request).await
-    }
+        Endpoint::of::<protocol::Jetstream>()
+    };
+    respond(engine, endpoint, request).await
 }
 
-async fn metrics_page(State(machine): Shared) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render(&machine.status(), &machine.models[0]))
+async fn metrics_page(State(engine): Shared) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render(&engine.status(), &engine.models[0]))
 }
 
-async fn openai_models(State(machine): Shared) -> Json<Value> {
-    let length = Batcher::context_length(&machine.settings);
+async fn openai_models(State(engine): Shared) -> Json<Value> {
+    let length = Batcher::context_length(&engine.settings);
     let describe = |id| json!({ "id": id, "object": "model", "owned_by": "benchrun-sim", "max_model_len": length });
-    Json(json!({ "object": "list", "data": machine.models.iter().map(describe).collect::<Value>() }))
+    Json(json!({ "object": "list", "data": engine.models.iter().map(describe).collect::<Value>() }))
 }
 
-async fn ollama_models(State(machine): Shared) -> Json<Value> {
-    let models: Value = machine.models.iter().map(|name| json!({ "name": name, "model": name })).collect();
+async fn ollama_models(State(engine): Shared) -> Json<Value> {
+    let models: Value = engine.models.iter().map(|name| json!({ "name": name, "model": name })).collect();
     Json(json!({ "models": models }))
 }
 
-async fn triton_models(State(machine): Shared) -> Json<Value> {
-    Json(machine.models.iter().map(|name| json!({ "name": name, "version": "1", "state": "READY" })).collect())
+async fn triton_models(State(engine): Shared) -> Json<Value> {
+    Json(engine.models.iter().map(|name| json!({ "name": name, "version": "1", "state": "READY" })).collect())
 }
 
 /// TGI reads `model_id`, SGLang `model_path`.
-async fn model_info(State(machine): Shared) -> Json<Value> {
-    let (model, length) = (&machine.models[0], Batcher::context_length(&machine.settings));
+async fn model_info(State(engine): Shared) -> Json<Value> {
+    let (model, length) = (&engine.models[0], Batcher::context_length(&engine.settings));
     Json(json!({ "model_id": model, "model_path": model, "max_total_tokens": length, "version": VERSION }))
 }

@@ -1,10 +1,10 @@
-//! The simulator's idea of a token: a word between white space.
+//! Tokens in the simulator: each word between white space is one.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::plan::Simulator;
 
-/// What any image in a prompt counts as.
+/// The tokens of any image in a prompt.
 const IMAGE_TOKENS: u32 = 256;
 
 /// Each is one token in common vocabularies too, so a client that counts for itself gets the same number.

@@ -1,6 +1,6 @@
 //! The syntax tree. Its depth is bounded, since a run of operators is one node.
 
-use super::Span;
+use super::source::Span;
 
 /// A name or a string, without quotes.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ pub enum Operator {
 }
 
 impl Statement {
-    /// Where to point when the statement as a whole is out of place.
+    /// Where to point when the statement as a whole is not allowed where it stands.
     pub fn span(&self) -> Span {
         match self {
             Self::Import(word) => word.span.clone(),
@@ -133,7 +133,7 @@ impl Expr {
         Self { span: word.span.clone(), form: ExprKind::Path(vec![Segment { name: word, arguments: None }]) }
     }
 
-    /// The name, if that is all there is to it.
+    /// The name, if the expression is a single name.
     pub fn as_name(&self) -> Option<&Word> {
         match &self.form {
             ExprKind::Path(segments) => match segments.as_slice() {

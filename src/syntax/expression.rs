@@ -6,12 +6,13 @@ use std::vec::IntoIter;
 
 use pest::iterators::Pair;
 
-use super::parser::{Parsed, Rule, child, children, entry, span, word};
-use super::{Expr, ExprKind, MAX_DEPTH, Operator, Segment, Source, Span};
+use super::ast::{Entry, Expr, ExprKind, Operator, Segment};
+use super::grammar::{MAX_DEPTH, Parsed, Rule, child, children, span, word};
+use super::source::{Source, Span};
 
 /// From the loosest to the tightest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Level {
+enum Precedence {
     Or,
     And,
     Not,
@@ -26,7 +27,7 @@ enum Level {
 enum Item {
     Term(Expr),
     Prefix(Span),
-    Infix(Operator, Level, Span),
+    Infix(Operator, Precedence, Span),
 }
 
 pub(super) fn expression(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
@@ -40,25 +41,30 @@ pub(super) fn expression(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> 
             _ => items.push(Item::Term(term(source, part)?)),
         }
     }
-    Climber { items: items.into_iter().peekable(), depth: 0 }.binding_at(Level::Or)
+    TreeBuilder { items: items.into_iter().peekable(), depth: 0 }.expression_from(Precedence::Or)
+}
+
+pub(super) fn entry(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Entry> {
+    let mut parts = children(pair);
+    Ok(Entry { key: word(source, &child(&mut parts))?, value: expression(source, child(&mut parts))? })
 }
 
 fn infix(text: &str, span: Span) -> Item {
     let (operator, level) = match text {
-        "or" => (Operator::Or, Level::Or),
-        "and" => (Operator::And, Level::And),
-        "<" => (Operator::Less, Level::Comparison),
-        "<=" => (Operator::AtMost, Level::Comparison),
-        ">" => (Operator::Greater, Level::Comparison),
-        ">=" => (Operator::AtLeast, Level::Comparison),
-        "==" => (Operator::Equal, Level::Comparison),
-        "!=" => (Operator::Unequal, Level::Comparison),
-        ".." => (Operator::Range, Level::Range),
-        "+" => (Operator::Add, Level::Sum),
-        "-" => (Operator::Subtract, Level::Sum),
-        "*" => (Operator::Multiply, Level::Product),
-        "/" => (Operator::Divide, Level::Product),
-        _ => (Operator::Power, Level::Power),
+        "or" => (Operator::Or, Precedence::Or),
+        "and" => (Operator::And, Precedence::And),
+        "<" => (Operator::Less, Precedence::Comparison),
+        "<=" => (Operator::AtMost, Precedence::Comparison),
+        ">" => (Operator::Greater, Precedence::Comparison),
+        ">=" => (Operator::AtLeast, Precedence::Comparison),
+        "==" => (Operator::Equal, Precedence::Comparison),
+        "!=" => (Operator::Unequal, Precedence::Comparison),
+        ".." => (Operator::Range, Precedence::Range),
+        "+" => (Operator::Add, Precedence::Sum),
+        "-" => (Operator::Subtract, Precedence::Sum),
+        "*" => (Operator::Multiply, Precedence::Product),
+        "/" => (Operator::Divide, Precedence::Product),
+        _ => (Operator::Power, Precedence::Power),
     };
     Item::Infix(operator, level, span)
 }
@@ -81,7 +87,7 @@ fn expressions(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Vec<Expr>> {
 }
 
 fn path(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
-    // The pair's own span takes in the white space after it.
+    // The pair's own span includes the white space after it.
     let mut whole = span(source, &pair);
     let mut segments: Vec<Segment> = Vec::new();
     for part in children(pair) {
@@ -94,14 +100,15 @@ fn path(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Expr> {
     Ok(Expr { form: ExprKind::Path(segments), span: whole })
 }
 
-struct Climber {
+/// Builds the tree by precedence climbing.
+struct TreeBuilder {
     items: Peekable<IntoIter<Item>>,
     depth: usize,
 }
 
-impl Climber {
+impl TreeBuilder {
     /// Reads an expression whose operators bind at `lowest` or tighter.
-    fn binding_at(&mut self, lowest: Level) -> Parsed<Expr> {
+    fn expression_from(&mut self, lowest: Precedence) -> Parsed<Expr> {
         let mut left = self.operand()?;
         while let Some(&Item::Infix(_, level, _)) = self.items.peek()
             && level >= lowest
@@ -111,22 +118,24 @@ impl Climber {
         Ok(left)
     }
 
-    fn chain(&mut self, first: Expr, level: Level) -> Parsed<Expr> {
+    fn chain(&mut self, first: Expr, level: Precedence) -> Parsed<Expr> {
         let mut rest = Vec::new();
         let mut whole = first.span.clone();
         while let Some(Item::Infix(operator, _, span)) =
             self.items.next_if(|item| matches!(item, Item::Infix(_, found, _) if *found == level))
         {
-            let (tighter, refusal) = match level {
-                Level::Or => (Level::And, None),
-                Level::And | Level::Not => (Level::Not, None),
-                Level::Comparison => (Level::Range, Some(("comparisons do not chain", "write `a < b and b < c`"))),
-                Level::Range => (Level::Sum, Some(("a range has two ends", "write `1..200`"))),
-                Level::Sum => (Level::Product, None),
+            let (tighter, chaining_error) = match level {
+                Precedence::Or => (Precedence::And, None),
+                Precedence::And | Precedence::Not => (Precedence::Not, None),
+                Precedence::Comparison => {
+                    (Precedence::Range, Some(("comparisons do not chain", "write `a < b and b < c`")))
+                }
+                Precedence::Range => (Precedence::Sum, Some(("a range has two ends", "write `1..200`"))),
+                Precedence::Sum => (Precedence::Product, None),
                 // `^` binds to the right, so its operand takes every later `^`.
-                Level::Product | Level::Sign | Level::Power => (Level::Sign, None),
+                Precedence::Product | Precedence::Sign | Precedence::Power => (Precedence::Sign, None),
             };
-            if let Some((message, help)) = refusal.filter(|_| !rest.is_empty()) {
+            if let Some((message, help)) = chaining_error.filter(|_| !rest.is_empty()) {
                 return Err(span.error(message).help(help).into());
             }
             let right = self.nested(tighter, &span)?;
@@ -143,7 +152,7 @@ impl Climber {
             _ => unreachable!("the grammar puts a term after each operator"),
         };
         let written = &sign.source.text[sign.start..sign.end];
-        let inner = self.nested(if written == "not" { Level::Not } else { Level::Sign }, &sign)?;
+        let inner = self.nested(if written == "not" { Precedence::Not } else { Precedence::Sign }, &sign)?;
         let span = sign.to(&inner.span);
         let form = match written {
             "not" => ExprKind::Not(Box::new(inner)),
@@ -153,12 +162,12 @@ impl Climber {
         Ok(Expr { form, span })
     }
 
-    fn nested(&mut self, lowest: Level, operator: &Span) -> Parsed<Expr> {
+    fn nested(&mut self, lowest: Precedence, operator: &Span) -> Parsed<Expr> {
         if self.depth == MAX_DEPTH {
             return Err(operator.error(format!("operators nest deeper than the limit of {MAX_DEPTH} levels")).into());
         }
         self.depth += 1;
-        let inner = self.binding_at(lowest);
+        let inner = self.expression_from(lowest);
         self.depth -= 1;
         inner
     }

@@ -6,8 +6,10 @@ use std::rc::Rc;
 use pest::iterators::Pairs;
 use unicode_width::UnicodeWidthStr;
 
-use super::parser::{Rule, parse, run};
-use super::{Diagnostic, Source};
+use super::diagnostic::Diagnostic;
+use super::grammar::Rule;
+use super::parser::{parse, run};
+use super::source::Source;
 
 const INDENT: &str = "  ";
 /// A comment further than this from its code was lined up with others, so it keeps its column.
@@ -27,13 +29,13 @@ pub fn format(source: &Rc<Source>) -> Result<String, Vec<Diagnostic>> {
 enum Role {
     Word,
     /// Nothing may come between it and what follows: `-`, the `20` of `20(x)`.
-    Leader,
+    Prefix,
     /// It has no space on either side: `.`, `..`, and a `*` that was written so.
-    Joiner,
-    /// A line that ends in it goes on: `+`, `=`, `not`.
+    TightOperator,
+    /// A line that ends in it continues on the next: `+`, `=`, `not`.
     Operator,
     /// `,` or `:`
-    Pause,
+    Separator,
     Semicolon,
     Newline,
     Comment {
@@ -47,7 +49,7 @@ enum Role {
     OpenMap,
     CloseMap,
     OpenBlock {
-        is_tall: bool,
+        is_multiline: bool,
     },
     CloseBlock,
 }
@@ -80,7 +82,7 @@ impl<'a> Reader<'a> {
             match (role, opened) {
                 (Role::OpenBlock { .. }, _) => opened = Some((self.pieces.len(), self.newlines)),
                 (Role::CloseBlock, Some((index, newlines))) => {
-                    self.pieces[index].role = Role::OpenBlock { is_tall: self.newlines > newlines };
+                    self.pieces[index].role = Role::OpenBlock { is_multiline: self.newlines > newlines };
                 }
                 _ => {}
             }
@@ -121,19 +123,19 @@ impl<'a> Reader<'a> {
         match (rule, span.as_str()) {
             (Rule::separator, ";") => Role::Semicolon,
             (Rule::separator | Rule::EOI, _) => Role::Newline,
-            (Rule::prefix, "-" | "+") | (Rule::coefficient, _) => Role::Leader,
-            (Rule::dot, _) | (Rule::infix, "..") => Role::Joiner,
-            (Rule::infix, "*" | "/" | "^") if is_tight() => Role::Joiner,
+            (Rule::prefix, "-" | "+") | (Rule::coefficient, _) => Role::Prefix,
+            (Rule::dot, _) | (Rule::infix, "..") => Role::TightOperator,
+            (Rule::infix, "*" | "/" | "^") if is_tight() => Role::TightOperator,
             // It may be the hyphen of a word such as `staging-eu`.
-            (Rule::infix, "-") if is_tight() && follows_name() => Role::Joiner,
+            (Rule::infix, "-") if is_tight() && follows_name() => Role::TightOperator,
             (Rule::infix | Rule::prefix | Rule::equals, _) => Role::Operator,
-            (Rule::comma | Rule::colon, _) => Role::Pause,
+            (Rule::comma | Rule::colon, _) => Role::Separator,
             (Rule::open_paren, _) if parent == Rule::arguments => Role::Call,
             (Rule::open_paren | Rule::open_bracket, _) => Role::Open,
             (Rule::close_paren | Rule::close_bracket, _) => Role::Close,
             (Rule::open_brace, _) if parent == Rule::map => Role::OpenMap,
             (Rule::close_brace, _) if parent == Rule::map => Role::CloseMap,
-            (Rule::open_brace, _) => Role::OpenBlock { is_tall: false },
+            (Rule::open_brace, _) => Role::OpenBlock { is_multiline: false },
             (Rule::close_brace, _) => Role::CloseBlock,
             _ => Role::Word,
         }
@@ -184,9 +186,9 @@ impl Writer {
 
     /// In a block of several lines, and at the top of the file, each statement has a line of its own.
     fn starts_line(&self, role: Role) -> bool {
-        let is_tall = self.open.last().is_none_or(|&(open, _)| open == Role::OpenBlock { is_tall: true });
+        let is_multiline = self.open.last().is_none_or(|&(open, _)| open == Role::OpenBlock { is_multiline: true });
         let at_edge = role == Role::CloseBlock || matches!(self.last, Some(Role::OpenBlock { .. }));
-        self.last.is_some() && (self.newlines > 0 || (is_tall && (self.semicolon || at_edge)))
+        self.last.is_some() && (self.newlines > 0 || (is_multiline && (self.semicolon || at_edge)))
     }
 
     fn break_line(&mut self, role: Role) {
@@ -194,7 +196,8 @@ impl Writer {
         let keeps_blank = self.newlines > 1 && !after_opener && !closes(role);
         self.output.push_str(if keeps_blank { "\n\n" } else { "\n" });
         let among_statements = self.open.last().is_none_or(|(open, _)| matches!(open, Role::OpenBlock { .. }));
-        let continues = matches!(self.last_code, Some(Role::Operator | Role::Joiner | Role::Leader | Role::Pause));
+        let continues =
+            matches!(self.last_code, Some(Role::Operator | Role::TightOperator | Role::Prefix | Role::Separator));
         let inside = self.open.last().map_or(0, |(_, indent)| indent + usize::from(!closes(role)));
         self.indent = inside + usize::from(among_statements && continues);
         self.output.push_str(&INDENT.repeat(self.indent));
@@ -205,8 +208,8 @@ impl Writer {
             (None, _) | (Some(Role::OpenBlock { .. }), Role::CloseBlock) | (Some(Role::OpenMap), Role::CloseMap) => "",
             (Some(Role::OpenBlock { .. }), _) | (_, Role::CloseBlock) => " ",
             _ if self.semicolon => "; ",
-            (Some(Role::Leader | Role::Joiner | Role::Call | Role::Open), _) => "",
-            (_, Role::Joiner | Role::Pause | Role::Call | Role::Close) => "",
+            (Some(Role::Prefix | Role::TightOperator | Role::Call | Role::Open), _) => "",
+            (_, Role::TightOperator | Role::Separator | Role::Call | Role::Close) => "",
             _ => " ",
         }
     }

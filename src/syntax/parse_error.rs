@@ -6,9 +6,10 @@ use std::rc::Rc;
 use itertools::Itertools;
 use pest::error::{Error, ErrorVariant, InputLocation};
 
-use super::parser::{Parsed, Rule};
+use super::diagnostic::Diagnostic;
+use super::grammar::{MAX_DEPTH, Parsed, Rule};
+use super::source::Source;
 use super::token::{Kind, Token, tokens};
-use super::{Diagnostic, MAX_DEPTH, Source};
 
 /// Runs before the grammar, which recurses once for each bracket.
 pub fn check_nesting(source: &Rc<Source>) -> Parsed<()> {
@@ -67,7 +68,7 @@ fn position(error: &Error<Rule>) -> usize {
     position
 }
 
-/// The line of a mistake, if it is whole statements, so that the rest of the text makes sense without it.
+/// The line of an error, if it holds only whole statements, so that the rest of the text can be parsed without it.
 pub fn separable_line(text: &str, error: &Error<Rule>) -> Option<Range<usize>> {
     let all: Vec<_> = tokens(text).filter(|token| token.kind != Kind::Comment).collect();
     let at = all.partition_point(|token| token.end() <= position(error));
@@ -76,13 +77,13 @@ pub fn separable_line(text: &str, error: &Error<Rule>) -> Option<Range<usize>> {
     let end = all[at..].iter().position(is_newline).map_or(all.len(), |index| at + index);
     let (before, line) = (&all[..start], &all[start..end]);
     let may_end = |token: &Token| token.kind != Kind::Mark || token.closes() || matches!(token.text, "{" | ";" | "%");
-    let is_whole =
+    let has_balanced_brackets =
         line.iter().filter(|token| token.opens()).count() == line.iter().filter(|token| token.closes()).count();
     let in_block = innermost_opener(before).is_none_or(|opener| {
         opener.text == "{" && text[..opener.start].trim_end().ends_with(|c: char| !"=:,([".contains(c))
     });
-    let starts_afresh = before.iter().rfind(|token| !is_newline(token)).is_none_or(may_end);
-    (is_whole && in_block && starts_afresh).then_some(line.first()?.start..line.last()?.end())
+    let starts_a_statement = before.iter().rfind(|token| !is_newline(token)).is_none_or(may_end);
+    (has_balanced_brackets && in_block && starts_a_statement).then_some(line.first()?.start..line.last()?.end())
 }
 
 fn innermost_opener<'a>(tokens: &[Token<'a>]) -> Option<Token<'a>> {
@@ -127,7 +128,7 @@ fn expectation(rules: &[Rule]) -> String {
     }
 }
 
-/// Advice for the habits that people bring from other languages.
+/// Advice for syntax that is common in other languages.
 fn hint(before: &[Token], found: &Token) -> Option<&'static str> {
     let previous = before.last().map_or("\n", |token| token.text);
     let line = before.rsplit(|token| matches!(token.text, "\n" | ";" | "{")).next().unwrap_or_default();

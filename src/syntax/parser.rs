@@ -6,18 +6,12 @@ use pest::Parser;
 use pest::error::Error;
 use pest::iterators::{Pair, Pairs};
 
-use super::expression::expression;
+use super::ast::{Block, Expr, RuleLine, Statement, Verb};
+use super::diagnostic::Diagnostic;
+use super::expression::{entry, expression};
+use super::grammar::{Grammar, Parsed, Rule, child, children, span, word};
 use super::parse_error::{check_nesting, explain, separable_line};
-use super::{Block, Diagnostic, Entry, Expr, RuleLine, Source, Span, Statement, Verb, Word};
-
-/// The limit on nested brackets, operators, params and imports.
-pub const MAX_DEPTH: usize = 64;
-
-#[derive(pest_derive::Parser)]
-#[grammar = "grammar/bench.pest"]
-struct Grammar;
-
-pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
+use super::source::Source;
 
 pub fn parse(source: &Rc<Source>) -> Result<Vec<Statement>, Vec<Diagnostic>> {
     check_nesting(source).map_err(|error| vec![*error])?;
@@ -27,12 +21,12 @@ pub fn parse(source: &Rc<Source>) -> Result<Vec<Statement>, Vec<Diagnostic>> {
     if errors.is_empty() { Ok(statements) } else { Err(errors) }
 }
 
-/// pest stops at the first mistake. To find more, its line is blanked and the text is parsed again.
+/// pest stops at the first error. To find more, its line is blanked and the text is parsed again.
 fn syntax_errors(source: &Rc<Source>, mut error: Error<Rule>) -> Vec<Diagnostic> {
-    const MOST: usize = 10;
+    const MAX_ERRORS: usize = 10;
     let mut text = source.text.clone();
     let mut errors = vec![explain(source, &error)];
-    while let Some(line) = separable_line(&text, &error).filter(|_| errors.len() < MOST) {
+    while let Some(line) = separable_line(&text, &error).filter(|_| errors.len() < MAX_ERRORS) {
         text.replace_range(line.clone(), &" ".repeat(line.len()));
         let Err(next) = Grammar::parse(Rule::file, &text) else { break };
         errors.push(explain(source, &next));
@@ -49,22 +43,6 @@ pub fn parse_expression(source: &Rc<Source>) -> Parsed<Expr> {
 pub(super) fn run(rule: Rule, source: &Rc<Source>) -> Parsed<Pairs<'_, Rule>> {
     check_nesting(source)?;
     Grammar::parse(rule, &source.text).map_err(|error| Box::new(explain(source, &error)))
-}
-
-/// The children that carry meaning: not punctuation, and not keywords.
-pub(super) fn children(pair: Pair<'_, Rule>) -> impl Iterator<Item = Pair<'_, Rule>> {
-    use Rule::*;
-    pair.into_inner().filter(|child| {
-        matches!(child.as_rule(), word | string | member | arguments | field | expression | bracketed | every)
-    })
-}
-
-pub(super) fn child<'a>(pairs: &mut impl Iterator<Item = Pair<'a, Rule>>) -> Pair<'a, Rule> {
-    pairs.next().expect("the grammar requires this child")
-}
-
-pub(super) fn span(source: &Rc<Source>, pair: &Pair<Rule>) -> Span {
-    source.span(pair.as_span().start()..pair.as_span().end())
 }
 
 fn statements(source: &Rc<Source>, pairs: Pairs<Rule>, errors: &mut Vec<Diagnostic>) -> Vec<Statement> {
@@ -87,11 +65,6 @@ fn statements(source: &Rc<Source>, pairs: Pairs<Rule>, errors: &mut Vec<Diagnost
         }
     }
     found
-}
-
-pub(super) fn entry(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Entry> {
-    let mut parts = children(pair);
-    Ok(Entry { key: word(source, &child(&mut parts))?, value: expression(source, child(&mut parts))? })
 }
 
 fn mention(source: &Rc<Source>, pair: Pair<Rule>) -> Parsed<Statement> {
@@ -120,21 +93,4 @@ fn block(source: &Rc<Source>, pair: Pair<Rule>, errors: &mut Vec<Diagnostic>) ->
     }
     let header = keyword.span.to(&kind.as_ref().or(name.as_ref()).unwrap_or(&keyword).span);
     Ok(Statement::Block(Block { keyword, name, kind, header, body: statements(source, parts, errors) }))
-}
-
-/// A name, or the text of a string.
-pub(super) fn word(source: &Rc<Source>, pair: &Pair<Rule>) -> Parsed<Word> {
-    let span = span(source, pair);
-    let written = pair.as_str();
-    let inside = |fence: usize| &written[fence..written.len() - fence];
-    let text = match written.as_bytes() {
-        [b'"', b'"', b'"', ..] => inside(3).strip_prefix('\n').unwrap_or(inside(3)).to_owned(),
-        [b'\'', ..] => inside(1).to_owned(),
-        [b'"', ..] => serde_json::from_str(&written.replace('\t', "\\t")).map_err(|_| {
-            span.error("this string has an unknown escape or a control character")
-                .help(r#"the escapes are JSON's: \" \\ \n \t \uXXXX; a string in 'single quotes' has none"#)
-        })?,
-        _ => written.to_owned(),
-    };
-    Ok(Word { text, span })
 }

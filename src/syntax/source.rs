@@ -1,4 +1,4 @@
-//! A file's text, decoded, and the places in it.
+//! A source file's text, and spans of it.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -14,13 +14,13 @@ use super::redact::{masked, secret_ranges};
 use super::token::{Kind, tokens};
 
 const MAX_BYTES: usize = 1 << 20;
-/// How much a quote keeps of a long piece, and of a long line on either side of it.
+/// How much a quote keeps of a long span, and of a long line on either side of it.
 const QUOTED_BYTES: usize = 2_000;
 const CONTEXT_BYTES: usize = 300;
 
 pub struct Source {
     pub name: String,
-    /// What the paths that it names are relative to.
+    /// Paths in the file are relative to this folder.
     pub folder: PathBuf,
     /// With no byte-order mark, and `\n` at the end of each line.
     pub text: String,

@@ -1,4 +1,4 @@
-//! Reading, quoting and laying out source text, whatever it holds.
+//! Reading, quoting, writing and formatting source text.
 
 use std::rc::Rc;
 
@@ -88,7 +88,7 @@ fn quotes_hide_secrets_however_they_are_written() {
 }
 
 #[test]
-fn quotes_keep_what_is_no_secret() {
+fn quotes_keep_what_is_not_secret() {
     for text in [
         "scenario \"with headers\" { tags = [\"headers\"]; assert latency_per_token.p50 < 1s }",
         "dataset auth = synthetic { input_tokens = 5 }",
@@ -120,7 +120,17 @@ fn rendering_lets_no_control_character_through() {
 }
 
 #[test]
-fn a_tidy_file_stays_as_it_is() {
+fn a_written_string_is_printable_and_reads_back_the_same() {
+    let text = "a\"\\\n\u{1b}[2J\u{7f}\u{9b}\u{202e}\u{2028} ###[error] é日本";
+    let written = writer::quoted(text);
+    assert!(!written.contains(|character| is_unprintable(character) || character == '\u{2028}'), "{written}");
+    assert!(!written.contains("##[") && written.contains("é日本"), "{written}");
+    let read = parse_expression(&source(&written)).unwrap().form;
+    assert!(matches!(&read, ExprKind::Text(read) if read == text), "{read:?}");
+}
+
+#[test]
+fn a_formatted_file_stays_as_it_is() {
     let text = r#"import "lib/slos.bench"                 # relative to this file
 
 param peak = 40                         # override with --set peak=80

@@ -1,5 +1,5 @@
-//! Splits any text into tokens, for the jobs that must work on a file that does not parse or must see its comments.
-//! TOML has the same strings and comments, so it splits well enough too.
+//! Splits any text into tokens, for code that must handle a file that does not parse, or must see its comments.
+//! TOML has the same strings and comments, so this works for TOML too.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

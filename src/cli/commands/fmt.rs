@@ -50,7 +50,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     }
 }
 
-/// The file's name, if its layout was not the standard one.
+/// Returns the file's name if formatting changes it.
 fn format_file(path: &Path, only_check: bool) -> Result<Option<String>, Error> {
     let source = Source::read(path).map_err(Error::bad_input)?;
     let name = &source.name;
@@ -67,7 +67,7 @@ fn format_file(path: &Path, only_check: bool) -> Result<Option<String>, Error> {
     Ok(Some(name.clone()))
 }
 
-/// Either the old text or the new is there, whatever happens. A link stays a link, and permissions stay as they are.
+/// Replaces the file atomically. A symbolic link stays a link, and permissions are kept.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let real = path.canonicalize()?;
     let metadata = fs::metadata(&real)?;

@@ -1,10 +1,10 @@
 //! `benchrun import`: a staged job as a scenario.
 
-use crate::cli::generated;
-use crate::cli::generated::{Block, Pacing, seconds};
+use crate::cli::generated::{self, Pacing};
 use crate::cli::{Console, Error, Exit};
 use crate::compile::Options;
 use crate::plan::job::StagedJob;
+use crate::syntax::writer::{self, Block, seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         .optional("pause", (job.stages.len() > 1).then(|| seconds(job.pause_s)))
         .line("")
         .blocks(Pacing::POISSON.job_stages(&job.stages));
-    let text = generated::file("", &[scenario]);
+    let text = writer::file("", &[scenario]);
     let suite = generated::compile("imported job", &text, Options { offline: true, ..Options::default() })?;
     console.diagnose(&suite.warnings);
     console.print_data(&text)?;

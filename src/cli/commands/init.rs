@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use crate::cli::{Console, Error, Exit};
+use crate::report::style::printable;
 
 macro_rules! shipped {
     ($($name:literal),*) => {
@@ -32,10 +33,10 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         let written = folder.and_then(|()| File::create_new(path)?.write_all(contents.as_bytes()));
         written.map_err(|error| Error::broken(format!("cannot write `{}`: {error}", path.display())))?;
-        listing += &format!("wrote {}\n", path.display());
+        listing += &format!("wrote {}\n", printable(&path.to_string_lossy()));
     }
     let dir = args.dir.to_string_lossy();
-    let dir = shlex::try_quote(&dir).unwrap_or(dir.clone());
+    let dir = printable(&shlex::try_quote(&dir).unwrap_or(dir.clone()));
     console.print(&format!(
         "{listing}\nOn the simulator:  benchrun {dir}\nOn your server:    benchrun {dir} --url http://localhost:8000\n"
     ))?;

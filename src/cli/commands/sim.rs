@@ -60,17 +60,17 @@ pub struct Args {
     /// The share whose connection is cut halfway
     #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0", help_heading = "Faults")]
     cut_share: f64,
-    /// The share that fall silent halfway
+    /// The share that stall halfway
     #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0", help_heading = "Faults")]
     stall_share: f64,
-    /// Make the whole server stand still, this long after its first request
+    /// Freeze the whole server, this long after its first request
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Faults")]
     freeze_at: Option<Duration>,
-    /// How long it stands still
+    /// How long the freeze lasts
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "1s", help_heading = "Faults")]
     #[arg(requires = "freeze_at")]
     freeze_for: Duration,
-    /// Fixes which requests meet a fault
+    /// Fixes which requests get a fault
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Faults")]
     fault_seed: u64,
 }
@@ -98,7 +98,7 @@ impl Args {
 
     fn address(&self) -> Result<SocketAddr, Error> {
         let found = (self.host.trim_matches(['[', ']']), self.port).to_socket_addrs().ok();
-        // Of the addresses of `localhost`, every client tries the IPv4 one.
+        // `localhost` has two addresses. Every client tries the IPv4 one, so that one is used.
         found.and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
             Error::bad_input(format!("`--host {}` is not an address or a known name, such as `127.0.0.1`", self.host))
         })
@@ -150,8 +150,8 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 /// Reads `1%` or `0.01`.
 fn share(text: &str) -> Result<f64, String> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
-    let share = number.parse::<f64>().ok().map(|number| number / whole).filter(|share| (0.0..=1.0).contains(share));
+    let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    let share = number.parse::<f64>().ok().map(|number| number / scale).filter(|share| (0.0..=1.0).contains(share));
     share.ok_or_else(|| "expected a share from `0%` to `100%`, or from `0` to `1`".into())
 }
 

@@ -2,9 +2,9 @@
 
 use super::piece::Piece;
 use super::segmenter::Segmenter;
-use crate::plan::Curve;
+use crate::plan::scenario::Curve;
 
-/// However much rounding error may have built up, no request is held back by more than this share of a gap.
+/// The cap on `slack`, so that rounding error never delays a request by more than this share of a gap.
 const MAX_SLACK: f64 = 0.01;
 
 pub struct Area {
@@ -19,11 +19,11 @@ pub struct Area {
 
 impl Area {
     pub fn new(curve: &Curve, horizon: f64) -> Self {
-        let piece = Piece::level(0.0, 0.0, 0.0);
+        let piece = Piece::constant(0.0, 0.0, 0.0);
         Self { segmenter: Segmenter::new(curve, horizon), piece, before: 0.0, total: 0.0, slack: 0.0 }
     }
 
-    /// Takes in the next piece that has any area, if there is one.
+    /// Adds the next piece that has any area, if there is one.
     pub fn advance(&mut self) -> bool {
         let Some(piece) = self.segmenter.find(|piece| piece.area() > 0.0) else { return false };
         self.before = self.total;
@@ -42,7 +42,7 @@ impl Area {
         amount <= self.total + self.slack
     }
 
-    /// When, within the latest piece, the area comes to `amount`.
+    /// When, within the latest piece, the area reaches `amount`.
     pub fn time_at(&self, amount: f64) -> f64 {
         if amount >= self.at_least() { self.piece.end } else { self.piece.time_at(amount - self.before) }
     }

@@ -5,11 +5,13 @@ use std::time::Duration;
 use rand_distr::{Distribution, Gamma};
 
 use super::area::Area;
-use super::{CurveFault, MAX_STAGE_DURATION, MAX_STAGE_REQUESTS, to_duration};
-use crate::plan::{Arrival, Curve, Key};
+use super::limits::{CurveFault, MAX_STAGE_DURATION, MAX_STAGE_REQUESTS};
+use super::piece::to_duration;
+use crate::plan::draw::Key;
+use crate::plan::scenario::{Arrival, Curve};
 
-/// The work that each request adds to the segmenter's allowance, so that a long stage stays exact to its end.
-const ALLOWANCE_PER_REQUEST: u64 = 20_000;
+/// The work that each request adds to the segmenter's budget, so that a long stage stays exact to its end.
+const BUDGET_PER_REQUEST: u64 = 20_000;
 
 /// The due times of an open-loop stage, from its start, in order.
 pub struct Arrivals {
@@ -21,13 +23,13 @@ pub struct Arrivals {
     requests: Option<u64>,
     count: u64,
     /// The area at which the next request is due.
-    mark: f64,
+    next_area: f64,
     latest: Duration,
     end: Option<Duration>,
 }
 
 impl Arrivals {
-    /// It ends at `duration` or after `requests`, whichever comes first. `key` is the seed narrowed to the stage.
+    /// It ends at `duration` or after `requests`, whichever comes first. `key` is the stage's own.
     pub fn new(curve: &Curve, arrival: Arrival, duration: Option<Duration>, requests: Option<u64>, key: Key) -> Self {
         let shape = match arrival {
             Arrival::Even => None,
@@ -37,13 +39,13 @@ impl Arrivals {
         let gaps = shape.filter(|shape| shape.is_normal()).and_then(|shape| Gamma::new(shape, 1.0 / shape).ok());
         let area = Area::new(curve, duration.unwrap_or(MAX_STAGE_DURATION).as_secs_f64());
         let (key, latest) = (key.named("arrival"), Duration::ZERO);
-        let mut arrivals = Self { area, gaps, key, duration, requests, count: 0, mark: 0.0, latest, end: None };
-        arrivals.mark = arrivals.random_gap().unwrap_or(0.0);
+        let mut arrivals = Self { area, gaps, key, duration, requests, count: 0, next_area: 0.0, latest, end: None };
+        arrivals.next_area = arrivals.random_gap().unwrap_or(0.0);
         arrivals
     }
 
     /// Once exhausted, when the stage ends: at its duration, or when the request after its last would be due.
-    /// It does not wait through a rate of 0 for that request.
+    /// If the rate stays 0 before that request is due, the stage ends when the rate reaches 0.
     pub fn end(&self) -> Duration {
         self.end.unwrap_or(self.latest)
     }
@@ -75,17 +77,17 @@ impl Iterator for Arrivals {
         if self.end.is_some() {
             return None;
         }
-        // Random arrivals may run past the limit that their mean was held to, but not for ever.
+        // The limit was checked against the mean count. Random arrivals may exceed it, up to twice the limit.
         if self.count >= self.requests.unwrap_or(2 * MAX_STAGE_REQUESTS) {
-            let end = self.area.time_reaching(self.mark);
+            let end = self.area.time_reaching(self.next_area);
             return self.finish(to_duration(end));
         }
-        let Some(seconds) = self.area.time_past(self.mark) else {
+        let Some(seconds) = self.area.time_past(self.next_area) else {
             return self.finish(self.duration.unwrap_or(to_duration(self.area.piece.end)));
         };
         self.count += 1;
-        self.mark += self.random_gap().unwrap_or(1.0);
-        self.area.segmenter.allow(ALLOWANCE_PER_REQUEST);
+        self.next_area += self.random_gap().unwrap_or(1.0);
+        self.area.segmenter.add_budget(BUDGET_PER_REQUEST);
         let last_instant = self.duration.unwrap_or(MAX_STAGE_DURATION).saturating_sub(Duration::from_nanos(1));
         self.latest = to_duration(seconds).min(last_instant).max(self.latest);
         Some(self.latest)

@@ -1,4 +1,4 @@
-//! A polynomial that stands in for a gentle curve, as a Chebyshev series over -1..1.
+//! A polynomial that approximates a smooth curve, as a Chebyshev series over -1..1.
 
 use std::array;
 use std::f64::consts::PI;
@@ -18,7 +18,7 @@ pub struct Series {
 }
 
 impl Series {
-    /// Where `through` wants its samples, in rising order.
+    /// Where to take the samples for `through`, in rising order.
     pub fn nodes() -> [f64; TERMS] {
         COSINES[1]
     }
@@ -34,7 +34,7 @@ impl Series {
         Self { value, integral }
     }
 
-    /// An estimate of how far it strays from the curve: the size of its last terms.
+    /// An estimate of its distance from the curve: the size of its last terms.
     pub fn error(&self) -> f64 {
         self.value[TERMS - 1].abs() + self.value[TERMS - 2].abs()
     }

@@ -1,10 +1,12 @@
 //! The schedule against values worked by hand, and against a slow, obvious second implementation.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::plan::{Arrival, Formula, Key};
+use crate::plan::{Arrival, Curve, Formula, Key};
 
 const DAY: f64 = 86_400.0;
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{CasePreview, DatasetPreview, Figure, Preview, RulePreview, Shape, Spread, TargetPreview, Volume};
+use super::preview::{CasePreview, DatasetPreview, Figure, Preview, RulePreview, Shape, Spread, TargetPreview, Volume};
 use crate::report::figure::{count, counted, number, seconds, share};
 use crate::report::style::{BOLD, CAUTION, DIM, NOTE, paint, printable};
 use crate::report::table::{Align, Cell, Table};
@@ -19,7 +19,7 @@ fn case(case: &CasePreview) -> String {
     let place = paint(DIM, format!("{}:{}", printable(&case.file), case.line));
     let heading = format!("{} {} {place}\n", paint(NOTE, "scenario"), paint(BOLD, printable(&case.name)));
     let mut blocks = vec![heading + &case.targets.iter().map(target).join(""), stages(case) + &legend(case)];
-    blocks.extend(case.datasets.iter().map(|it| dataset(it, case.targets[0].tokenizer.is_some())));
+    blocks.extend(case.datasets.iter().map(|preview| dataset(preview, case.targets[0].tokenizer.is_some())));
     blocks.push(rules(case));
     blocks.push(
         case.warnings.iter().map(|text| format!("  {} {}\n", paint(CAUTION, "warning:"), printable(text))).collect(),
@@ -57,9 +57,9 @@ fn stages(case: &CasePreview) -> String {
         let mut load = stage.load.clone();
         load.extend(stage.warmup.then_some(", warm-up"));
         load.extend(several_datasets.then(|| format!(", dataset {}", stage.dataset)));
-        let picture = stage.shape.as_ref().map(|shape| picture(shape, shapes())).unwrap_or_default();
+        let sparkline = stage.shape.as_ref().map(|shape| sparkline(shape, shapes())).unwrap_or_default();
         let cells = [Cell::from(&stage.name)].into_iter().chain(volume(&stage.volume, has_turns));
-        table.row(cells.chain([Cell::styled(NOTE, picture), load.into()]));
+        table.row(cells.chain([Cell::styled(NOTE, sparkline), load.into()]));
     }
     if case.stages.len() > 1 {
         table.row([Cell::styled(BOLD, "total")].into_iter().chain(volume(&case.total, has_turns)));
@@ -85,7 +85,7 @@ fn volume(volume: &Volume, has_turns: bool) -> impl Iterator<Item = Cell> {
 }
 
 /// Stages with one kind of load share a scale. No load at all is a dot.
-fn picture<'a>(shape: &Shape, all: impl Iterator<Item = &'a Shape>) -> String {
+fn sparkline<'a>(shape: &Shape, all: impl Iterator<Item = &'a Shape>) -> String {
     fn slices(shape: &Shape) -> impl Iterator<Item = f64> {
         let (Shape::Rate(slices) | Shape::Concurrency(slices)) = shape;
         slices.iter().copied()
@@ -118,14 +118,15 @@ fn dataset(dataset: &DatasetPreview, has_tokenizer: bool) -> String {
         facts.push(counted(rows.usable, "usable row"));
         let others =
             [(rows.dropped_rows(), "dropped"), (rows.skipped, "skipped"), (rows.unmeasured, "not measured yet")];
-        facts
-            .extend(others.iter().filter(|(rows, _)| *rows > 0).map(|(rows, fate)| format!("{} {fate}", count(*rows))));
+        facts.extend(
+            others.iter().filter(|(rows, _)| *rows > 0).map(|(rows, label)| format!("{} {label}", count(*rows))),
+        );
         drops.extend(rows.dropped.iter().map(|dropped| format!("    {} {dropped}\n", paint(CAUTION, "dropped"))));
     }
     let is_estimated = !has_tokenizer && ["sharegpt", "file", "sonnet"].contains(&dataset.kind);
     let figures = ["min", "median", "mean", "p90", "p99", "max"].map(|name| (name, Align::Right));
-    let corner = if is_estimated { "estimated tokens" } else { "tokens" };
-    let mut table = Table::new([(corner, Align::Left)].into_iter().chain(figures));
+    let first_heading = if is_estimated { "estimated tokens" } else { "tokens" };
+    let mut table = Table::new([(first_heading, Align::Left)].into_iter().chain(figures));
     for (name, spread) in [("in", dataset.input_tokens), ("out", dataset.output_tokens)] {
         let Some(Spread { min, median, mean, p90, p99, max, .. }) = spread else { continue };
         let figures = [min.into(), median.into(), mean, p90.into(), p99.into(), max.into()].map(number);

@@ -1,4 +1,4 @@
-//! Continuous batching as a pure state machine. It reads no clock: times are offsets that its caller gives it.
+//! Continuous batching as a pure state engine. It reads no clock: times are offsets that its caller gives it.
 
 #[cfg(test)]
 mod tests;
@@ -16,7 +16,7 @@ const PREFILL_CHUNK: u32 = 2048;
 /// The longest request, however large the KV cache is.
 const MAX_CONTEXT: u32 = 1 << 20;
 /// Keeps the sums of absurd settings from overflowing.
-const LONGEST_STEP: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_STEP_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub type JobId = u64;
 
@@ -102,7 +102,7 @@ impl Batcher {
 
     /// The prompt and at least one token of output must fit the context length.
     pub fn submit(&mut self, now: Duration, mut prompt: Tokens, output_tokens: u32) -> Result<JobId, QueueFull> {
-        // Those that the next step will take in are not queueing.
+        // Requests that the next step will start do not count as queued.
         let free_slots = if self.short_of_memory { 0 } else { self.settings.slots as usize - self.running.len() };
         if self.settings.max_queue.is_some_and(|limit| self.waiting.len() >= limit as usize + free_slots) {
             return Err(QueueFull);
@@ -144,10 +144,10 @@ impl Batcher {
         let Simulator { step_time, batch_cost, prefill_rate, .. } = self.settings;
         let prefill = Duration::try_from_secs_f64(f64::from(PREFILL_CHUNK - budget) / prefill_rate);
         let others = self.running.len().saturating_sub(1) as u32;
-        (step_time + batch_cost * others).saturating_add(prefill.unwrap_or(LONGEST_STEP)).min(LONGEST_STEP)
+        (step_time + batch_cost * others).saturating_add(prefill.unwrap_or(MAX_STEP_TIME)).min(MAX_STEP_TIME)
     }
 
-    /// Starts the head of the queue, if it can start. Its reply's memory is set aside now, so none is ever preempted.
+    /// Starts the head of the queue, if it can start. Its reply's memory is reserved now, so none is ever preempted.
     fn admit(&mut self, start: Duration) -> bool {
         let has_slot = self.running.len() < self.settings.slots as usize;
         let Some(head) = self.waiting.first_entry().filter(|head| has_slot && head.get().arrived <= start) else {

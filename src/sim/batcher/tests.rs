@@ -74,7 +74,7 @@ fn step(batcher: &mut Batcher) {
 }
 
 #[test]
-fn a_lone_request_pays_for_its_prompt_and_then_a_step_a_token() {
+fn a_lone_request_takes_its_prefill_and_then_one_step_for_each_token() {
     assert_eq!(serve(&settings(), [(ms(7), prompt(0, 200), 3)])[0].token_times, [37.0, 47.0, 57.0]);
 }
 
@@ -128,7 +128,7 @@ fn a_later_turn_reuses_the_reply_too() {
 }
 
 #[test]
-fn a_full_queue_refuses_until_a_client_goes_away() {
+fn a_full_queue_refuses_until_a_client_disconnects() {
     let mut batcher = Batcher::new(&Simulator { slots: 2, max_queue: Some(1), ..settings() });
     let submit = |batcher: &mut Batcher| batcher.submit(ms(0), prompt(0, 5), 99);
     let ids = [(); 3].map(|()| submit(&mut batcher).unwrap());

@@ -2,14 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, named_event};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{Protocol, named_event};
 
 pub struct Anthropic;
 
 impl Protocol for Anthropic {
-    const OVERLOADED: u16 = 529;
+    fn overloaded_status() -> u16 {
+        529
+    }
 
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         if !request.head.headers.contains_key("anthropic-version") {
             return Err("the header `anthropic-version` is required".into());
         }
@@ -20,7 +24,7 @@ impl Protocol for Anthropic {
         }
         let output_tokens = request.count("max_tokens")?.ok_or("`max_tokens` is required")?;
         let prompt = request.prompt(&["system", "messages"])?;
-        Ok((Self, Ask { prompt, output_tokens, stream: request.is_set("stream")? }))
+        Ok((Self, Work { prompt, output_tokens, stream: request.is_set("stream")? }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

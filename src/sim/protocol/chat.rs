@@ -3,19 +3,24 @@
 use serde_json::{Value, json};
 
 use super::completions::Envelope;
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol};
 
 pub struct Chat(Envelope);
 
 impl Protocol for Chat {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.require_messages()?;
         let stream = request.is_set("stream")?;
         let cap = request.count("max_completion_tokens")?.or(request.count("max_tokens")?);
-        let ask =
-            Ask { prompt: request.prompt(&["messages"])?, output_tokens: cap.unwrap_or(USUAL_OUTPUT_TOKENS), stream };
+        let work = Work {
+            prompt: request.prompt(&["messages"])?,
+            output_tokens: cap.unwrap_or(DEFAULT_OUTPUT_TOKENS),
+            stream,
+        };
         let object = if stream { "chat.completion.chunk" } else { "chat.completion" };
-        Ok((Self(Envelope::read(request, "chatcmpl", object)?), ask))
+        Ok((Self(Envelope::read(request, "chatcmpl", object)?), work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, DONE, Protocol, Reply, Request, data};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DONE, Protocol, data};
 
 pub struct Completions {
     envelope: Envelope,
@@ -10,12 +12,12 @@ pub struct Completions {
 }
 
 impl Protocol for Completions {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.required("prompt")?;
         let echo = if request.is_set("echo")? { request.text("prompt")?.to_owned() } else { String::new() };
         let output_tokens = request.count("max_tokens")?.unwrap_or(16);
-        let ask = Ask { prompt: request.prompt(&["prompt"])?, output_tokens, stream: request.is_set("stream")? };
-        Ok((Self { envelope: Envelope::read(request, "cmpl", "text_completion")?, echo }, ask))
+        let work = Work { prompt: request.prompt(&["prompt"])?, output_tokens, stream: request.is_set("stream")? };
+        Ok((Self { envelope: Envelope::read(request, "cmpl", "text_completion")?, echo }, work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol};
 
 pub struct DeepspeedMii {
     echo: String,
@@ -10,9 +12,11 @@ pub struct DeepspeedMii {
 
 impl Protocol for DeepspeedMii {
     /// The gateway lets a refusal through as an unhandled error.
-    const INVALID: u16 = 500;
+    fn invalid_status() -> u16 {
+        500
+    }
 
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let [Value::String(text)] = request.list("prompts")? else {
             return Err("`prompts` must hold one string".into());
         };
@@ -20,8 +24,8 @@ impl Protocol for DeepspeedMii {
             return Err("`temperature` must be above 0".into());
         }
         let echo = if request.is_set("return_full_text")? { text.clone() } else { String::new() };
-        let output_tokens = request.count("max_new_tokens")?.unwrap_or(USUAL_OUTPUT_TOKENS);
-        Ok((Self { echo }, Ask { prompt: request.prompt(&["prompts"])?, output_tokens, stream: false }))
+        let output_tokens = request.count("max_new_tokens")?.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        Ok((Self { echo }, Work { prompt: request.prompt(&["prompts"])?, output_tokens, stream: false }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -4,7 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::Protocol;
 
 const USUAL_DIMENSIONS: u32 = 64;
 /// Bounds the size of a reply.
@@ -17,7 +19,7 @@ pub struct Embeddings {
 }
 
 impl Protocol for Embeddings {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let texts = match request.required("input")? {
             Value::Array(items) if !items.iter().all(Value::is_number) => items.len(),
             _ => 1,
@@ -27,8 +29,8 @@ impl Protocol for Embeddings {
             return Err(format!("{texts} embeddings of {dimensions} `dimensions` are more than {MAX_NUMBERS} numbers"));
         }
         let base64 = request.body["encoding_format"] == "base64";
-        let ask = Ask { prompt: request.prompt(&["input"])?, output_tokens: 1, stream: false };
-        Ok((Self { texts, dimensions, base64 }, ask))
+        let work = Work { prompt: request.prompt(&["input"])?, output_tokens: 1, stream: false };
+        Ok((Self { texts, dimensions, base64 }, work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -6,7 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::Protocol;
 
 const USUAL_STEPS: u32 = 20;
 const MAX_IMAGES: u32 = 10;
@@ -25,7 +27,7 @@ pub struct Images {
 }
 
 impl Protocol for Images {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.text("prompt")?;
         let count = request.count("n")?.unwrap_or(1);
         if count > MAX_IMAGES {
@@ -35,8 +37,8 @@ impl Protocol for Images {
             return Err("`size` must be a width and a height, such as `512x512`".into());
         }
         let output_tokens = request.count("num_inference_steps")?.unwrap_or(USUAL_STEPS).saturating_mul(count);
-        let ask = Ask { prompt: request.prompt(&["prompt"])?, output_tokens, stream: false };
-        Ok((Self { count, as_url: request.body["response_format"] == "url" }, ask))
+        let work = Work { prompt: request.prompt(&["prompt"])?, output_tokens, stream: false };
+        Ok((Self { count, as_url: request.body["response_format"] == "url" }, work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -2,18 +2,25 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol};
 
 pub struct Jetstream;
 
 impl Protocol for Jetstream {
-    const STREAM_TYPE: &str = "application/json";
-    const INVALID: u16 = 500;
+    fn stream_type() -> &'static str {
+        "application/json"
+    }
 
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn invalid_status() -> u16 {
+        500
+    }
+
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.text("prompt")?;
-        let output_tokens = request.count("max_tokens")?.unwrap_or(USUAL_OUTPUT_TOKENS);
-        Ok((Self, Ask { prompt: request.prompt(&["prompt"])?, output_tokens, stream: request.is_set("stream")? }))
+        let output_tokens = request.count("max_tokens")?.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        Ok((Self, Work { prompt: request.prompt(&["prompt"])?, output_tokens, stream: request.is_set("stream")? }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

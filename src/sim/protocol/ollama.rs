@@ -3,16 +3,20 @@
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol};
 
 pub struct Ollama {
     chat: bool,
 }
 
 impl Protocol for Ollama {
-    const STREAM_TYPE: &str = "application/x-ndjson";
+    fn stream_type() -> &'static str {
+        "application/x-ndjson"
+    }
 
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.text("model")?;
         let chat = request.path().ends_with("/chat");
         if chat {
@@ -22,8 +26,8 @@ impl Protocol for Ollama {
         request.body["images"].as_array().into_iter().flatten().for_each(|image| prompt.push_image(image));
         // A cap of 0 or less means none.
         let cap = request.number("options.num_predict")?.filter(|cap| *cap >= 1.0);
-        let output_tokens = cap.map_or(USUAL_OUTPUT_TOKENS, |cap| cap as u32);
-        Ok((Self { chat }, Ask { prompt, output_tokens, stream: request.flag("stream")?.unwrap_or(true) }))
+        let output_tokens = cap.map_or(DEFAULT_OUTPUT_TOKENS, |cap| cap as u32);
+        Ok((Self { chat }, Work { prompt, output_tokens, stream: request.flag("stream")?.unwrap_or(true) }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -84,7 +84,7 @@ impl Request {
     }
 }
 
-/// Takes text, token ids, messages and their parts, and lists of any of those. Roles count for nothing.
+/// Takes text, token ids, messages and their parts, and lists of any of those. Roles add no tokens.
 fn push_content(tokens: &mut Tokens, content: &Value) -> Option<()> {
     match content {
         Value::Null => {}

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::Protocol;
 
 /// Far past any context length. It bounds the work of counting a long query many times over.
 const MAX_TOKENS: u32 = 1 << 22;
@@ -13,7 +15,7 @@ pub struct Rerank {
 }
 
 impl Protocol for Rerank {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let query: Vec<&str> = request.text("query")?.split_whitespace().collect();
         let mut prompt = request.blank_prompt();
         let mut documents = Vec::new();
@@ -27,7 +29,7 @@ impl Protocol for Rerank {
             }
         }
         documents.truncate(request.count("top_n")?.unwrap_or(u32::MAX) as usize);
-        Ok((Self { documents }, Ask { prompt, output_tokens: 1, stream: false }))
+        Ok((Self { documents }, Work { prompt, output_tokens: 1, stream: false }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

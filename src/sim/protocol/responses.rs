@@ -1,8 +1,10 @@
-//! OpenAI's `/v1/responses`. Every reply runs into its cap, so each ends as `incomplete`.
+//! OpenAI's `/v1/responses`. Every reply reaches its cap, so each ends as `incomplete`.
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS, named_event};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol, named_event};
 
 /// The events before the first token's.
 const OPENING_EVENTS: u32 = 4;
@@ -10,11 +12,11 @@ const OPENING_EVENTS: u32 = 4;
 pub struct Responses;
 
 impl Protocol for Responses {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.required("input")?;
         let prompt = request.prompt(&["instructions", "input"])?;
-        let output_tokens = request.count("max_output_tokens")?.unwrap_or(USUAL_OUTPUT_TOKENS);
-        Ok((Self, Ask { prompt, output_tokens, stream: request.is_set("stream")? }))
+        let output_tokens = request.count("max_output_tokens")?.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        Ok((Self, Work { prompt, output_tokens, stream: request.is_set("stream")? }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

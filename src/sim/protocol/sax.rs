@@ -2,18 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol};
 
 pub struct Sax;
 
 impl Protocol for Sax {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         request.text("prompt")?;
         if request.is_set("stream")? {
             return Err("a body with `prompt` and `model` is taken for SAX, which cannot `stream`".into());
         }
-        let output_tokens = request.count("max_tokens")?.unwrap_or(USUAL_OUTPUT_TOKENS);
-        Ok((Self, Ask { prompt: request.prompt(&["prompt"])?, output_tokens, stream: false }))
+        let output_tokens = request.count("max_tokens")?.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        Ok((Self, Work { prompt: request.prompt(&["prompt"])?, output_tokens, stream: false }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -2,20 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, DONE, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS, data};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, DONE, Protocol, data};
 
 pub struct Sglang;
 
 impl Protocol for Sglang {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let mut prompt = request.prompt(&["text", "input_ids"])?;
         match request.field("image_data") {
             Some(Value::Array(images)) => images.iter().for_each(|image| prompt.push_image(image)),
             Some(image) => prompt.push_image(image),
             None => {}
         }
-        let output_tokens = request.count("sampling_params.max_new_tokens")?.unwrap_or(USUAL_OUTPUT_TOKENS);
-        Ok((Self, Ask { prompt, output_tokens, stream: request.is_set("stream")? }))
+        let output_tokens = request.count("sampling_params.max_new_tokens")?.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        Ok((Self, Work { prompt, output_tokens, stream: request.is_set("stream")? }))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

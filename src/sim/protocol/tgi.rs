@@ -3,7 +3,9 @@
 use axum::http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, USUAL_OUTPUT_TOKENS, data};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{DEFAULT_OUTPUT_TOKENS, Protocol, data};
 use crate::sim::tokens::reply_token;
 
 pub struct Tgi {
@@ -12,16 +14,21 @@ pub struct Tgi {
 }
 
 impl Protocol for Tgi {
-    const INVALID: u16 = 422;
-    const OVERLOADED: u16 = 429;
+    fn invalid_status() -> u16 {
+        422
+    }
 
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn overloaded_status() -> u16 {
+        429
+    }
+
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let (inputs, stream) = (request.text("inputs")?, Self::refuses_inside_stream(request));
         validate(request, stream)?;
         let echo = if request.is_set("parameters.return_full_text")? { inputs } else { "" }.to_owned();
-        let output_tokens = request.count("parameters.max_new_tokens")?.unwrap_or(USUAL_OUTPUT_TOKENS);
-        let ask = Ask { prompt: request.prompt(&["inputs"])?, output_tokens, stream };
-        Ok((Self { details: request.is_set("parameters.details")?, echo }, ask))
+        let output_tokens = request.count("parameters.max_new_tokens")?.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        let work = Work { prompt: request.prompt(&["inputs"])?, output_tokens, stream };
+        Ok((Self { details: request.is_set("parameters.details")?, echo }, work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request, data};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::{Protocol, data};
 
 pub struct Triton {
     pipeline: String,
@@ -12,7 +14,7 @@ pub struct Triton {
 }
 
 impl Protocol for Triton {
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let input = request.text("text_input")?;
         let cap = request.count("max_tokens")?.or(request.count("sampling_param_max_tokens")?);
         let output_tokens = cap.ok_or("`max_tokens` is required")?;
@@ -22,8 +24,8 @@ impl Protocol for Triton {
         }
         let echo = if request.is_set("exclude_input_in_output")? { "" } else { input }.to_owned();
         let pipeline = request.path().split('/').nth(3).unwrap_or_default().to_owned();
-        let ask = Ask { prompt: request.prompt(&["text_input"])?, output_tokens, stream };
-        Ok((Self { pipeline, echo, token_by_token }, ask))
+        let work = Work { prompt: request.prompt(&["text_input"])?, output_tokens, stream };
+        Ok((Self { pipeline, echo, token_by_token }, work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Ask, Protocol, Reply, Request};
+use super::reply::{Reply, Work};
+use super::request::Request;
+use super::wire::Protocol;
 
 /// Keys go straight into the sampling parameters, so any other is an unhandled error.
 const KNOWN_KEYS: &str = "prompt stream n best_of use_beam_search presence_penalty frequency_penalty \
@@ -15,17 +17,22 @@ pub struct VllmGenerate {
 }
 
 impl Protocol for VllmGenerate {
-    const STREAM_TYPE: &str = "application/octet-stream";
-    const INVALID: u16 = 500;
+    fn stream_type() -> &'static str {
+        "application/octet-stream"
+    }
 
-    fn read(request: &Request) -> Result<(Self, Ask), String> {
+    fn invalid_status() -> u16 {
+        500
+    }
+
+    fn read(request: &Request) -> Result<(Self, Work), String> {
         let mut keys = request.body.as_object().into_iter().flat_map(|body| body.keys());
         if let Some(key) = keys.find(|key| !KNOWN_KEYS.split(' ').any(|known| known == *key)) {
             return Err(format!("`{key}` is not a sampling parameter"));
         }
         let output_tokens = request.count("max_tokens")?.unwrap_or(16);
-        let ask = Ask { prompt: request.prompt(&["prompt"])?, output_tokens, stream: request.is_set("stream")? };
-        Ok((Self { prompt: request.text("prompt")?.to_owned() }, ask))
+        let work = Work { prompt: request.prompt(&["prompt"])?, output_tokens, stream: request.is_set("stream")? };
+        Ok((Self { prompt: request.text("prompt")?.to_owned() }, work))
     }
 
     fn whole(&self, reply: &Reply) -> Value {

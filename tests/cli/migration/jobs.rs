@@ -23,6 +23,13 @@ fn an_imported_job_plans_the_requests_that_it_names() {
 }
 
 #[test]
+fn a_jobs_name_is_escaped() {
+    let name = "a\u{9b}\u{202e}##[error].json";
+    let imported = Project::new().file(name, STEPS).run(&format!("import '{name}'")).exits(0);
+    imported.says(r#"scenario "a\u009b\u202e##\u005berror]" {"#);
+}
+
+#[test]
 fn a_job_runs_from_its_json_and_num_prompts_caps_it() {
     let project = Project::new();
     let command =

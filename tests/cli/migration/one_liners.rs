@@ -56,6 +56,21 @@ fn emitted_text_runs_as_the_flags_do_and_keeps_strings_as_strings() {
 }
 
 #[test]
+fn emitted_text_cannot_control_a_terminal_or_a_ci_runner() {
+    let project = Project::new();
+    let text = "a\u{9b}2J\u{7f}\u{202e} ##[error]b";
+    let flags = format!(r#"serve --backend sim --model '{text}' --extra-body '{{"{text}": ["{text}"]}}'"#);
+    let emitted = emit(&project, &flags);
+    project.write("emitted.bench", &emitted);
+    let plan = project.run("plan emitted.bench --json --first-request").exits(0);
+    for printed in [&emitted, &plan.stdout] {
+        assert!(printed.is_ascii() && !printed.contains('\u{7f}') && !printed.contains("##["), "{printed}");
+    }
+    let body = &plan.json()["scenarios"][0]["targets"][0]["first_request"]["body"];
+    assert_eq!([&body["model"], &body[text][0]], [text; 2]);
+}
+
+#[test]
 fn emitted_text_holds_no_secret() {
     let project = Project::new();
     let flags =
@@ -88,7 +103,7 @@ fn serve_prints_and_saves_vllms_summary() {
 }
 
 #[test]
-fn appending_adds_a_line_after_one_that_was_left_open() {
+fn appending_starts_a_new_line_if_the_file_lacks_a_final_line_break() {
     let project = Project::new().file("all.json", r#"{"completed": 9}"#);
     project.run(&format!("bench serve {SMALL} --num-prompts 2 --append-result --result-filename all.json")).exits(0);
     assert_eq!(project.json_lines("all.json").iter().map(|it| &it["completed"]).collect::<Vec<_>>(), [9, 2]);

@@ -61,7 +61,7 @@ fn a_reply_takes_at_least_its_prefill_and_its_steps() {
 }
 
 #[test]
-fn a_client_that_goes_away_frees_its_place() {
+fn a_client_that_disconnects_frees_its_place() {
     let sim = Sim::start("--slots 1 --max-queue 1");
     let running = sim.send("POST", COMPLETIONS, &completion(100_000, false).to_string());
     sim.await_metric("num_requests_running", 1.0);
@@ -82,7 +82,7 @@ fn a_client_that_goes_away_frees_its_place() {
 }
 
 #[test]
-fn counts_tokens_and_prefix_hits_for_each_model_apart() {
+fn counts_tokens_and_prefix_hits_for_each_model_separately() {
     let sim = Sim::start("");
     let cached = ["a", "a", "b"].map(|model| {
         let reply = sim.post(COMPLETIONS, &json!({ "model": model, "prompt": "word ".repeat(40), "max_tokens": 2 }));
@@ -149,7 +149,7 @@ fn a_stall_keeps_the_connection_open_and_silent() {
 }
 
 #[test]
-fn a_freeze_holds_every_route() {
+fn a_freeze_delays_every_route() {
     let sim = Sim::start("--freeze-at 0s --freeze-for 300ms --fail-share 100%");
     let start = Instant::now();
     assert_eq!(sim.post(COMPLETIONS, &completion(1, true)).status, 500);

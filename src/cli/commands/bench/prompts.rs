@@ -2,18 +2,18 @@
 
 use clap::ValueEnum;
 
-use super::{number, positive_count};
+use super::parsers::{number, positive_count};
 use crate::cli::Error;
-use crate::cli::generated::{Block, quoted};
 use crate::syntax::Diagnostic;
+use crate::syntax::writer::{Block, quoted};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Prompts")]
 pub struct Lengths {
-    /// Tokens in a prompt, over the dataset's own flag [latency's default: 32]
+    /// Tokens in a prompt; overrides the dataset's own flag [latency's default: 32]
     #[arg(long, value_name = "N", value_parser = positive_count())]
     pub input_len: Option<u32>,
-    /// Tokens in a reply, over the dataset's own flag [latency's default: 128]
+    /// Tokens in a reply; overrides the dataset's own flag [latency's default: 128]
     #[arg(long, value_name = "N", value_parser = positive_count())]
     pub output_len: Option<u32>,
 }
@@ -153,8 +153,8 @@ impl PromptFlags {
         })
     }
 
-    /// A warning for each flag of a dataset that is not in use. vLLM lets these by, so they are no error.
-    pub fn idle_flags(&self, lengths: &Lengths) -> Vec<Diagnostic> {
+    /// A warning for each flag of a dataset that is not in use. vLLM ignores these, so they are not an error.
+    pub fn unused_flag_warnings(&self, lengths: &Lengths) -> Vec<Diagnostic> {
         use Kind::*;
         let flags: [(&str, bool, &[Kind]); _] = [
             ("input-len", lengths.input_len.is_some(), &[Random, Sonnet]),
@@ -173,9 +173,10 @@ impl PromptFlags {
             ("prefix-repetition-num-prefixes", self.prefix_repetition_num_prefixes.is_some(), &[PrefixRepetition]),
             ("prefix-repetition-output-len", self.prefix_repetition_output_len.is_some(), &[PrefixRepetition]),
         ];
-        let idle = flags.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&self.kind()));
+        let unused = flags.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&self.kind()));
         let dataset = self.kind().name();
-        idle.map(|(flag, ..)| Diagnostic::warning(format!("`--{flag}` has no effect on the `{dataset}` dataset")))
+        unused
+            .map(|(flag, ..)| Diagnostic::warning(format!("`--{flag}` has no effect on the `{dataset}` dataset")))
             .collect()
     }
 }

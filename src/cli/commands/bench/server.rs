@@ -3,17 +3,19 @@
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use super::number;
+use super::parsers::number;
+use crate::backend;
 use crate::cli::Error;
-use crate::cli::generated::{Block, map, quoted, seconds};
 use crate::cli::select::name_and_value;
+use crate::plan::Task;
 use crate::syntax::without_credentials;
+use crate::syntax::writer::{Block, literal, map, quoted, seconds};
 
 const API_KEY: &str = "OPENAI_API_KEY";
 const URL: &str = "BENCHRUN_URL";
 const ENDPOINT: &str = "BENCHRUN_ENDPOINT";
 
-/// vLLM's names for backends that have another here.
+/// vLLM's name for a backend, and benchrun's.
 const RENAMED: &[(&str, &str)] =
     &[("vllm", "openai"), ("vllm-chat", "openai-chat"), ("vllm-rerank", "rerank"), ("tensorrt-llm", "triton")];
 
@@ -99,12 +101,19 @@ pub enum Secrets {
     Named,
 }
 
+struct Header {
+    name: String,
+    value: String,
+    /// The environment variable that holds the value in printed text.
+    variable: String,
+}
+
 impl ServerFlags {
     pub fn check(&self) -> Result<(), Error> {
         let is_chat = self.endpoint.as_ref().is_some_and(|path| path.ends_with("chat/completions"));
         let has_address = self.base_url.is_some() || self.host.is_some() || self.port.is_some();
         let problem = match self.protocol() {
-            // The flag is not quoted, since it may be all secret.
+            // The message does not quote the flag, because all of it may be secret.
             _ if self.header.iter().any(|header| name_and_value(header).is_err()) => "`--header` takes KEY=VALUE",
             "sim" if has_address => {
                 "`--backend sim` is its own server, so it takes no `--base-url`, `--host` or `--port`"
@@ -118,18 +127,19 @@ impl ServerFlags {
         Err(Error::bad_input(problem))
     }
 
-    pub fn target(&self, runs_to_length: bool, secrets: Secrets) -> Block {
+    pub fn target(&self, ignores_eos_by_default: bool, secrets: Secrets) -> Block {
         let text = |value: &str, variable: Option<String>| match variable.filter(|_| secrets == Secrets::Named) {
             Some(variable) => format!("env({})", quoted(&variable)),
             None => quoted(value),
         };
         let is_real = self.protocol() != "sim";
-        let has_key = is_real && self.speaks_openai() && std::env::var(API_KEY).is_ok_and(|it| !it.trim().is_empty());
+        let has_key = is_real && self.speaks_openai() && std::env::var(API_KEY).is_ok_and(|key| !key.trim().is_empty());
         let model = self.served_model_name.as_ref().or(self.model.as_ref()).filter(|_| self.lora_modules.is_empty());
         let mut body = self.sampling.fields();
         body.extend(self.sampling.extra_body.clone().unwrap_or_default());
-        // Left unsaid, it is on wherever the server allows it.
-        let ignore_eos = Some(self.sampling.ignore_eos).filter(|asked| *asked || !runs_to_length);
+        // Without the key, it is on for every backend that supports it.
+        let ignore_eos = Some(self.sampling.ignore_eos).filter(|asked| *asked || !ignores_eos_by_default);
+        let headers = self.headers().map(|header| (header.name, text(&header.value, Some(header.variable))));
         Block::new("target")
             .key("backend", quoted(self.protocol()))
             .optional("url", is_real.then(|| text(&self.url(), self.url_variable())))
@@ -138,14 +148,14 @@ impl ServerFlags {
             .optional("models", map(self.lora_modules.iter().counts().into_iter().sorted()))
             .optional("tokenizer", self.tokenizer.as_deref().map(quoted))
             .optional("api_key", has_key.then(|| format!("env({})", quoted(API_KEY))))
-            .optional(
-                "headers",
-                map(self.headers().map(|(name, value, variable)| (name, text(&value, Some(variable))))),
-            )
+            .optional("headers", map(headers))
             .optional("body", map(body.iter().map(|(name, value)| (name, literal(value)))))
             .optional("ignore_eos", ignore_eos)
             .optional("insecure", self.insecure.then_some(true))
-            .optional("ready_timeout", self.ready_check_timeout_sec.filter(|it| *it > 0).map(|it| seconds(it.into())))
+            .optional(
+                "ready_timeout",
+                self.ready_check_timeout_sec.filter(|wait| *wait > 0).map(|wait| seconds(wait.into())),
+            )
             .key("timeout", "6h")
             .key("stall_timeout", "10m")
     }
@@ -157,7 +167,7 @@ impl ServerFlags {
             self.endpoint_variable().map(|variable| format!("Set {variable} to the endpoint.")),
             self.launch.as_ref().map(|_| "Run it with --launch, as a scenario file cannot start a server.".into()),
         ];
-        let headers = self.headers().map(|(_, _, variable)| format!("Set {variable} to that header's value."));
+        let headers = self.headers().map(|header| format!("Set {} to that header's value.", header.variable));
         needs.into_iter().flatten().chain(headers).map(|need| format!("# {need}\n")).collect()
     }
 
@@ -166,7 +176,10 @@ impl ServerFlags {
     }
 
     pub fn generates_text(&self) -> bool {
-        !["openai-embeddings", "openai-images", "rerank"].contains(&self.protocol())
+        backend::catalog()
+            .iter()
+            .find(|traits| traits.name == self.protocol())
+            .is_none_or(|traits| traits.task == Task::Text)
     }
 
     fn speaks_openai(&self) -> bool {
@@ -190,12 +203,12 @@ impl ServerFlags {
         self.endpoint.as_ref().filter(|path| path.contains('?')).map(|_| ENDPOINT.into())
     }
 
-    /// Each one's name, its last value, and the variable that stands for that.
-    fn headers(&self) -> impl Iterator<Item = (String, String, String)> {
+    /// A header that is given twice has its last value.
+    fn headers(&self) -> impl Iterator<Item = Header> {
         let pairs: indexmap::IndexMap<_, _> = self.header.iter().flat_map(|header| name_and_value(header)).collect();
         pairs.into_iter().map(|(name, value)| {
             let word = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            (name, value, format!("BENCHRUN_HEADER_{word}"))
+            Header { name, value, variable: format!("BENCHRUN_HEADER_{word}") }
         })
     }
 }
@@ -213,14 +226,6 @@ impl Sampling {
             ("logprobs", self.logprobs.into()),
         ];
         fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)).collect()
-    }
-}
-
-fn literal(value: &Value) -> String {
-    match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(literal).join(", ")),
-        Value::Object(fields) => map(fields.iter().map(|(name, value)| (name, literal(value)))).unwrap_or("{}".into()),
-        _ => value.to_string(),
     }
 }
 

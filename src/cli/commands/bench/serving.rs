@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::number;
+use super::parsers::number;
 use super::server::ServerFlags;
 use super::traffic::TrafficFlags;
 use crate::measure::{Moment, Record};
@@ -57,12 +58,13 @@ impl SummaryFlags {
         }
     }
 
-    /// The keys of the file, if one was asked for. Where the flags say more than the run does, they are taken.
+    /// The keys of the file, if one was asked for. Values from the flags override those from the run.
     pub fn keys(
         &self,
         summary: &Summary,
         case: Case,
-        (server, traffic): (&ServerFlags, &TrafficFlags),
+        server: &ServerFlags,
+        traffic: &TrafficFlags,
     ) -> io::Result<Option<Map<String, Value>>> {
         if !self.save_result && !self.append_result {
             return Ok(None);
@@ -86,14 +88,16 @@ impl SummaryFlags {
     pub fn path(&self, keys: &Map<String, Value>, traffic: &TrafficFlags) -> PathBuf {
         let text = |key: &str| keys.get(key).and_then(Value::as_str);
         let model = text("model_id").and_then(|model| model.rsplit('/').next());
-        let parts =
-            [text("label").or(text("backend")), Some(&traffic.in_file_name()), model, text("date")].map(|part| {
-                // The model's name may be the server's own word.
-                part.map(|part| {
-                    part.chars().take(100).collect::<String>().replace(|c: char| c == '/' || c.is_control(), "_")
-                })
-            });
-        let usual = || PathBuf::from(parts.iter().flatten().cloned().collect::<Vec<_>>().join("-") + ".json");
+        // The model's name may come from the server.
+        let sanitised = |part: &str| -> String {
+            part.chars()
+                .take(100)
+                .map(|letter| if letter == '/' || letter.is_control() { '_' } else { letter })
+                .collect()
+        };
+        let parts = [text("label").or(text("backend")), Some(&traffic.in_file_name()), model, text("date")]
+            .map(|part| part.map(sanitised));
+        let usual = || PathBuf::from(parts.iter().flatten().join("-") + ".json");
         self.result_dir.clone().unwrap_or_default().join(self.result_filename.clone().unwrap_or_else(usual))
     }
 
@@ -102,14 +106,14 @@ impl SummaryFlags {
         if !self.append_result {
             return fs::write(path, line);
         }
-        // vLLM leaves its last line open.
-        let is_open = fs::read(path).is_ok_and(|earlier| earlier.last().is_some_and(|last| *last != b'\n'));
+        // vLLM writes no line break after its last line.
+        let lacks_line_break = fs::read(path).is_ok_and(|earlier| earlier.last().is_some_and(|last| *last != b'\n'));
         let mut file = File::options().create(true).append(true).open(path)?;
-        write!(file, "{}{line}", if is_open { "\n" } else { "" })
+        write!(file, "{}{line}", if lacks_line_break { "\n" } else { "" })
     }
 }
 
-/// vLLM's arrays, in seconds and in the order of sending. As there, what a request lacks is 0 or empty.
+/// vLLM's arrays, in seconds and in the order of sending. As in vLLM, a missing value is 0 or empty.
 fn details(case: Case) -> io::Result<[(&'static str, Value); 7]> {
     let mut records = Vec::new();
     case.evidence.records(&mut |record| {
@@ -123,13 +127,13 @@ fn details(case: Case) -> io::Result<[(&'static str, Value); 7]> {
         |record: &Record, moment: Option<Moment>| moment.map_or(0.0, |it| (it - sent(record)).as_secs_f64());
     let column = |value: &dyn Fn(&Record) -> Value| records.iter().map(value).collect();
     Ok([
-        ("input_lens", column(&|it| it.input_tokens.or(it.asked_input_tokens).unwrap_or(0).into())),
-        ("output_lens", column(&|it| it.output_tokens.unwrap_or(0).into())),
-        ("start_times", column(&|it| (sent(it).ms() / 1e3).into())),
-        ("ttfts", column(&|it| since_sent(it, it.first_token).into())),
-        ("itls", column(&|it| it.gaps.iter().map(|gap| f64::from(*gap) / 1e6).collect())),
-        ("latencies", column(&|it| since_sent(it, it.last_token).into())),
-        ("errors", column(&|it| it.error.as_ref().map_or("", |failure| &failure.message).into())),
+        ("input_lens", column(&|record| record.input_tokens.or(record.asked_input_tokens).unwrap_or(0).into())),
+        ("output_lens", column(&|record| record.output_tokens.unwrap_or(0).into())),
+        ("start_times", column(&|record| (sent(record).ms() / 1e3).into())),
+        ("ttfts", column(&|record| since_sent(record, record.first_token).into())),
+        ("itls", column(&|record| record.gaps.iter().map(|gap| f64::from(*gap) / 1e6).collect())),
+        ("latencies", column(&|record| since_sent(record, record.last_token).into())),
+        ("errors", column(&|record| record.error.as_ref().map_or("", |failure| &failure.message).into())),
     ])
 }
 

@@ -5,17 +5,20 @@ use std::{fs, io};
 
 use serde_json::{Map, Value};
 
-use super::{Bench, LATENCY, SERVE, Serving, batches};
+use super::args::{Bench, Serving};
+use super::batches;
+use super::part::{LATENCY, SERVE};
 use crate::cli::output::Format;
 use crate::cli::runner::Finished;
 use crate::cli::{Console, Error, Exit};
 use crate::report::external::{Selection, vllm};
+use crate::report::style::printable;
 use crate::store::{SavedCase, SavedRun};
 use crate::summary::ScenarioResult;
 use crate::syntax::Diagnostic;
 use crate::verdict::Verdict;
 
-/// Makes the folders of the files that were asked for, so that a bad path shows before the run and not after.
+/// Makes the folders of the files that were asked for, so that a bad path is found before the run.
 pub fn make_folders(bench: &Bench) -> Result<(), Error> {
     let result_file = bench.serving.as_ref().map(|Serving { summary, .. }| {
         let name = summary.result_filename.as_deref().unwrap_or(Path::new("result.json"));
@@ -61,7 +64,8 @@ pub fn show_and_save(bench: &Bench, finished: &Finished, console: &Console) -> E
     exit
 }
 
-/// benchrun's own tables, where they say what vLLM's summary cannot. Otherwise only the warnings.
+/// Shows benchrun's own tables for a failure, a job or a baseline, which vLLM's summary cannot describe. Otherwise it
+/// shows only the warnings.
 fn show_findings(bench: &Bench, result: &ScenarioResult, console: &Console) -> Result<(), Error> {
     let output = &bench.common.options.output;
     let is_job = result.name == SERVE && bench.serving.as_ref().is_some_and(|it| it.traffic.job.is_some());
@@ -81,11 +85,11 @@ fn serve(bench: &Bench, serving: &Serving, case: &SavedCase, console: &Console) 
     let options = flags.options(server);
     let summary = vllm::Summary::compute(&selection, &options).map_err(unreadable)?;
     let shown = show(bench, &summary.text(), console);
-    if let Some(keys) = flags.keys(&summary, case.case(), (server, traffic)).map_err(unreadable)? {
+    if let Some(keys) = flags.keys(&summary, case.case(), server, traffic).map_err(unreadable)? {
         let path = flags.path(&keys, traffic);
         flags.save(&path, keys).map_err(cannot_write(&path))?;
         if !bench.common.options.output.quiet {
-            console.note(&format!("summary in {}", path.display()));
+            console.note(&format!("summary in {}", printable(&path.to_string_lossy())));
         }
     }
     shown

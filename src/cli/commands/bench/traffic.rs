@@ -2,11 +2,13 @@
 
 use clap::ValueEnum;
 
+use super::parsers::{number, positive_count};
+use super::part::{Part, SERVE};
 use super::prompts::PromptFlags;
-use super::{Part, SERVE, number, positive_count};
 use crate::cli::Error;
-use crate::cli::generated::{Block, Pacing};
+use crate::cli::generated::Pacing;
 use crate::plan::job::{AT_ONCE, JobStage, StagedJob, rate_expression};
+use crate::syntax::writer::Block;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Load")]
@@ -58,7 +60,7 @@ impl TrafficFlags {
         let mut part = Part {
             name: SERVE,
             dataset,
-            runs_to_length: prompts.is_random(),
+            ignores_eos_by_default: prompts.is_random(),
             requests: None,
             pause_s: warms_up.then_some(0.0),
             stages: warm_up.into_iter().collect(),

@@ -30,7 +30,7 @@ const REFUSED: &[(&str, &str)] = &[
          random-mm-bucket-config enable-multimodal-chat",
         "write a scenario whose `synthetic` dataset has `images`; `--emit` gives a start",
     ),
-    ("no-oversample", "rows are reused when they run out, with a warning; lower `--num-prompts` to avoid it"),
+    ("no-oversample", "rows are reused under a new salt when they run out; lower `--num-prompts` to avoid it"),
     ("no-reranker", "use `--backend openai-embeddings --random-batch-size N`"),
     ("lora-assignment", "each request draws one of `--lora-modules` at random"),
     ("request-id-prefix", "benchrun sends no request ids; `--header` adds a fixed header"),

@@ -21,11 +21,12 @@ pub fn first(target: &Target, codec: &Codec, workload: &Workload, stage: usize) 
     let model = named.or((codec.needs_model() || codec.models_url().is_some()).then_some(SERVERS_MODEL));
     let (body, _) = codec.request(&conversation.first, model, false)?;
     let text = without_secrets(target, String::from_utf8_lossy(&body).into_owned());
-    let is_users = |name: &String| target.headers.contains_key(name);
-    let headers = codec.headers().into_iter().map(|(name, value)| match name == "content-type" && !is_users(&name) {
-        true => (name, value.expose().to_owned()),
-        false => (name, HIDDEN.to_owned()),
-    });
+    let is_set_by_user = |name: &String| target.headers.contains_key(name);
+    let headers =
+        codec.headers().into_iter().map(|(name, value)| match name == "content-type" && !is_set_by_user(&name) {
+            true => (name, value.expose().to_owned()),
+            false => (name, HIDDEN.to_owned()),
+        });
     Ok(RequestPreview {
         url: Address::new(codec.endpoint(model)).to_string(),
         headers: headers.collect(),
@@ -34,7 +35,7 @@ pub fn first(target: &Target, codec: &Codec, workload: &Workload, stage: usize) 
     })
 }
 
-/// Some servers take their key in the body. A short value is no key, and may be a word of the prompt.
+/// Some servers take their key in the body. A short value is left alone, because it may be a word of the prompt.
 fn without_secrets(target: &Target, body: String) -> String {
     let values = target.api_key.iter().chain(target.headers.values()).map(|secret| secret.expose().to_owned());
     let secrets = values.chain(target.url.iter().flat_map(Address::secrets)).filter(|secret| secret.len() >= 8);

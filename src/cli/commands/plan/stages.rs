@@ -6,66 +6,82 @@ use crate::plan::{
     Arrival, Arrivals, Curve, Key, Load, Scenario, SearchVariable, Source, Stage, concurrency_at, survey_rate,
 };
 use crate::report::figure::number;
-use crate::report::plan::{Figure, Shape, StagePreview, Volume};
+use crate::report::plan::{Figure, RulePreview, Shape, StagePreview, Volume};
 use crate::workload::{Draw, Workload};
 
 const SLICES: usize = 20;
 /// Each request that is measured through a tokenizer may cost milliseconds.
-const MOST_TOKENIZED: u64 = 2_000;
+const MAX_TOKENIZED_ROWS: u64 = 2_000;
 
-/// How many of a stage's requests are gone through one by one. Past that, figures are estimates.
+/// How many of a stage's arrivals and lengths are computed one by one. Beyond that, figures are estimates.
 #[derive(Clone, Copy)]
-pub struct Effort {
+pub struct SamplingLimits {
     arrivals: u64,
     lengths: u64,
 }
 
-impl Effort {
+impl SamplingLimits {
     pub fn shared_by(stages: usize) -> Self {
-        let share = |whole: u64| whole / stages.max(1) as u64;
+        let share = |total: u64| total / stages.max(1) as u64;
         Self { arrivals: share(40_000_000).clamp(20_000, 5_000_000), lengths: share(4_000_000).clamp(2_000, 200_000) }
     }
 }
 
-/// Works through the stages in order, since each leaves the next its rows and what remains of the scenario's cap.
-struct Walk<'a> {
+/// Plans the stages in order, because each continues with the rows, and the scenario's cap, that the last one left.
+struct StagePlanner<'a> {
     plan: &'a Scenario,
     workload: &'a Workload,
-    effort: Effort,
-    /// The most and the least that can be left of the scenario's `requests`.
-    left: Option<(u64, u64)>,
-    /// For each dataset: the requests that are known to be drawn, and whether those are all.
-    drawn: Vec<(u64, bool)>,
+    limits: SamplingLimits,
+    /// `None` if the scenario has no cap.
+    remaining: Option<RemainingRequests>,
+    /// For each dataset.
+    drawn: Vec<Drawn>,
 }
 
-/// The stages, and warnings of rows that they use more than once.
-pub fn preview(plan: &Scenario, workload: &Workload, effort: Effort) -> (Vec<StagePreview>, Vec<String>) {
-    let (left, drawn) = (plan.requests.map(|cap| (cap, cap)), vec![(0, true); plan.datasets.len()]);
-    let mut walk = Walk { plan, workload, effort, left, drawn };
-    let stages = (0..plan.stages.len()).map(|index| walk.stage(index)).collect();
-    let is_unmeasured =
-        (0..plan.datasets.len()).any(|it| workload.row_counts(it).is_some_and(|rows| rows.unmeasured > 0));
-    let drawn = walk.drawn.iter().enumerate().filter(|_| !is_unmeasured);
-    (stages, drawn.filter_map(|(dataset, (drawn, _))| workload.reuse_warning(dataset, *drawn)).collect())
+/// What is left of the scenario's `requests`. The two differ after a stage whose count only the run can tell.
+struct RemainingRequests {
+    at_least: u64,
+    at_most: u64,
 }
 
-impl Walk<'_> {
+/// The requests that the stages so far are known to draw from a dataset.
+#[derive(Clone, Copy)]
+struct Drawn {
+    requests: u64,
+    is_exact: bool,
+}
+
+/// The stages, and warnings about rows that they send again unchanged.
+pub fn preview(plan: &Scenario, workload: &Workload, limits: SamplingLimits) -> (Vec<StagePreview>, Vec<String>) {
+    let remaining = plan.requests.map(|cap| RemainingRequests { at_least: cap, at_most: cap });
+    let drawn = vec![Drawn { requests: 0, is_exact: true }; plan.datasets.len()];
+    let mut planner = StagePlanner { plan, workload, limits, remaining, drawn };
+    let stages = (0..plan.stages.len()).map(|index| planner.stage(index)).collect();
+    // Finding out whether rows run out would tokenize all of them.
+    if (0..plan.datasets.len()).filter_map(|dataset| workload.row_counts(dataset)).any(|rows| rows.unmeasured > 0) {
+        return (stages, Vec::new());
+    }
+    let drawn = planner.drawn.iter().enumerate();
+    (stages, drawn.filter_map(|(dataset, drawn)| workload.reuse_warning(dataset, drawn.requests)).collect())
+}
+
+impl StagePlanner<'_> {
     fn stage(&mut self, index: usize) -> StagePreview {
         let stage = &self.plan.stages[index];
         let (mut volume, shape) = self.schedule(index, stage);
-        if let Some((most, least)) = &mut self.left {
-            if volume.requests.is_some_and(|requests| requests > *least) {
+        if let Some(RemainingRequests { at_least, at_most }) = &mut self.remaining {
+            if volume.requests.is_some_and(|requests| requests > *at_least) {
                 volume = Volume { requests_at_most: volume.requests, ..Volume::default() };
             }
-            *most -= volume.requests.unwrap_or(0).min(*most);
-            *least = least.saturating_sub(volume.requests.or(volume.requests_at_most).unwrap_or(u64::MAX));
+            *at_most = at_most.saturating_sub(volume.requests.unwrap_or(0));
+            *at_least = at_least.saturating_sub(volume.requests.or(volume.requests_at_most).unwrap_or(u64::MAX));
         }
         self.add_tokens(index, &mut volume);
         let search = if let Load::Search(search) = &stage.load { Some(search) } else { None };
         if search.is_none() {
-            let (drawn, is_all) = &mut self.drawn[stage.dataset];
-            *drawn += volume.requests.unwrap_or(0);
-            *is_all &= volume.requests.is_some() && !volume.estimated.contains(&Figure::Requests);
+            let drawn = &mut self.drawn[stage.dataset];
+            drawn.requests += volume.requests.unwrap_or(0);
+            drawn.is_exact &= volume.requests.is_some() && !volume.estimated.contains(&Figure::Requests);
         }
         StagePreview {
             name: stage.name.clone(),
@@ -74,12 +90,12 @@ impl Walk<'_> {
             dataset: self.plan.datasets[stage.dataset].name.clone(),
             volume,
             shape,
-            requirements: search.map(|search| super::rules(&search.requirements)).unwrap_or_default(),
+            requirements: search.iter().flat_map(|search| &search.requirements).map(RulePreview::from).collect(),
         }
     }
 
     fn schedule(&self, index: usize, stage: &Stage) -> (Volume, Option<Shape>) {
-        let left = self.left.map(|(most, _)| most);
+        let left = self.remaining.as_ref().map(|remaining| remaining.at_most);
         let cap = stage.requests.into_iter().chain(left).min();
         match &stage.load {
             _ if cap == Some(0) => (known(0, Duration::ZERO), None),
@@ -108,17 +124,18 @@ impl Walk<'_> {
         if arrival == Arrival::Even && survey.exact {
             return known(survey.requests, survey.duration);
         }
-        if survey.requests <= self.effort.arrivals {
+        if survey.requests <= self.limits.arrivals {
             let key = Key::new(self.plan.seed).named(&stage.name);
             let mut arrivals = Arrivals::new(curve, arrival, stage.duration, cap, key);
             // Very bursty arrivals can be far more than their mean.
-            let requests = arrivals.by_ref().take(2 * self.effort.arrivals as usize).count() as u64;
+            let requests = arrivals.by_ref().take(2 * self.limits.arrivals as usize).count() as u64;
             if arrivals.next().is_none() {
                 return known(requests, arrivals.end());
             }
         }
         let uncertain = [(Figure::Duration, cap.is_some()), (Figure::Requests, stage.duration.is_some())];
-        let estimated = uncertain.into_iter().filter_map(|(figure, is)| is.then_some(figure)).collect();
+        let estimated =
+            uncertain.into_iter().filter_map(|(figure, is_uncertain)| is_uncertain.then_some(figure)).collect();
         Volume { estimated, ..known(survey.requests, survey.duration) }
     }
 
@@ -138,7 +155,7 @@ impl Walk<'_> {
     /// A later turn's prompt holds all the turns before it, with replies as long as were asked for.
     fn add_tokens(&self, stage: usize, volume: &mut Volume) {
         let Some(requests) = volume.requests else { return };
-        let (earlier, is_all) = self.drawn[self.plan.stages[stage].dataset];
+        let Drawn { requests: earlier, is_exact } = self.drawn[self.plan.stages[stage].dataset];
         let is_replay = matches!(self.plan.stages[stage].load, Load::Replay { .. });
         let budget = if is_replay { u64::MAX } else { self.lengths_budget() };
         let (mut measured, mut turns, mut input, mut output) = (0, 0, 0u64, 0u64);
@@ -152,10 +169,11 @@ impl Walk<'_> {
             }
             measured += 1;
         }
-        let whole = |sum: u64| u64::try_from(u128::from(sum) * u128::from(requests) / u128::from(measured.max(1))).ok();
-        (volume.turns, volume.input_tokens, volume.output_tokens) = (whole(turns), whole(input), whole(output));
+        let scaled =
+            |sum: u64| u64::try_from(u128::from(sum) * u128::from(requests) / u128::from(measured.max(1))).ok();
+        (volume.turns, volume.input_tokens, volume.output_tokens) = (scaled(turns), scaled(input), scaled(output));
         let is_synthetic = matches!(self.plan.datasets[self.plan.stages[stage].dataset].source, Source::Synthetic(_));
-        let rows_are_known = is_all || is_replay || is_synthetic || requests == 0;
+        let rows_are_known = is_exact || is_replay || is_synthetic || requests == 0;
         if measured < requests || !rows_are_known || volume.estimated.contains(&Figure::Requests) {
             volume.estimated.push(Figure::Tokens);
         }
@@ -163,9 +181,9 @@ impl Walk<'_> {
 
     fn lengths_budget(&self) -> u64 {
         let budget = |source: &Source| match source {
-            Source::Synthetic(keys) => self.effort.lengths / u64::from(keys.batch.max(1)),
-            Source::Sharegpt { .. } | Source::File(_) if self.workload.tokenizer().is_some() => MOST_TOKENIZED,
-            _ => self.effort.lengths,
+            Source::Synthetic(keys) => self.limits.lengths / u64::from(keys.batch.max(1)),
+            Source::Sharegpt { .. } | Source::File(_) if self.workload.tokenizer().is_some() => MAX_TOKENIZED_ROWS,
+            _ => self.limits.lengths,
         };
         self.plan.datasets.iter().map(|dataset| budget(&dataset.source)).min().unwrap_or(0).max(1)
     }
@@ -177,9 +195,11 @@ fn known(requests: u64, duration: Duration) -> Volume {
 
 /// The highest load seen in each slice, so that a short spike still shows.
 fn sliced(end: f64, load: impl Fn(f64) -> f64) -> Vec<f64> {
-    const LOOKS: usize = 16;
-    let at = |look: usize| load(end * (look as f64 + 0.5) / (SLICES * LOOKS) as f64);
-    (0..SLICES).map(|slice| (slice * LOOKS..(slice + 1) * LOOKS).map(at).fold(0.0, f64::max)).collect()
+    const SAMPLES_PER_SLICE: usize = 16;
+    let at = |sample: usize| load(end * (sample as f64 + 0.5) / (SLICES * SAMPLES_PER_SLICE) as f64);
+    (0..SLICES)
+        .map(|slice| (slice * SAMPLES_PER_SLICE..(slice + 1) * SAMPLES_PER_SLICE).map(at).fold(0.0, f64::max))
+        .collect()
 }
 
 fn describe(stage: &Stage) -> String {
@@ -195,8 +215,8 @@ fn describe(stage: &Stage) -> String {
         Load::Concurrency { curve: users } => format!("concurrency = {}", curve(users)),
         Load::Replay { speed } => format!("replay = {speed}"),
         Load::Search(search) => {
-            let knob = if search.knob == SearchVariable::Concurrency { "concurrency" } else { "rate" };
-            format!("search of {knob} = {}..{}", search.low, search.high)
+            let variable = if search.knob == SearchVariable::Concurrency { "concurrency" } else { "rate" };
+            format!("search of {variable} = {}..{}", search.low, search.high)
         }
     };
     load + &stage.max_in_flight.map(|most| format!(", at most {most} in flight")).unwrap_or_default()

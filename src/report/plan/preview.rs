@@ -1,12 +1,9 @@
-//! What `benchrun plan` shows. These types are its JSON, and `text` draws them for the terminal.
-
-mod text;
+//! What `benchrun plan` shows. These types are its JSON.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-pub use text::text;
-
+use crate::plan::Rule;
 use crate::workload::RowCounts;
 
 #[derive(Serialize)]
@@ -39,12 +36,12 @@ pub struct Volume {
     pub duration_s: Option<f64>,
     /// Conversations, where there are turns.
     pub requests: Option<u64>,
-    /// A bound for where `requests` is not known.
+    /// An upper bound, if `requests` is not known.
     pub requests_at_most: Option<u64>,
     pub turns: Option<u64>,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
-    /// The figures that come from a mean or a sample, since there are too many requests to go through.
+    /// The figures that come from a mean or a sample, because there are too many requests to compute each.
     pub estimated: Vec<Figure>,
 }
 
@@ -59,7 +56,7 @@ pub enum Figure {
 #[derive(Serialize)]
 pub struct StagePreview {
     pub name: String,
-    /// In the language's words: `rate = 5, poisson`.
+    /// As a scenario would write it: `rate = 5, poisson`.
     pub load: String,
     pub warmup: bool,
     pub dataset: String,
@@ -114,6 +111,7 @@ pub struct DatasetPreview {
     pub output_tokens: Option<Spread>,
 }
 
+/// A summary of lengths.
 #[derive(Clone, Copy, Serialize)]
 pub struct Spread {
     /// The rows, or the draws from a distribution, that it describes.
@@ -133,6 +131,12 @@ pub struct RulePreview {
     pub stage: Option<String>,
 }
 
+impl From<&Rule> for RulePreview {
+    fn from(rule: &Rule) -> Self {
+        Self { text: rule.text.clone(), line: rule.quote.line, stage: rule.stage.clone() }
+    }
+}
+
 impl Spread {
     /// By nearest rank. `None` if no tokens are asked for at all.
     pub fn of(mut lengths: Vec<u32>) -> Option<Self> {
@@ -149,7 +153,7 @@ impl Volume {
     pub fn sum(stages: &[StagePreview]) -> Self {
         let volumes = || stages.iter().map(|stage| &stage.volume);
         let sum = |figure: fn(&Self) -> Option<u64>| {
-            volumes().try_fold(0u64, |sum, it| Some(sum.saturating_add(figure(it)?)))
+            volumes().try_fold(0u64, |sum, volume| Some(sum.saturating_add(figure(volume)?)))
         };
         let mut estimated: Vec<_> = volumes().flat_map(|volume| volume.estimated.clone()).collect();
         estimated.sort();

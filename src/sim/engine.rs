@@ -1,4 +1,4 @@
-//! Runs the batcher in real time, and tells each request of its tokens.
+//! Runs the batcher in real time, and notifies each request of its tokens.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -14,11 +14,11 @@ use super::fault::{self, Fault};
 use super::tokens::Tokens;
 use crate::plan::Simulator;
 
-/// Steps that are already overdue run back to back, this many at most. Their tokens then share one write, and writes
-/// are most of the work, so a simulator that is short of processor time catches up instead of falling ever further behind.
+/// Up to this many overdue steps run back to back, so that their tokens share one write. Writes are most of the work,
+/// so this lets a simulator that is short of CPU time catch up.
 const CATCH_UP_STEPS: u32 = 64;
 
-pub struct Machine {
+pub struct Engine {
     pub settings: Simulator,
     /// At least one.
     pub models: Vec<String>,
@@ -35,14 +35,14 @@ struct State {
     listeners: HashMap<JobId, watch::Sender<Progress>>,
 }
 
-/// A request's place in the machine. Dropping it, as a client that goes away does, gives the place up.
-pub struct Ticket {
-    machine: Arc<Machine>,
+/// A request in the queue or the batch. Dropping it cancels the request, as happens when its client disconnects.
+pub struct JobHandle {
+    engine: Arc<Engine>,
     id: JobId,
     progress: watch::Receiver<Progress>,
 }
 
-impl Machine {
+impl Engine {
     pub fn new(settings: &Simulator, models: &[String]) -> Self {
         Self {
             settings: settings.clone(),
@@ -73,20 +73,20 @@ impl Machine {
         (index, fault::draw(&self.settings, index))
     }
 
-    /// Waits out the freeze, if it is on.
-    pub async fn thawed(&self) {
+    /// Returns at once unless the server is frozen.
+    pub async fn wait_while_frozen(&self) {
         if let Some(freeze) = self.freeze.get().filter(|freeze| freeze.contains(&self.epoch.elapsed())) {
             sleep_until(self.epoch + freeze.end).await;
         }
     }
 
-    pub fn submit(self: &Arc<Self>, prompt: Tokens, output_tokens: u32) -> Result<Ticket, QueueFull> {
+    pub fn submit(self: &Arc<Self>, prompt: Tokens, output_tokens: u32) -> Result<JobHandle, QueueFull> {
         let mut state = self.state();
         let id = state.batcher.submit(self.epoch.elapsed(), prompt, output_tokens)?;
         let (listener, progress) = watch::channel(Progress::default());
         state.listeners.insert(id, listener);
         self.work_arrived.notify_one();
-        Ok(Ticket { machine: Arc::clone(self), id, progress })
+        Ok(JobHandle { engine: Arc::clone(self), id, progress })
     }
 
     /// Each step begins when the last was due to end, not when the timer woke, so lateness does not add up.
@@ -118,17 +118,17 @@ impl Machine {
     }
 }
 
-impl Ticket {
+impl JobHandle {
     /// Waits until there are at least `output_tokens`.
-    pub async fn reach(&mut self, output_tokens: u32) -> Progress {
+    pub async fn wait_for(&mut self, output_tokens: u32) -> Progress {
         let reached = self.progress.wait_for(|progress| progress.output_tokens >= output_tokens).await;
-        *reached.expect("the sender lives as long as the ticket")
+        *reached.expect("the sender lives as long as the job")
     }
 }
 
-impl Drop for Ticket {
+impl Drop for JobHandle {
     fn drop(&mut self) {
-        let mut state = self.machine.state();
+        let mut state = self.engine.state();
         state.listeners.remove(&self.id);
         state.batcher.cancel(self.id);
     }
@@ -139,28 +139,28 @@ mod tests {
     use super::*;
 
     async fn time_for_1000_tokens(settings: Simulator) -> u128 {
-        let machine = Arc::new(Machine::new(&settings, &[]));
-        tokio::spawn(Arc::clone(&machine).run());
+        let engine = Arc::new(Engine::new(&settings, &[]));
+        tokio::spawn(Arc::clone(&engine).run());
         tokio::time::sleep(Duration::from_secs(5)).await;
         let start = Instant::now();
-        machine.register();
-        machine.submit(Tokens::default(), 1000).unwrap().reach(1000).await;
+        engine.register();
+        engine.submit(Tokens::default(), 1000).unwrap().wait_for(1000).await;
         start.elapsed().as_millis()
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_timer_rounding_up_each_step_does_not_add_up() {
+    async fn timer_rounding_does_not_accumulate_over_steps() {
         let settings = Simulator { step_time: Duration::from_micros(2300), ..Simulator::default() };
         assert_eq!(time_for_1000_tokens(settings).await, 2300);
     }
 
     #[tokio::test(start_paused = true)]
     async fn overdue_steps_reach_the_client_together() {
-        let machine = Arc::new(Machine::new(&Simulator::default(), &[]));
-        let mut ticket = machine.submit(Tokens::default(), 1000).unwrap();
+        let engine = Arc::new(Engine::new(&Simulator::default(), &[]));
+        let mut job = engine.submit(Tokens::default(), 1000).unwrap();
         tokio::time::advance(Duration::from_millis(100)).await;
-        tokio::spawn(Arc::clone(&machine).run());
-        assert_eq!(ticket.reach(1).await.output_tokens, 20);
+        tokio::spawn(Arc::clone(&engine).run());
+        assert_eq!(job.wait_for(1).await.output_tokens, 20);
     }
 
     #[tokio::test(start_paused = true)]

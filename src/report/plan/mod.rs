@@ -1,0 +1,7 @@
+//! The output of `benchrun plan`.
+
+mod preview;
+mod text;
+
+pub use preview::*;
+pub use text::text;
