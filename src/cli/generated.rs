@@ -1,9 +1,8 @@
 //! What `bench` and `import` share: writing the stages of a generated scenario, and compiling it.
 
-use super::Error;
+use super::exit::Error;
 use crate::backend;
-use crate::compile;
-use crate::compile::{Input, Options, Suite};
+use crate::compile::{self, Input, Options, Suite};
 use crate::plan::job::{AT_ONCE, JobStage};
 use crate::syntax::writer::{Block, seconds};
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use tempfile::NamedTempFile;
 
-use crate::cli::{Console, Error, Exit};
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
 use crate::compile::discover;
 use crate::report::style::printable;
 use crate::syntax::{self, Source};

@@ -1,7 +1,8 @@
 //! `benchrun import`: a staged job as a scenario.
 
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
 use crate::cli::generated::{self, Pacing};
-use crate::cli::{Console, Error, Exit};
 use crate::compile::Options;
 use crate::plan::job::StagedJob;
 use crate::syntax::writer::{self, Block, seconds};

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::cli::{Console, Error, Exit};
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
 use crate::report::style::printable;
 
 macro_rules! shipped {

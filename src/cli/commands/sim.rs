@@ -8,7 +8,8 @@ use clap::ArgAction;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::{Console, Error, Exit};
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
 use crate::plan::Simulator;
 use crate::sim::Server;
 

@@ -11,8 +11,8 @@ use super::server::{Secrets, ServerFlags};
 use super::serving::SummaryFlags;
 use super::traffic::TrafficFlags;
 use super::unsupported::Unsupported;
-use crate::cli::Error;
 use crate::cli::commands::run::RunOptions;
+use crate::cli::exit::Error;
 use crate::syntax::writer::{self, Block};
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::parsers::{number, positive_count};
-use crate::cli::Error;
+use crate::cli::exit::Error;
 use crate::syntax::Diagnostic;
 use crate::syntax::writer::{Block, quoted};
 

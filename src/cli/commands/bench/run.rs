@@ -3,9 +3,11 @@
 use super::args::{Args, Bench, Common};
 use super::server::Secrets;
 use super::summary;
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
+use crate::cli::generated;
 use crate::cli::output::Format;
 use crate::cli::runner::Runner;
-use crate::cli::{Console, Error, Exit, generated};
 use crate::compile::Options;
 
 /// The file name that diagnostics and results give for the generated text.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::parsers::number;
 use crate::backend;
-use crate::cli::Error;
+use crate::cli::exit::Error;
 use crate::cli::select::name_and_value;
 use crate::plan::Task;
 use crate::syntax::without_credentials;

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use super::parsers::{number, positive_count};
 use super::part::{Part, SERVE};
 use super::prompts::PromptFlags;
-use crate::cli::Error;
+use crate::cli::exit::Error;
 use crate::cli::generated::Pacing;
 use crate::plan::job::{AT_ONCE, JobStage, StagedJob, rate_expression};
 use crate::syntax::writer::Block;

@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use crate::cli::Error;
+use crate::cli::exit::Error;
 use crate::syntax::Diagnostic;
 
 /// Flags, and the help for each of them.

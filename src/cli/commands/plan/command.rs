@@ -6,8 +6,10 @@ use itertools::Itertools;
 
 use super::request;
 use super::stages::{self, SamplingLimits};
+use crate::cli::console::Console;
+use crate::cli::exit::{Error, Exit};
 use crate::cli::select::Selection;
-use crate::cli::{Console, Error, Exit, preflight, remote};
+use crate::cli::{preflight, remote};
 use crate::plan::{Scenario, Source, Target};
 use crate::report::plan::{
     self as report, CasePreview, DatasetPreview, Preview, RulePreview, Spread, TargetPreview, Volume,
