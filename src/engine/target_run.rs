@@ -265,6 +265,9 @@ impl TargetRun {
         if self.plan.pause.is_some() {
             let waiting = self.wait_for_shards(index, self.next_start - self.context.clock.now());
             let answer = self.driver.run_during(waiting).await?;
+            if *self.stop.borrow() {
+                return Err(Halt::Ended(Ending::Interrupted));
+            }
             agreed = self.agreed_or_warn(answer);
         }
         let clock = &self.context.clock;

@@ -175,13 +175,14 @@ impl Scheduler {
         if is_opening {
             self.users_starting = wanted.saturating_sub(taken);
         }
+        // A user is free again while others have yet to be let through, so the concurrency was not reached.
+        self.was_held_back |= taken < wanted && at < self.held_until;
         for _ in taken..wanted {
             let nth = self.planned / u64::from(self.shard.count);
             if let Some(requests) = self.requests.filter(|requests| self.shard.index(nth) >= *requests) {
                 (self.planned, self.end) = (requests, Some(at.max(self.held_until)));
                 return;
             }
-            self.was_held_back |= at < self.held_until;
             self.planned += u64::from(self.shard.count);
             match self.queue.back_mut() {
                 Some(last) if last.due == due => last.count += 1,

@@ -133,6 +133,13 @@ fn a_closed_loop_that_is_held_back_still_sends_all_its_requests() {
 }
 
 #[test]
+fn a_closed_loop_whose_first_replies_end_before_its_last_user_starts_was_held_back() {
+    let mut scheduler = scheduler(&stage(None, None), Pace::Closed(Curve::constant(4.0)), Some(4));
+    assert_eq!(due_times(&drive(&mut scheduler, 10, Some(2.0))), [0.0, 0.0, 1000.0, 1000.0]);
+    assert!(scheduler.was_held_back());
+}
+
+#[test]
 fn shards_together_make_the_whole_plan() {
     let of_shard = |shard| {
         due_times(&drive(
