@@ -1,4 +1,5 @@
-//! A conversation that is ready to send, and what the running ones share. A single request is a conversation of one turn.
+//! A conversation that is ready to send, and what the running ones share.
+//! A single request is a conversation of one turn.
 
 use std::sync::Arc;
 

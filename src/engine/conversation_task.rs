@@ -155,7 +155,7 @@ impl Drop for ConversationTask {
         if !self.has_ended {
             self.end_turn(Some(Failure::new(ErrorKind::Cancelled, "the scenario was stopped")));
         }
-        // The turns that benchrun's own error cost are not the server's failures either.
+        // Turns that are lost to a client error are client errors too, so that the server is not blamed.
         let kind = if self.record.failed_with(ErrorKind::Client) { ErrorKind::Client } else { ErrorKind::Cancelled };
         while let Some(turn) = self.later.next() {
             self.begin_turn(turn, self.record.done);

@@ -26,8 +26,8 @@ use crate::measure::{Doubt, Ending, Evidence, Moment, Record, Recording, SHORTES
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// How many conversations may start after each round of reading. A client that is behind then shows it as lag, and does not
-/// open ever more streams that it has no time to read.
+/// How many conversations may start after each round of reading. A client that is behind then shows it as lag, and
+/// does not open ever more streams that it has no time to read.
 const STARTS_PER_ROUND: u32 = 32;
 const RECORDS_PER_BATCH: usize = 128;
 /// How much of a long queue the abort rules see, which is enough to tell its age.

@@ -140,7 +140,7 @@ impl TargetRun {
             let probe = judge.finish(&active.span(), stalls, &*evidence);
             let probe = probe.map_err(|error| Halt::Ended(client_error(error)))?;
             if active.was_held_back() {
-                // The probe did not offer its load, so it shows nothing about the server, and neither would a higher one.
+                // The probe did not offer its load, so it says nothing about the server. Nor would a higher one.
                 let reasons = vec!["the target's `max_rate` held its load back".into()];
                 let outcome = ProbeOutcome::Inconclusive;
                 self.driver.recording.probes.push(Probe { outcome, reasons, help: None, ..probe });

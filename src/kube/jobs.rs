@@ -24,7 +24,7 @@ pub struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    /// `id` tells this run from any other of the same name, and has at most 12 characters.
+    /// `id` distinguishes this run from others of the same name, and has at most 12 characters.
     pub fn new(name: &'a str, id: &str, spec: &'a BenchmarkSpec, pods: &'a PodSettings) -> Self {
         // A worker's host name adds `-workers-999`, and may have 63 characters and no dot.
         let stem = name[..name.floor_char_boundary(38)].replace('.', "-");

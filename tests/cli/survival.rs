@@ -40,7 +40,7 @@ fn after_sighup_or_sigkill_a_run_is_reported_and_judged_as_partial() {
         let mut child = start(&project, "a.bench --out out");
         eventually(|| flushed_records(&project, "out") >= 5);
         send(&child, signal);
-        // A test runner under `nohup` passes on its immunity to SIGHUP.
+        // Under `nohup`, the child inherits an ignored SIGHUP and would run on.
         pause(200);
         child.kill().unwrap();
         child.wait().unwrap();

@@ -34,13 +34,13 @@ pub struct Args {
     /// The target, where the scenario has several
     #[arg(long, value_name = "NAME", help_heading = "For vllm and latency-profile")]
     target: Option<String>,
-    /// Only this stage, and not all but warm-ups
+    /// Only this stage [default: all but warm-ups]
     #[arg(long, value_name = "NAME", help_heading = "For vllm and latency-profile")]
     stage: Option<String>,
     /// Only this model (latency-profile)
     #[arg(long, value_name = "NAME", help_heading = "For vllm and latency-profile")]
     model: Option<String>,
-    /// Write what that tool prints, and not the JSON that it saves
+    /// Write that tool's printed summary in place of its JSON
     #[arg(long, help_heading = "For vllm and latency-profile")]
     text: bool,
 }
@@ -105,7 +105,8 @@ impl Args {
     }
 }
 
-/// A run that was killed, or is still going, has no `results.json`. Its last scenario is interrupted, so it cannot pass.
+/// A run that was killed, or is still going, has no `results.json`. It cannot pass, since one of its scenarios is
+/// interrupted or has not run.
 fn judge_unfinished(run: &SavedRun) -> io::Result<RunResult> {
     let judge = |saved: &SavedCase| {
         let reason = "the run did not finish; `benchrun judge --baseline` can compare it";

@@ -92,7 +92,7 @@ mod timer {
     use super::*;
 
     /// It wakes through the same queue as the sockets, even for a deadline that has passed. So a sender that is
-    /// behind cannot starve the readers, and a wake-up is as late as a token would be read.
+    /// behind cannot starve the readers, and the lateness of a wake-up shows how late tokens are being read.
     pub struct Timer {
         /// The timerfd. tokio's pipe type is the only way to watch it without `unsafe`.
         file: Receiver,

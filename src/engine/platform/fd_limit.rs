@@ -24,7 +24,8 @@ pub fn claim_open_files() {
     drop(rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), limit.min(TABLE_SIZE).saturating_sub(1) as i32));
 }
 
-/// Refuses a plan that is sure to need more files than the limit. An open loop that runs out later gets `client` errors.
+/// Refuses a plan that is sure to need more files than the limit. An open loop that runs out later gets
+/// `client` errors.
 pub fn check(plan: &Scenario, shard: Shard) -> Result<(), String> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     // The simulator's end of each connection is in this process too.

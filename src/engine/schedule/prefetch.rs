@@ -1,4 +1,4 @@
-//! Makes a stage's requests ahead of their due times, on a thread of its own and only a little ahead.
+//! Builds a stage's requests shortly before they are due, on a thread of its own.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::engine::conversation::Prepared;
 
-/// Requests travel in batches, so that taking one seldom wakes the thread that makes them.
+/// Requests travel in batches, so that taking one seldom wakes the thread that builds them.
 const BATCH_REQUESTS: usize = 16;
 const BATCH_BYTES: usize = 128 << 10;
 const BATCHES_AHEAD: usize = 16;

@@ -34,7 +34,7 @@ enum Command {
         file: PathBuf,
         #[command(flatten)]
         pods: PodSettings,
-        /// What tells this run from others, in the names of its Jobs and its results [default: a random one]
+        /// The run's ID, in the names of its Jobs and its results [default: a random one]
         #[arg(long, value_parser = run_id)]
         id: Option<String>,
     },

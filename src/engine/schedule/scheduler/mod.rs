@@ -13,9 +13,9 @@ use crate::plan::{Curve, Stage, concurrency_at};
 
 /// Due times are read this far ahead, so that a stage's end is known in time to prepare the next.
 const LOOKAHEAD: usize = 256;
-/// Past this many requests waiting for a slot, no more are read, and those that follow count as late.
+/// When this many requests wait for a slot, no more due times are read, and later requests count as late.
 const LONGEST_QUEUE: usize = 1 << 20;
-/// How often a concurrency that changes with time is looked at.
+/// How often a concurrency that changes with time is evaluated.
 const CURVE_STEP: Duration = Duration::from_millis(5);
 
 pub enum Pace {
@@ -175,7 +175,7 @@ impl Scheduler {
         if is_opening {
             self.users_starting = wanted.saturating_sub(taken);
         }
-        // A user is free again while others have yet to be let through, so the concurrency was not reached.
+        // A user is free while `max_rate` still holds others back, so the loop is below its concurrency.
         self.was_held_back |= taken < wanted && at < self.held_until;
         for _ in taken..wanted {
             let nth = self.planned / u64::from(self.shard.count);
