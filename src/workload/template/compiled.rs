@@ -6,7 +6,7 @@ use std::thread;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 
 use super::error::TemplateError;
-use super::{metering, rewrite};
+use super::{builtins, metering, rewrite};
 
 const NAME: &str = "template";
 /// For each rendering. One unit pays for an instruction, or for 64 bytes of data.
@@ -40,6 +40,7 @@ impl Template {
         environment.set_debug(true);
         environment.set_recursion_limit(RECURSION_LIMIT);
         metering::add_filters(&mut environment);
+        builtins::replace_unbounded(&mut environment);
         configure(&mut environment);
         environment.add_template_owned(NAME, rewrite::with_filters(source)?)?;
         let mut variables = environment.get_template(NAME)?.undeclared_variables(true);

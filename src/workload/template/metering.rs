@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use minijinja::value::{Enumerator, Kwargs, Object, Tuple, ValueKind};
+use minijinja::value::{Enumerator, Object, Tuple, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 /// Charges for every item at every depth, and makes a plain copy. A copy cannot be lazy or contain itself.
@@ -15,25 +15,12 @@ pub const SMALL: &str = "_small";
 
 const MAX_DEPTH: usize = 64;
 const MAX_SMALL_BYTES: usize = 1024;
-const MAX_JSON_INDENT: usize = 8;
 const BYTES_PER_FUEL: usize = 64;
 
 pub fn add_filters(environment: &mut Environment) {
     environment.add_filter(COPY, |state: &State, value: &Value| copy(state, value, 0));
     environment.add_filter(INDEX, |value: &Value| value.clone());
     environment.add_filter(SMALL, small);
-    // minijinja charges for the output of these only after it has built all of it.
-    environment.add_filter("tojson", to_json);
-    environment.remove_filter("pprint");
-    environment.remove_global("debug");
-}
-
-fn to_json(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
-    let spaces = indent.clone().or(options.peek("indent")?).and_then(|indent| usize::try_from(indent).ok());
-    if spaces.is_some_and(|spaces| spaces > MAX_JSON_INDENT) {
-        return Err(Error::new(ErrorKind::InvalidOperation, format!("`tojson` indents by at most {MAX_JSON_INDENT}")));
-    }
-    minijinja::filters::tojson(value, indent, options)
 }
 
 fn copy(state: &State, value: &Value, depth: usize) -> Result<Value, Error> {

@@ -4,6 +4,7 @@
 //! forty lines of `{% set a = [a, a] %}` are almost free, and printing the result never ends. So `rewrite` makes a
 //! template pass each value that it uses through a filter from `metering`, which charges fuel for the value's full size.
 
+mod builtins;
 mod compiled;
 mod error;
 mod metering;

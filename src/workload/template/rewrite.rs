@@ -40,7 +40,9 @@ pub fn with_filters(source: &str) -> Result<String, Error> {
 
 /// For a message that quotes the rewritten source.
 pub fn without_filters(message: &str) -> String {
-    [COPY, INDEX, SMALL].iter().fold(message.to_owned(), |text, filter| text.replace(&format!("|{filter} "), ""))
+    [COPY, INDEX, SMALL].iter().fold(message.to_owned(), |text, filter| {
+        text.replace(&format!("|{filter} "), "").replace(&format!(" at `{filter}`"), "")
+    })
 }
 
 fn check_size(source: &str) -> Result<(), Error> {

@@ -47,6 +47,7 @@ fn metering_does_not_change_what_a_template_prints() {
         "{% for group in messages|groupby('role') %}{{ group.grouper }}{{ group.list|length }}{% endfor %}",
         "{% for key, value in messages[0]|items if value %}{{ loop.cycle(key, value) }}{{ loop.index }}{% else %}-{% endfor %}",
         "{{ messages }} {{ messages[0] == {'content': 's', 'role': 'system'} }} {{ 'role' in messages[0] }} {{ dict(**messages[0]) }}",
+        "{{ '%(a)s%(a)s'|format(a=n) }} {{ range(3)|batch(2, 0) }} {{ prompt is startingwith 'Hi' }} {{ prompt is endingwith 'Hi' }}",
         "{% for item in [[[]], []] recursive %}<{{ loop(item) }}>{% endfor %}",
         "{% set all = namespace(text='') %}{% for m in messages %}{% set all.text = all.text ~ m.role %}{% endfor %}{{ all.text }}",
         "{% macro tag(name, end=n) %}{{ name }}{{ caller() }}{{ end }}{% endmacro %}{% call tag(*[prompt]) %}{{ n }}{% endcall %}",
@@ -91,6 +92,9 @@ fn one_huge_value_is_refused_before_it_is_built() {
         "('a\n' * 99999)|indent(9999999)",
         "'%999999999999s'|format(1)",
         "[1]|batch(999999, 'a' * 999999)",
+        "([[1]] * 9999)|map('batch', 99999, 1)",
+        "('%(a)s' * 20000)|format(a='b' * 999999)",
+        "('%(a)s' * 20000)|format({'a': 'b' * 999999})",
         "[1]|slice(99999999999)",
         "('a' * 99999)|replace('a', 'b' * 99999)",
     ] {
@@ -99,6 +103,7 @@ fn one_huge_value_is_refused_before_it_is_built() {
     for call in ["tojson(9)", "tojson(indent=9)", "map('tojson', 9)"] {
         assert_stopped(&format!("{{{{ [[1]]|{call} }}}}"), "indents by at most 8");
     }
+    assert_stopped("{{ range(99999)|select('startingwith', range(99999)) }}", "not a string");
     assert_stopped("{{ range(9999999999) }}", "too many");
     assert_stopped("{{ ('a' * 999999)|trim('b' * 999 ~ 'b' * 999999) }}", "too large");
 }
@@ -119,7 +124,7 @@ fn nothing_overflows_the_stack() {
     assert_stopped("{% set n = namespace(s=1) %}{% set n.s = n %}{{ n }}", "`n` is a namespace");
     let repeated =
         |step| format!("{{% set n = namespace(s=[]) %}}{{% for i in range(9999) %}}{step}{{% endfor %}}{{{{ n.s }}}}");
-    assert_stopped(&repeated("{% set n.s = [n.s] %}"), "limit of 64 levels");
+    assert_stopped(&repeated("{% set n.s = [n.s] %}"), "invalid operation: a value nests deeper");
     assert_stopped(&repeated("{% set n.s = namespace(s=n.s) %}"), "limit of 64 levels");
     assert_eq!(render(&repeated("{% set n.s = n.s[0:]|chain(n.s) %}")), Ok("[]".into()));
     assert_stopped("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion limit");
