@@ -16,10 +16,6 @@ const MAX_TOKENS: usize = 20_000;
 const MAX_TOKENS_IN_A_TAG: usize = 1_000;
 /// A longer string literal is metered like a variable.
 const MAX_FREE_LITERAL_BYTES: usize = 256;
-/// These read their arguments again for each item or character, and minijinja does not charge for that.
-const FILTERS_WITH_SMALL_ARGUMENTS: [&str; 7] = ["groupby", "map", "max", "min", "sort", "trim", "unique"];
-/// These do the same with their first argument.
-const FILTERS_WITH_A_SMALL_FIRST_ARGUMENT: [&str; 4] = ["reject", "rejectattr", "select", "selectattr"];
 
 pub fn with_filters(source: &str) -> Result<String, Error> {
     check_size(source)?;
@@ -183,12 +179,10 @@ impl<'a> Rewriter<'a> {
             Expr::Call(call) => self.call(call),
             Expr::Filter(filter) => {
                 self.values(&filter.expr);
-                for (index, argument) in filter.args.iter().map(argument_value).enumerate() {
-                    self.value(argument);
-                    let must_be_small = FILTERS_WITH_SMALL_ARGUMENTS.contains(&filter.name)
-                        || index == 0 && FILTERS_WITH_A_SMALL_FIRST_ARGUMENT.contains(&filter.name);
-                    if must_be_small {
-                        self.small_argument(argument);
+                for (index, argument) in filter.args.iter().enumerate() {
+                    self.value(argument_value(argument));
+                    if is_read_for_each_item(filter.name, index, argument) {
+                        self.small_argument(argument_value(argument));
                     }
                 }
             }
@@ -257,6 +251,16 @@ impl<'a> Rewriter<'a> {
 
     fn append(&mut self, expression: &Expr, filter: &str) {
         self.insertions.push((end(expression), format!("|{filter} ")));
+    }
+}
+
+/// Whether the filter reads this argument again for each item or character, which minijinja does not charge for.
+fn is_read_for_each_item(filter: &str, index: usize, argument: &CallArg) -> bool {
+    match filter {
+        "groupby" | "map" | "max" | "min" | "sort" | "sum" | "trim" | "unique" => true,
+        "reject" | "rejectattr" | "select" | "selectattr" => index == 0 || !matches!(argument, CallArg::Pos(_)),
+        "join" => index > 0 || !matches!(argument, CallArg::Pos(_)),
+        _ => false,
     }
 }
 

@@ -104,6 +104,9 @@ fn one_huge_value_is_refused_before_it_is_built() {
         assert_stopped(&format!("{{{{ [[1]]|{call} }}}}"), "indents by at most 8");
     }
     assert_stopped("{{ range(99999)|select('startingwith', range(99999)) }}", "not a string");
+    for filter in ["join", "sum", "map"] {
+        assert_stopped(&format!("{{{{ messages|{filter}(attribute='a.' * 999) }}}}"), "too large");
+    }
     assert_stopped("{{ range(9999999999) }}", "too many");
     assert_stopped("{{ ('a' * 999999)|trim('b' * 999 ~ 'b' * 999999) }}", "too large");
 }
