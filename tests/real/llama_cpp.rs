@@ -84,7 +84,7 @@ fn embedding_tokens_equal_the_servers_own_count() {
     let project = Project::new().file("texts.txt", texts.join("\n"));
     let backend = "backend = \"openai-embeddings\"";
     let load = "stage load { concurrency = 1; requests = 2 }";
-    run(&project, &server, backend, &format!("dataset file {{ path = \"texts.txt\" }}\n{load}")).exits(0);
+    run(&project, &server, backend, &format!("dataset file {{ path = \"texts.txt\"; salt = false }}\n{load}")).exits(0);
     let count = |text| server.post("/tokenize", &json!({ "content": text }))["tokens"].as_array().unwrap().len() as u64;
     assert_eq!(total(&project, "input"), texts.map(count).iter().sum::<u64>());
     run(&project, &server, backend, &format!("dataset synthetic {{ input_tokens = 16; batch = 3 }}\n{load}")).exits(0);

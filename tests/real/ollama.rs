@@ -7,7 +7,7 @@ use crate::support::Project;
 use crate::{run, total};
 
 const PROMPTS: [&str; 2] = ["Write a long story about a fox.", "List the planets, with a fact about each."];
-const SCENARIO: &str = "dataset file { path = \"prompts.txt\"; output_tokens = 6 }
+const SCENARIO: &str = "dataset file { path = \"prompts.txt\"; output_tokens = 6; salt = false }
     stage load { concurrency = 1; requests = 2 }";
 
 #[test]
