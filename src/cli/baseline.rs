@@ -7,7 +7,7 @@ use super::Error;
 use super::results::Results;
 use crate::plan::Scenario;
 use crate::query::{Case, ExternalResult};
-use crate::store;
+use crate::store::{self, OpenError};
 use crate::summary;
 use crate::summary::ScenarioResult;
 use crate::verdict::{self, Baseline};
@@ -24,7 +24,7 @@ pub struct BaselineArgs {
 
 /// Judges cases against the baseline that the flags name.
 pub struct Judge {
-    baseline: io::Result<Results>,
+    baseline: Option<Result<Results, OpenError>>,
     allow_missing: bool,
 }
 
@@ -41,10 +41,7 @@ impl BaselineArgs {
     }
 
     pub fn open(&self) -> Judge {
-        let baseline = match &self.baseline {
-            Some(location) => Results::try_open(location),
-            None => Err(io::Error::new(io::ErrorKind::NotFound, "no `--baseline` was given")),
-        };
+        let baseline = self.baseline.as_deref().map(Results::try_open);
         Judge { baseline, allow_missing: self.allow_missing_baseline }
     }
 }
@@ -59,7 +56,10 @@ impl Judge {
     }
 
     fn against<T>(&self, name: &String, judge: impl FnOnce(Baseline) -> T) -> T {
-        let (reason, absent) = match &self.baseline {
+        let Some(opened) = &self.baseline else {
+            return judge(Baseline::Missing { reason: "no `--baseline` was given", allowed: self.allow_missing });
+        };
+        let (reason, absent) = match opened {
             Ok(Results::Foreign(external)) => return judge(Baseline::Found(verdict::Results::External(external))),
             Ok(Results::Run(run)) if run.header.shard.is_some() => {
                 ("the baseline is one shard of a run; merge it first".into(), false)
@@ -72,7 +72,7 @@ impl Judge {
                 None => (format!("the baseline has no scenario `{name}`"), true),
             },
             // A damaged baseline is not a missing one: letting it through would switch the gate off.
-            Err(error) => (error.to_string(), error.kind() == io::ErrorKind::NotFound),
+            Err(error) => (error.to_string(), matches!(error, OpenError::NoRun { .. })),
         };
         judge(Baseline::Missing { reason: &reason, allowed: absent && self.allow_missing })
     }

@@ -91,7 +91,7 @@ impl Console {
     }
 
     /// Shows an error that need not end the command, and returns its exit code.
-    pub fn settle(&self, outcome: Result<(), Error>) -> Exit {
+    pub fn report_error(&self, outcome: Result<(), Error>) -> Exit {
         let Err(error) = outcome else { return Exit::Passed };
         self.diagnose(&error.diagnostics);
         error.exit

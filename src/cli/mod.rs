@@ -94,7 +94,7 @@ pub fn main() -> ExitCode {
         Command::Kube(args) => kube::run(*args, &console),
         Command::Completions { shell } => completions(shell, &console),
     };
-    let exit = outcome.unwrap_or_else(|error| console.settle(Err(error)));
+    let exit = outcome.unwrap_or_else(|error| console.report_error(Err(error)));
     saved::discard_copies();
     ExitCode::from(exit as u8)
 }

@@ -7,7 +7,7 @@ use super::{Console, Error, Exit};
 use crate::engine::Shard;
 use crate::plan::Scenario;
 use crate::report::{self, figure::counted};
-use crate::store::{self, Header, RunWriter};
+use crate::store::{self, CreateError, Header, RunWriter};
 use crate::summary;
 use crate::summary::{RunResult, ScenarioResult};
 use crate::syntax::Diagnostic;
@@ -39,11 +39,13 @@ pub struct OutputArgs {
 impl OutputArgs {
     /// Without `--out`, this makes a new folder under `benchrun-results/`.
     pub fn create_folder(&self, header: &Header) -> Result<RunWriter, Error> {
-        RunWriter::create(self.out.as_deref(), self.overwrite, header).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => {
-                vec![Diagnostic::error(error.to_string()).help("choose another `--out`, or add `--overwrite`")].into()
+        RunWriter::create(self.out.as_deref(), self.overwrite, header).map_err(|error| {
+            let refusal = |help| Error::from(vec![Diagnostic::error(error.to_string()).help(help)]);
+            match error {
+                CreateError::Exists(_) => refusal("choose another `--out`, or add `--overwrite`"),
+                CreateError::Locked(_) => refusal("choose another `--out`, or wait for that run to end"),
+                CreateError::Unwritable(error) => cannot_write(error),
             }
-            _ => cannot_write(error),
         })
     }
 

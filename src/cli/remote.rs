@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::console::Console;
 use super::exit::Error;
 use crate::plan::Scenario;
-use crate::store::{Effort, FolderLock, Location};
+use crate::store::{Attempts, FolderLock, Location};
 use crate::syntax::Diagnostic;
 
 #[derive(clap::Args, Clone, Default)]
@@ -26,7 +26,7 @@ impl UploadArgs {
     pub fn check(&self, overwrite: bool, console: &Console) -> Result<(), Error> {
         let Some(location) = self.location()? else { return Ok(()) };
         drop(lock_if_local(&location).map_err(|locked| Error::bad_input(locked.to_string()))?);
-        let bucket = location.open(Effort::Once).map_err(|error| Error::bad_input(error.to_string()))?;
+        let bucket = location.open(Attempts::One).map_err(|error| Error::bad_input(error.to_string()))?;
         match bucket.holds_run() {
             Ok(true) if !overwrite => {
                 let refusal = Diagnostic::error(format!("`{location}` already holds a run"));
@@ -44,7 +44,7 @@ impl UploadArgs {
             return Ok(());
         }
         let uploaded =
-            lock_if_local(&location).and_then(|_lock| location.open(Effort::Retry)?.upload_run(folder, overwrite));
+            lock_if_local(&location).and_then(|_lock| location.open(Attempts::Several)?.upload_run(folder, overwrite));
         uploaded.map_err(|error| {
             Error::broken(format!("the upload failed, and the results remain in `{}`: {error}", folder.display()))
         })?;
@@ -102,7 +102,7 @@ impl Downloads {
         }
         // The copy keeps the file name, because the extension selects the format.
         let copy = self.folders.push_mut(TempDir::with_prefix("benchrun-")?).path().join(&name);
-        parent.open(Effort::Retry)?.download(&name, &copy)?;
+        parent.open(Attempts::Several)?.download(&name, &copy)?;
         self.copies.insert(url.to_owned(), copy.clone());
         Ok(copy)
     }

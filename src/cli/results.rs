@@ -1,11 +1,10 @@
 //! What `judge`, `compare` and `--baseline` read: a saved run, or another tool's result file.
 
-use std::io;
 use std::path::Path;
 
 use super::{Error, saved};
 use crate::query::ExternalResult;
-use crate::store::{SavedRun, external};
+use crate::store::{OpenError, SavedRun, external};
 
 pub enum Results {
     Run(SavedRun),
@@ -17,8 +16,7 @@ impl Results {
         Self::try_open(location).map_err(|error| Error::bad_input(error.to_string()))
     }
 
-    /// The error is `NotFound` only when there is nothing at all.
-    pub fn try_open(location: &Path) -> io::Result<Self> {
+    pub fn try_open(location: &Path) -> Result<Self, OpenError> {
         match external::open(location)? {
             Some(external) => Ok(Self::Foreign(external)),
             None => saved::try_open(location).map(Self::Run),

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use tempfile::TempDir;
 
 use super::exit::Error;
-use crate::store::{Effort, Location, RESULTS, SavedRun};
+use crate::store::{Attempts, Location, OpenError, RESULTS, SavedRun};
 
 /// A run's records are read from disk as they are needed, so a downloaded run must last as long as the command.
 static COPIES: Mutex<Vec<TempDir>> = Mutex::new(Vec::new());
@@ -16,8 +16,7 @@ pub fn open(location: &Path) -> Result<SavedRun, Error> {
     try_open(location).map_err(|error| Error::bad_input(error.to_string()))
 }
 
-/// The error is `NotFound` only when there is no run at all.
-pub fn try_open(location: &Path) -> io::Result<SavedRun> {
+pub fn try_open(location: &Path) -> Result<SavedRun, OpenError> {
     if !Location::is_url(location) {
         return SavedRun::open(location);
     }
@@ -34,9 +33,9 @@ pub fn discard_copies() {
     COPIES.lock().unwrap_or_else(PoisonError::into_inner).clear();
 }
 
-fn fetch(location: &Location) -> io::Result<SavedRun> {
-    let bucket = location.open(Effort::Retry)?;
-    let copy = TempDir::with_prefix("benchrun-").map_err(io::Error::other)?;
+fn fetch(location: &Location) -> Result<SavedRun, OpenError> {
+    let bucket = location.open(Attempts::Several)?;
+    let copy = TempDir::with_prefix("benchrun-")?;
     bucket.download_run(copy.path())?;
     let run = SavedRun::open(copy.path()).map_err(|error| {
         io::Error::other(error.to_string().replace(&*copy.path().to_string_lossy(), &location.to_string()))

@@ -14,10 +14,9 @@ use super::conversation::{Context, Event, Prepared};
 use super::conversation_task::ConversationTask;
 use super::guard::{Arrival, Refusal};
 use super::job::Stop;
-use super::monitor::cpu_monitor;
 use super::monitor::cpu_monitor::CpuMonitor;
 use super::monitor::request_progress::RequestProgress;
-use super::platform::clock::Timer;
+use super::platform::clock::{Timer, cpu_time};
 use super::recorder::{Message, RecorderHandle, Status};
 use super::schedule::prefetch::Prefetch;
 use super::schedule::scheduler::HeldRequest;
@@ -327,7 +326,7 @@ impl Driver {
             return Ok(());
         }
         self.next_check = self.next_check.max(now) + (CHECK_INTERVAL - TICK / 2);
-        if let Some(since) = self.cpu_monitor.full_since(now, cpu_monitor::cpu_time()) {
+        if let Some(since) = self.cpu_monitor.full_since(now, cpu_time()) {
             self.stalls.cpu_was_full(since, now);
         }
         self.checkpoint();

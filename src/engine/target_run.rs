@@ -133,6 +133,8 @@ impl TargetRun {
             let probe_stage = Stage { load: search.probe_load(load), ..stage.clone() };
             self.run_stage(index, &probe_stage, Some(ProbeStep { number, load })).await?;
             self.drain().await?;
+            // A `require` on a server's counter needs a reading after the probe's last reply.
+            self.driver.run_during(self.scraper.read_now()).await?;
             let evidence = self.driver.read_back()?;
             let stalls = self.driver.stalls.stalls();
             let Some(active) = self.driver.stages.last_mut() else { break };

@@ -4,7 +4,7 @@ use std::io;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::store::{Effort, Location, RESULTS, Rendezvous};
+use crate::store::{Attempts, Location, RESULTS, Rendezvous};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -33,7 +33,7 @@ impl RunFolder {
 
     /// Waits until every shard has been uploaded, but no longer than `limit` after the first began to arrive.
     pub fn wait_for_shards(&self, count: u32, limit: Duration) -> io::Result<()> {
-        let bucket = self.location.open(Effort::Retry)?;
+        let bucket = self.location.open(Attempts::Several)?;
         while bucket.list("shards")?.is_empty() {
             // This fails if a worker has cancelled the run.
             self.rendezvous.all_ready_at()?;

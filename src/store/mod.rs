@@ -4,6 +4,7 @@ pub mod external;
 
 mod bucket;
 mod checksum;
+mod error;
 mod files;
 mod gaps;
 mod index;
@@ -18,7 +19,8 @@ mod tests;
 mod unfinished;
 mod writer;
 
-pub use bucket::{Effort, Location};
+pub use bucket::{Attempts, Location};
+pub use error::{CreateError, OpenError};
 pub use files::RESULTS;
 pub use index::Header;
 pub use merge::Shards;

@@ -9,6 +9,7 @@ use flate2::Crc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::error::OpenError;
 use super::files::{GAPS, INDEX, JOURNAL, REQUESTS, RESULTS, SCRAPES, damaged, naming};
 use super::index::{Entry, Header};
 use super::stream::{SavedCase, Stream};
@@ -27,9 +28,12 @@ pub struct SavedRun {
 }
 
 impl SavedRun {
-    /// `path` is a run's folder or its `results.json`. The error is `NotFound` only when there is no run at all.
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let folder = folder_of(path)?;
+    /// `path` is a run's folder or its `results.json`.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        Ok(Self::read(folder_of(path)?)?)
+    }
+
+    fn read(folder: PathBuf) -> io::Result<Self> {
         if let Ok(results) = fs::read_to_string(folder.join(RESULTS)) {
             check_format(&folder, &results)?;
         }
@@ -95,15 +99,15 @@ impl SavedRun {
     }
 }
 
-fn folder_of(path: &Path) -> io::Result<PathBuf> {
-    let no_run = |why: &str| io::Error::new(io::ErrorKind::NotFound, format!("no run at `{}`: {why}", path.display()));
+fn folder_of(path: &Path) -> Result<PathBuf, OpenError> {
+    let no_run = |why| OpenError::NoRun { location: path.display().to_string(), why };
     if !path.try_exists().map_err(naming(path))? {
         return Err(no_run("it does not exist"));
     }
     if !path.is_dir() {
         return match path.parent() {
             Some(folder) if path.ends_with(RESULTS) => Ok(folder.to_owned()),
-            _ => Err(damaged(path, format!("is neither a run's folder nor its `{RESULTS}`"))),
+            _ => Err(damaged(path, format!("is neither a run's folder nor its `{RESULTS}`")).into()),
         };
     }
     if [INDEX, RESULTS, REQUESTS, JOURNAL].iter().any(|name| path.join(name).exists()) {
@@ -111,7 +115,7 @@ fn folder_of(path: &Path) -> io::Result<PathBuf> {
     }
     match fs::read_dir(path).map_err(naming(path))?.next() {
         None => Err(no_run("the folder is empty")),
-        Some(_) => Err(damaged(path, format!("is not a run's folder: it has no `{RESULTS}`"))),
+        Some(_) => Err(damaged(path, format!("is not a run's folder: it has no `{RESULTS}`")).into()),
     }
 }
 

@@ -1,5 +1,4 @@
 use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -138,11 +137,10 @@ fn a_later_format_is_refused() {
 #[test]
 fn only_an_absent_run_counts_as_not_found() {
     let folder = TempDir::new().unwrap();
-    let kind = |path: &Path| SavedRun::open(path).err().unwrap().kind();
-    assert_eq!(kind(&folder.path().join("absent")), ErrorKind::NotFound);
-    assert_eq!(kind(folder.path()), ErrorKind::NotFound);
+    let is_absent = |path: &Path| matches!(SavedRun::open(path).err().unwrap(), OpenError::NoRun { .. });
+    assert!(is_absent(&folder.path().join("absent")) && is_absent(folder.path()));
     fs::write(folder.path().join(RESULTS), "{}").unwrap();
-    assert_eq!(kind(folder.path()), ErrorKind::InvalidData);
+    assert!(!is_absent(folder.path()));
 }
 
 #[test]
@@ -150,7 +148,7 @@ fn a_run_is_overwritten_only_on_request_and_other_files_stay() {
     let folder = saved_run();
     fs::write(folder.path().join("notes.txt"), "mine").unwrap();
     let create = |overwrite| RunWriter::create(Some(folder.path()), overwrite, &Header::new(&[], 0)).map(drop);
-    assert_eq!(create(false).unwrap_err().kind(), ErrorKind::AlreadyExists);
+    assert!(matches!(create(false), Err(CreateError::Exists(_))));
     assert_eq!(SavedRun::open(folder.path()).unwrap().cases.len(), 2);
     create(true).unwrap();
     assert!(SavedRun::open(folder.path()).unwrap().cases.is_empty());
@@ -232,7 +230,7 @@ fn a_folder_is_locked_for_as_long_as_its_writer_lives() {
     let folder = TempDir::new().unwrap();
     let create = || RunWriter::create(Some(folder.path()), true, &Header::new(&[], 0));
     let first = create().unwrap();
-    assert!(create().err().unwrap().to_string().contains("is locked"));
+    assert!(matches!(create(), Err(CreateError::Locked(_))));
     drop(first);
     create().unwrap();
 }

@@ -15,4 +15,4 @@ mod warnings;
 pub use compare::{Change, Comparison, Mark, Section, compare};
 pub use external::judge_external;
 pub use result::*;
-pub use scenario::judge;
+pub use scenario::{judge, measure_shard};

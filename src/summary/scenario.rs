@@ -7,9 +7,20 @@ use super::error_messages::ErrorMessages;
 use super::overview::Overview;
 use super::result::ScenarioResult;
 use super::warnings::Warnings;
+use crate::plan::Scenario;
 use crate::query::{Case, Reason, read_run};
 use crate::verdict::checks::{self, AbortMetrics};
-use crate::verdict::{Baseline, Queries, Results, place};
+use crate::verdict::{Baseline, Queries, Results, Verdict, place};
+
+/// A shard has metrics but no verdict, unless it could not run.
+pub fn measure_shard(case: Case) -> io::Result<ScenarioResult> {
+    let plan = Scenario { assertions: Vec::new(), ..case.plan.clone() };
+    let baseline = Baseline::Missing { reason: "a shard is not compared", allowed: true };
+    let mut result = judge(Case { plan: &plan, ..case }, baseline)?;
+    result.problems.retain(|problem| problem.verdict == Verdict::Error);
+    let verdict = if result.problems.is_empty() { Verdict::Inconclusive } else { Verdict::Error };
+    Ok(ScenarioResult { verdict, partial: true, ..result })
+}
 
 pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     let (plan, rules) = (case.plan, place(case.plan));

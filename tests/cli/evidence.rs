@@ -114,3 +114,16 @@ fn a_scrape_that_is_turned_away_is_tried_again() {
     let scenario = server.scenario(&format!("metrics_url = \"{}\"", metrics.url), &body);
     Project::new().file("a.bench", scenario).run("a.bench").exits(0);
 }
+
+#[test]
+fn a_probe_can_be_good_by_a_servers_counter() {
+    let metrics = Mock::routed(None, |_, wire| wire.whole(200, "preempted_total 50\n"));
+    let server = Mock::answering_after(0);
+    let search = "search s {
+        concurrency = 1..2; requests = 12
+        require server(\"preempted_total\").increase == 0
+        assert capacity >= 2
+    }";
+    let scenario = server.scenario(&format!("metrics_url = \"{}\"", metrics.url), search);
+    Project::new().file("a.bench", scenario).run("a.bench").exits(0);
+}

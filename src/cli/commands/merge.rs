@@ -34,7 +34,9 @@ pub struct MergeOptions {
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let (result, uploaded) = merge(&args.runs, &args.options, console)?;
-    let exit = console.settle(uploaded).or(console.settle(args.options.output.show_run(&result, console).map(drop)));
+    let exit = console
+        .report_error(uploaded)
+        .or(console.report_error(args.options.output.show_run(&result, console).map(drop)));
     Ok(exit.or(result.verdict.into()))
 }
 

@@ -7,7 +7,6 @@ use itertools::Itertools;
 
 use crate::cli::console::Console;
 use crate::cli::exit::{Error, Exit};
-use crate::cli::runner::measure_shard;
 use crate::cli::{output, saved};
 use crate::report::external::{Selection, latency_profile, vllm};
 use crate::report::{self, Run, printable};
@@ -112,7 +111,7 @@ fn judge_unfinished(run: &SavedRun) -> io::Result<RunResult> {
         let reason = "the run did not finish; `benchrun judge --baseline` can compare it";
         let baseline = Baseline::Missing { reason, allowed: true };
         match run.header.shard {
-            Some(_) => measure_shard(saved),
+            Some(_) => summary::measure_shard(saved.case()),
             None => summary::judge(saved.case(), baseline),
         }
     };

@@ -32,8 +32,8 @@ impl Finished {
         if !options.output.quiet {
             console.note(&format!("results in {}", self.folder.display()));
         }
-        let uploaded = console.settle(options.upload.upload(&self.folder, options.output.overwrite, console));
-        let shown = console.settle(match options.shard {
+        let uploaded = console.report_error(options.upload.upload(&self.folder, options.output.overwrite, console));
+        let shown = console.report_error(match options.shard {
             Some(shard) => options.output.show_shard(shard, &self.result, console),
             None => options.output.show_run(&self.result, console).map(drop),
         });

@@ -28,11 +28,10 @@ use super::signals::Signals;
 use crate::compile::Suite;
 use crate::engine::{self, Engine, Job, Shard};
 use crate::measure::{Ending, Recording};
-use crate::plan::{Key, Scenario};
-use crate::query::Case;
-use crate::store::{Header, Rendezvous, RunWriter, SavedCase};
+use crate::plan::Key;
+use crate::store::{Header, Rendezvous, RunWriter};
 use crate::summary::{self, ScenarioResult};
-use crate::verdict::{Baseline, Verdict};
+use crate::verdict::Verdict;
 use crate::workload::{Loader, Workload};
 use shard_sync::JoinedShards;
 use simulators::with_simulators;
@@ -92,13 +91,13 @@ impl Runner {
             let result = match self.run_scenario(index, &mut state, console) {
                 Ok(result) => &*results.push_mut(result),
                 Err(error) => {
-                    exit = console.settle(Err(cannot_write(error)));
+                    exit = console.report_error(Err(cannot_write(error)));
                     break;
                 }
             };
             let is_shard = self.options.shard.is_some();
             if !is_shard || result.verdict == Verdict::Error {
-                exit = console.settle(self.options.output.show_scenario(result, console));
+                exit = console.report_error(self.options.output.show_scenario(result, console));
             }
             let fails_fast = self.options.fail_fast && !is_shard && result.verdict != Verdict::Pass;
             if exit != Exit::Passed || state.signals.received().is_some() || fails_fast {
@@ -108,7 +107,7 @@ impl Runner {
         // A launched server may take long to stop, so nothing waits for it until the results are saved and uploaded.
         state.engine.terminate_server();
         let result = output::run_result(&header, results);
-        exit = exit.or(console.settle(output::save(&state.writer, &result, &self.suite.scenarios)));
+        exit = exit.or(console.report_error(output::save(&state.writer, &result, &self.suite.scenarios)));
         state.shards.iter().for_each(JoinedShards::leave);
         Ok(Finished::new(result, exit, state.signals, state.engine, state.writer))
     }
@@ -157,20 +156,10 @@ impl Runner {
         };
         let saved = state.writer.finish_case(plan.clone(), recording)?;
         match self.options.shard {
-            Some(_) => measure_shard(&saved),
+            Some(_) => summary::measure_shard(saved.case()),
             None => self.judge.judge(saved.case()),
         }
     }
-}
-
-/// A shard has metrics but no verdict, unless it could not run.
-pub fn measure_shard(saved: &SavedCase) -> io::Result<ScenarioResult> {
-    let plan = Scenario { assertions: Vec::new(), ..saved.plan.clone() };
-    let baseline = Baseline::Missing { reason: "a shard is not compared", allowed: true };
-    let mut result = summary::judge(Case { plan: &plan, ..saved.case() }, baseline)?;
-    result.problems.retain(|problem| problem.verdict == Verdict::Error);
-    let verdict = if result.problems.is_empty() { Verdict::Inconclusive } else { Verdict::Error };
-    Ok(ScenarioResult { verdict, partial: true, ..result })
 }
 
 fn serve_metrics(address: SocketAddr, engine: &Engine, console: &Console) -> Result<Exporter, Error> {

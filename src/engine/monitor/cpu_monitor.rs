@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
 use crate::measure::Moment;
 
 const FULL: f64 = 0.95;
@@ -11,10 +9,6 @@ const FULL: f64 = 0.95;
 pub struct CpuMonitor {
     threads: usize,
     last: Option<(Moment, Duration)>,
-}
-
-pub fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
 impl CpuMonitor {

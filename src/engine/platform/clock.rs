@@ -8,6 +8,11 @@ use chrono::{DateTime, Utc};
 
 use crate::measure::Moment;
 
+/// The CPU time that this process has used.
+pub fn cpu_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
 /// It reads zero until it is started, so that setting up is never measured.
 #[derive(Clone)]
 pub struct Clock {

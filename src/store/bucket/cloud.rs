@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::runtime::{Builder, Runtime};
 
 use super::connect::{self, Variable};
-use super::files::{Effort, Files};
+use super::files::{Attempts, Files};
 use super::location::Location;
 use super::retry::Backoff;
 use super::scrub::scrubbed;
@@ -31,20 +31,21 @@ pub struct Cloud {
     location: Location,
     store: Arc<dyn ObjectStore>,
     root: Key,
-    effort: Effort,
+    attempts: Attempts,
     variables: Vec<Variable>,
     runtime: Runtime,
 }
 
 impl Cloud {
-    pub fn open(location: &Location, effort: Effort) -> io::Result<Self> {
+    pub fn open(location: &Location, attempts: Attempts) -> io::Result<Self> {
         let url = location.url();
         let refuse = |reason| io::Error::other(format!("cannot use `{location}`: {reason}"));
         let variables = connect::variables(url.scheme()).map_err(refuse)?;
-        let store = connect::connect(url, &variables, effort).map_err(|error| refuse(scrubbed(&error, &variables)))?;
+        let store =
+            connect::connect(url, &variables, attempts).map_err(|error| refuse(scrubbed(&error, &variables)))?;
         let root = Key::from_url_path(url.path()).map_err(|error| refuse(error.to_string()))?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { location: location.clone(), store, root, effort, variables, runtime })
+        Ok(Self { location: location.clone(), store, root, attempts, variables, runtime })
     }
 
     fn key(&self, name: &str) -> Key {
@@ -66,7 +67,7 @@ impl Cloud {
 
     /// object_store retries neither a 409 nor a reset connection on a conditional write.
     async fn create_or_get(&self, key: &Key, contents: &[u8]) -> object_store::Result<Vec<u8>> {
-        let mut backoff = Backoff::new(self.effort);
+        let mut backoff = Backoff::new(self.attempts);
         loop {
             let created = self.store.put_opts(key, contents.to_vec().into(), PutMode::Create.into()).await;
             let Err(error) = created else { return Ok(contents.to_vec()) };
@@ -87,7 +88,7 @@ impl Cloud {
 
     /// object_store does not retry a delete after a reset connection.
     async fn delete_if_present(&self, key: &Key) -> object_store::Result<()> {
-        let mut backoff = Backoff::new(self.effort);
+        let mut backoff = Backoff::new(self.attempts);
         loop {
             match self.store.delete(key).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(()),

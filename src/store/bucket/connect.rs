@@ -9,7 +9,7 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
 use url::Url;
 
-use super::files::Effort;
+use super::files::Attempts;
 use super::google::ExternalAccount;
 use super::retry::{BACKOFF_FACTOR, FIRST_BACKOFF, LONGEST_BACKOFF, RETRY_TIME};
 
@@ -51,10 +51,10 @@ pub fn variables(scheme: &str) -> Result<Vec<Variable>, String> {
     all.filter(|(name, value)| name.starts_with(prefix) && !value.trim().is_empty()).map(check).collect()
 }
 
-pub fn connect(url: &Url, variables: &[Variable], effort: Effort) -> object_store::Result<Arc<dyn ObjectStore>> {
+pub fn connect(url: &Url, variables: &[Variable], attempts: Attempts) -> object_store::Result<Arc<dyn ObjectStore>> {
     let retry = RetryConfig {
         backoff: BackoffConfig { init_backoff: FIRST_BACKOFF, max_backoff: LONGEST_BACKOFF, base: BACKOFF_FACTOR },
-        max_retries: effort.retries(),
+        max_retries: attempts.retries(),
         retry_timeout: RETRY_TIME,
     };
     // A limit on the whole request would cut a large file short. Plain http is used only if an endpoint says so.
@@ -68,7 +68,7 @@ pub fn connect(url: &Url, variables: &[Variable], effort: Effort) -> object_stor
         "gs" => {
             let builder = GoogleCloudStorageBuilder::from_env().with_client_options(client).with_retry(retry);
             let mut builder = configured(builder, variables, GoogleCloudStorageBuilder::with_config);
-            if let Some(account) = ExternalAccount::configured_in(&builder, effort)? {
+            if let Some(account) = ExternalAccount::configured_in(&builder, attempts)? {
                 builder = builder.with_credentials(Arc::new(account));
             }
             Arc::new(builder.with_bucket_name(name).build()?)

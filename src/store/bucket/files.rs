@@ -5,9 +5,9 @@ use std::path::Path;
 
 /// Whether to retry when a bucket does not answer.
 #[derive(Clone, Copy)]
-pub enum Effort {
-    Once,
-    Retry,
+pub enum Attempts {
+    One,
+    Several,
 }
 
 /// The files under one location. Names are relative to it, and may contain folders.

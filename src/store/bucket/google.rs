@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
-use super::files::Effort;
+use super::files::Attempts;
 use super::retry::{Backoff, RETRY_TIME};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -28,7 +28,7 @@ const REUSE_TIME: Duration = Duration::from_secs(120);
 pub struct ExternalAccount {
     file: CredentialsFile,
     client: Client,
-    effort: Effort,
+    attempts: Attempts,
     cached: Mutex<Option<CachedToken>>,
 }
 
@@ -66,7 +66,10 @@ struct SourceFormat {
 
 impl ExternalAccount {
     /// `None` unless the builder would read a credentials file of this type.
-    pub fn configured_in(builder: &GoogleCloudStorageBuilder, effort: Effort) -> object_store::Result<Option<Self>> {
+    pub fn configured_in(
+        builder: &GoogleCloudStorageBuilder,
+        attempts: Attempts,
+    ) -> object_store::Result<Option<Self>> {
         let preferred =
             [GoogleConfigKey::BearerToken, GoogleConfigKey::ServiceAccount, GoogleConfigKey::ServiceAccountKey];
         if preferred.iter().any(|key| builder.get_config_value(key).is_some()) {
@@ -75,11 +78,11 @@ impl ExternalAccount {
         // object_store reports a file that cannot be read.
         let path = builder.get_config_value(&GoogleConfigKey::ApplicationCredentials);
         let json = path.and_then(|path| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok());
-        let account = json.filter(|json| json["type"] == "external_account").map(|json| Self::new(json, effort));
+        let account = json.filter(|json| json["type"] == "external_account").map(|json| Self::new(json, attempts));
         account.transpose().map_err(store_error)
     }
 
-    fn new(json: Value, effort: Effort) -> Result<Self, String> {
+    fn new(json: Value, attempts: Attempts) -> Result<Self, String> {
         // serde's message could quote a value, and the file holds a token.
         let file: CredentialsFile = serde_json::from_value(json).map_err(|_| {
             "an `external_account` file needs `audience`, `subject_token_type`, `token_url` and `credential_source`"
@@ -91,7 +94,7 @@ impl ExternalAccount {
                 .into());
         }
         let client = Client::builder().timeout(RETRY_TIME).build().map_err(|error| error.to_string())?;
-        Ok(Self { file, client, effort, cached: Mutex::default() })
+        Ok(Self { file, client, attempts, cached: Mutex::default() })
     }
 
     async fn credential(&self) -> Result<Arc<GcpCredential>, String> {
@@ -156,7 +159,7 @@ impl ExternalAccount {
 
     /// Returns the reply's body. An error gives the status and the error code, since free text could echo a token.
     async fn send(&self, step: &str, request: RequestBuilder) -> Result<String, String> {
-        let mut backoff = Backoff::new(self.effort);
+        let mut backoff = Backoff::new(self.attempts);
         loop {
             let attempt = request.try_clone().ok_or_else(|| format!("{step} has an invalid URL or header"))?;
             let (reason, may_recover) = match status_and_body(attempt).await {

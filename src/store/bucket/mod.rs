@@ -18,9 +18,10 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-pub use files::Effort;
+pub use files::Attempts;
 pub use location::Location;
 
+use super::error::OpenError;
 use super::files::{GAPS, INDEX, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
 use files::Files;
 
@@ -31,21 +32,21 @@ pub struct Bucket {
 
 impl Location {
     /// Checks the settings, and sends nothing.
-    pub fn open(&self, effort: Effort) -> io::Result<Bucket> {
+    pub fn open(&self, attempts: Attempts) -> io::Result<Bucket> {
         let files = match self.local() {
             Some(path) => Box::new(folder::Folder(path)),
-            None => self.open_cloud(effort)?,
+            None => self.open_cloud(attempts)?,
         };
         Ok(Bucket { location: self.clone(), files })
     }
 
     #[cfg(feature = "buckets")]
-    fn open_cloud(&self, effort: Effort) -> io::Result<Box<dyn Files>> {
-        Ok(Box::new(cloud::Cloud::open(self, effort)?))
+    fn open_cloud(&self, attempts: Attempts) -> io::Result<Box<dyn Files>> {
+        Ok(Box::new(cloud::Cloud::open(self, attempts)?))
     }
 
     #[cfg(not(feature = "buckets"))]
-    fn open_cloud(&self, _: Effort) -> io::Result<Box<dyn Files>> {
+    fn open_cloud(&self, _: Attempts) -> io::Result<Box<dyn Files>> {
         let remedy = "build it with `cargo install --locked --path . --features buckets`";
         Err(io::Error::other(format!("this benchrun cannot reach `{self}`; {remedy}")))
     }
@@ -95,21 +96,21 @@ impl Bucket {
         rest.chain([RESULTS]).try_for_each(|name| self.files.upload(name, &folder.join(name)))
     }
 
-    /// Fetches all but the reports. The error is `NotFound` only when the bucket answered and has nothing here.
-    pub fn download_run(&self, folder: &Path) -> io::Result<()> {
-        let (location, present) = (&self.location, self.list("").map_err(io::Error::other)?);
+    /// Fetches all but the reports.
+    pub fn download_run(&self, folder: &Path) -> Result<(), OpenError> {
+        let (location, present) = (&self.location, self.list("")?);
         if present.is_empty() {
-            return Err(io::Error::new(io::ErrorKind::NotFound, format!("no run at `{location}`: nothing is there")));
+            return Err(OpenError::NoRun { location: location.to_string(), why: "nothing is there" });
         }
         if !present.iter().any(|name| name == RESULTS) {
             let reason = format!("`{location}` has no `{RESULTS}`: it is not a run, or its upload did not finish");
-            return Err(io::Error::other(reason));
+            return Err(io::Error::other(reason).into());
         }
         for name in [RESULTS, INDEX, REQUESTS, GAPS, SCRAPES] {
-            self.download(name, &folder.join(name)).map_err(io::Error::other)?;
+            self.download(name, &folder.join(name))?;
         }
-        if self.read(RESULTS).ok().flatten() != Some(fs::read(folder.join(RESULTS)).map_err(io::Error::other)?) {
-            return Err(io::Error::other(format!("`{location}` was replaced while it was being read")));
+        if self.read(RESULTS).ok().flatten() != Some(fs::read(folder.join(RESULTS))?) {
+            return Err(io::Error::other(format!("`{location}` was replaced while it was being read")).into());
         }
         Ok(())
     }
@@ -127,7 +128,7 @@ mod tests {
     fn the_first_conditional_write_wins() {
         let folder = tempfile::tempdir().unwrap();
         let location = Location::parse(&format!("file://{}", folder.path().display())).unwrap();
-        let bucket = location.open(Effort::Once).unwrap();
+        let bucket = location.open(Attempts::One).unwrap();
         assert_eq!(bucket.read("start/time").unwrap(), None);
         assert_eq!(bucket.put_if_absent("start/time", b"first").unwrap(), b"first");
         assert_eq!(bucket.put_if_absent("start/time", b"second").unwrap(), b"first");

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::files::Effort;
+use super::files::Attempts;
 
 /// How long a request is retried for, and how long one attempt may stay silent.
 pub const RETRY_TIME: Duration = Duration::from_secs(30);
@@ -10,11 +10,11 @@ pub const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 pub const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 pub const BACKOFF_FACTOR: f64 = 3.0;
 
-impl Effort {
+impl Attempts {
     pub(super) fn retries(self) -> usize {
         match self {
-            Self::Once => 0,
-            Self::Retry => 10,
+            Self::One => 0,
+            Self::Several => 10,
         }
     }
 }
@@ -26,8 +26,8 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub fn new(effort: Effort) -> Self {
-        Self { retries_left: effort.retries(), deadline: Instant::now() + RETRY_TIME, delay: FIRST_BACKOFF }
+    pub fn new(attempts: Attempts) -> Self {
+        Self { retries_left: attempts.retries(), deadline: Instant::now() + RETRY_TIME, delay: FIRST_BACKOFF }
     }
 
     /// Sleeps until the next attempt. False if there is to be none.

@@ -10,7 +10,7 @@ use std::io;
 use std::time::Duration;
 
 use self::part::{Member, Part};
-use super::{Header, RunWriter, SavedCase, SavedRun};
+use super::{Header, OpenError, RunWriter, SavedCase, SavedRun};
 use crate::engine::Shard;
 use crate::measure::{Doubt, ShardFault};
 
@@ -26,7 +26,7 @@ pub struct Shards {
 
 impl Shards {
     /// Takes each place that the user named, with what was found there. If none holds a shard, it says why not.
-    pub fn gather(found: Vec<(String, io::Result<SavedRun>)>) -> Result<Self, Vec<ShardFault>> {
+    pub fn gather(found: Vec<(String, Result<SavedRun, OpenError>)>) -> Result<Self, Vec<ShardFault>> {
         let (mut candidates, mut faults) = (Vec::new(), Vec::new());
         for (place, run) in found {
             match run.map(|run| (run.header.shard, run)) {

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Shard;
-use crate::store::bucket::{Bucket, Effort, Location};
+use crate::store::bucket::{Attempts, Bucket, Location};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -27,7 +27,7 @@ pub struct Rendezvous {
 
 impl Rendezvous {
     pub fn open(location: Location) -> io::Result<Self> {
-        Ok(Self { bucket: location.open(Effort::Retry)?, location })
+        Ok(Self { bucket: location.open(Attempts::Several)?, location })
     }
 
     /// Refuses a shard that has run before, so that it need not load its datasets first. `join` checks it atomically.

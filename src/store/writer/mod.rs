@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use lock::FolderLock;
 
+use super::error::CreateError;
 use super::files::{GAPS, INDEX, JOURNAL, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
 use super::gaps;
 use super::index::{Entry, Header};
@@ -39,15 +40,13 @@ pub struct RunWriter {
 }
 
 impl RunWriter {
-    /// With no `folder`, it makes a new one under `benchrun-results/`. The error is `AlreadyExists` if the folder is
-    /// locked, or if it holds a run and `overwrite` is not set.
-    pub fn create(folder: Option<&Path>, overwrite: bool, header: &Header) -> io::Result<Self> {
+    /// With no `folder`, it makes a new one under `benchrun-results/`.
+    pub fn create(folder: Option<&Path>, overwrite: bool, header: &Header) -> Result<Self, CreateError> {
         let folder = match folder {
             Some(folder) => create_folders(folder).map(|()| folder.to_owned())?,
             None => new_folder(header)?,
         };
-        let lock =
-            FolderLock::acquire(&folder).map_err(|locked| io::Error::new(io::ErrorKind::AlreadyExists, locked))?;
+        let lock = FolderLock::acquire(&folder)?;
         remove_old_run(&folder, overwrite)?;
         // The journal marks the run as unfinished, so it comes first. The index makes it readable, so it comes last.
         let create = |name| Log::create(folder.join(name));
@@ -165,9 +164,8 @@ impl Sink for RunWriter {
     }
 }
 
-/// The error is never `AlreadyExists`, which stands for a folder that holds a run.
 fn create_folders(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path).map_err(|error| io::Error::other(naming(path)(error)))
+    fs::create_dir_all(path).map_err(naming(path))
 }
 
 /// Makes the folder's list of files survive a power cut, on the file systems that allow it.
@@ -175,10 +173,10 @@ fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
-fn remove_old_run(folder: &Path, overwrite: bool) -> io::Result<()> {
+fn remove_old_run(folder: &Path, overwrite: bool) -> Result<(), CreateError> {
     for path in RUN_FILES.map(|name| folder.join(name)).iter().filter(|path| path.symlink_metadata().is_ok()) {
         if !overwrite {
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, format!("`{}` already exists", path.display())));
+            return Err(CreateError::Exists(path.clone()));
         }
         fs::remove_file(path).map_err(naming(path))?;
     }

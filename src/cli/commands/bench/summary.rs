@@ -39,15 +39,15 @@ pub fn show_and_save(bench: &Bench, finished: &Finished, console: &Console) -> E
     let run = match SavedRun::open(&finished.folder) {
         Ok(run) if run.header.shard.is_none() => run,
         Ok(_) => return Exit::Passed,
-        Err(error) => return console.settle(Err(unreadable(error))),
+        Err(error) => return console.report_error(Err(unreadable(error))),
     };
     let (mut exit, mut offline_keys) = (Exit::Passed, Map::new());
     for (result, case) in finished.result.scenarios.iter().zip(&run.cases) {
-        exit = exit.or(console.settle(show_findings(bench, result, console)));
+        exit = exit.or(console.report_error(show_findings(bench, result, console)));
         let figures = match (result.name.as_str(), &bench.serving) {
             _ if result.metrics.requests == 0 => None,
             (SERVE, Some(serving)) => {
-                exit = exit.or(console.settle(serve(bench, serving, case, console)));
+                exit = exit.or(console.report_error(serve(bench, serving, case, console)));
                 None
             }
             (LATENCY, _) => batches::latency(result),
@@ -55,12 +55,12 @@ pub fn show_and_save(bench: &Bench, finished: &Finished, console: &Console) -> E
         };
         if let Some(batches::Figures { text, json: Value::Object(keys) }) = figures {
             offline_keys.extend(keys);
-            exit = exit.or(console.settle(show(bench, &text, console)));
+            exit = exit.or(console.report_error(show(bench, &text, console)));
         }
     }
     if let Some(path) = bench.offline.output_json.as_ref().filter(|_| !offline_keys.is_empty()) {
         let written = fs::write(path, format!("{:#}\n", Value::from(offline_keys)));
-        exit = exit.or(console.settle(written.map_err(cannot_write(path))));
+        exit = exit.or(console.report_error(written.map_err(cannot_write(path))));
     }
     exit
 }
@@ -101,7 +101,7 @@ fn show(bench: &Bench, text: &str, console: &Console) -> Result<(), Error> {
     if output.quiet || output.format == Format::Json { Ok(()) } else { console.print(&format!("{text}\n")) }
 }
 
-fn unreadable(error: io::Error) -> Error {
+fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::broken(format!("cannot read the run back: {error}"))
 }
 

@@ -89,7 +89,8 @@ pub fn work(args: WorkerArgs, console: &Console) -> Result<Exit, Error> {
         Ok(finished) => Ok(finished.conclude(&options, console)),
         Err(error) => {
             // A worker is never restarted, so the others must not wait for it.
-            console.settle(folder.rendezvous.cancel(&Outcome::refused(&error.diagnostics).message).map_err(broken));
+            console
+                .report_error(folder.rendezvous.cancel(&Outcome::refused(&error.diagnostics).message).map_err(broken));
             Err(error)
         }
     }
