@@ -1,4 +1,4 @@
-//! Writes a request's JSON straight to bytes, and lays the target's `body` over it.
+//! Writes a request's JSON straight to bytes, and merges the target's `body` into it.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -13,9 +13,9 @@ pub struct Object {
 
 impl Object {
     /// With room for the prompt, so that a long one is not copied as it grows.
-    pub fn for_request(ask: &RequestContext) -> Self {
-        let text: usize = ask.prompt.messages.iter().map(|message| message.text.len() + 64).sum();
-        let images: usize = ask.prompt.images.iter().map(|image| image.len() + 128).sum();
+    pub fn for_request(request: &RequestContext) -> Self {
+        let text: usize = request.prompt.messages.iter().map(|message| message.text.len() + 64).sum();
+        let images: usize = request.prompt.images.iter().map(|image| image.len() + 128).sum();
         let mut bytes = Vec::with_capacity(text + text / 16 + images + 256);
         bytes.push(b'{');
         Self { bytes, error: None }

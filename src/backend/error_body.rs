@@ -1,13 +1,9 @@
-//! Turns what a server says about a fault into a failure, in its own words.
+//! Turns a server's error into a failure that keeps the server's message.
 
 use serde::Deserialize;
 
-use super::json::Raw;
-use super::reply_state::ReplyState;
+use super::json::{MAX_ERROR_BYTES, Raw, start_of};
 use crate::measure::{ErrorKind, Failure};
-
-/// The most of a body that is kept for a message, in bytes.
-pub const KEPT: usize = 16 << 10;
 
 /// Every shape in which servers report an error.
 #[derive(Default, Deserialize)]
@@ -28,17 +24,17 @@ impl<'a> ErrorBody<'a> {
 
 /// The error that an event reports, if it does.
 pub fn reported(event: &str) -> Option<Failure> {
-    let complaint = ErrorBody::read(event)?;
+    let error_body = ErrorBody::read(event)?;
     let is_error =
-        complaint.error.is_set() || [complaint.object, complaint.r#type].iter().any(|tag| tag.0 == "\"error\"");
+        error_body.error.is_set() || [error_body.object, error_body.r#type].iter().any(|tag| tag.0 == "\"error\"");
     is_error.then(|| in_stream(event))
 }
 
-pub fn in_stream(report: &str) -> Failure {
-    Failure::new(ErrorKind::ServerError, words(report))
+pub fn in_stream(error: &str) -> Failure {
+    Failure::new(ErrorKind::ServerError, innermost_message(error))
 }
 
-/// A generation that the server gave up on can end as tidily as one that it completed.
+/// An aborted generation can end with the same events as a complete one; only the finish reason differs.
 pub fn check_finish_reason(reason: &str) -> Result<(), Failure> {
     if ["abort", "aborted", "error", "cancelled"].iter().any(|bad| reason.eq_ignore_ascii_case(bad)) {
         return Err(Failure::new(ErrorKind::ServerError, format!("the server gave the finish reason `{reason}`")));
@@ -46,48 +42,37 @@ pub fn check_finish_reason(reason: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A server that does only part of a batch would look faster than it is.
-pub fn check_batch(got: usize, asked: usize, what: &str, tally: &mut ReplyState) -> Result<(), Failure> {
-    if (1..asked).contains(&got) {
-        return Err(Failure::new(
-            ErrorKind::BadResponse,
-            format!("the reply holds {got} of the {asked} {what} asked for"),
-        ));
-    }
-    if got > 0 {
-        tally.uncounted_answer();
-    }
-    Ok(())
-}
-
 /// For a status that is not 2xx.
-pub fn refusal(status: u16, body: &str) -> Failure {
+pub fn from_status(status: u16, body: &str) -> Failure {
     let kind = match status {
         429 => ErrorKind::Http429,
         400..500 => ErrorKind::Http4xx,
         500..600 => ErrorKind::Http5xx,
         _ => ErrorKind::BadResponse,
     };
-    let said = match status {
+    let message = match status {
         300..400 => "a redirect, which is never followed; set `url` to where it leads".to_owned(),
-        _ => words(body),
+        _ => innermost_message(body),
     };
-    Failure::new(kind, if said.is_empty() { format!("status {status}") } else { format!("status {status}: {said}") })
+    Failure::new(
+        kind,
+        if message.is_empty() { format!("status {status}") } else { format!("status {status}: {message}") },
+    )
 }
 
 /// The innermost message of an error body, or else the body itself.
-fn words(body: &str) -> String {
-    let mut report = Raw(body.trim());
+fn innermost_message(body: &str) -> String {
+    let mut body_part = Raw(body.trim());
     // Gateways wrap one error in another, but never deeply.
     for _ in 0..4 {
-        let Some(complaint) = ErrorBody::read(report.0) else { break };
-        let parts = [complaint.message, complaint.error, complaint.detail];
+        let Some(error_body) = ErrorBody::read(body_part.0) else { break };
+        let parts = [error_body.message, error_body.error, error_body.detail];
         let Some(inner) = parts.into_iter().find(|part| part.is_set() && part.0 != "true") else { break };
-        report = inner;
+        body_part = inner;
     }
-    if report.text().is_empty() { start_of(report.0).to_owned() } else { report.text().take(KEPT).collect() }
-}
-
-pub fn start_of(text: &str) -> &str {
-    &text[..text.floor_char_boundary(KEPT)]
+    if body_part.text().is_empty() {
+        start_of(body_part.0).to_owned()
+    } else {
+        body_part.text().take(MAX_ERROR_BYTES).collect()
+    }
 }

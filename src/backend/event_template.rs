@@ -1,4 +1,4 @@
-//! Most events of a stream differ from the one before only in their text. Seeing that costs far less than a parse.
+//! Most events of a stream differ from the one before only in their text. Comparing them costs far less than a parse.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use twox_hash::XxHash3_64;
 
 use super::json::Text;
 
-/// An event with a hole where its text was. It keeps a hash, as the bytes would have to be fetched into the cache.
+/// The bytes before and after an event's text, as two lengths and a hash. Keeping the bytes would cost cache misses.
 #[derive(Clone, Copy)]
 pub struct EventTemplate {
     before: u16,
@@ -15,7 +15,7 @@ pub struct EventTemplate {
 }
 
 impl EventTemplate {
-    /// `text` is the addresses of the inside of a JSON string. `None` if they are not within the event.
+    /// `text` is where a JSON string's content lies in memory. `None` if that is outside the event.
     pub fn of(event: &[u8], text: Range<usize>) -> Option<Self> {
         let start = event.as_ptr().addr();
         let (before, after) = (event.get(..text.start.checked_sub(start)?)?, event.get(text.end - start..)?);
@@ -23,7 +23,7 @@ impl EventTemplate {
         Some(Self { before: before.len().try_into().ok()?, after: after.len().try_into().ok()?, hash })
     }
 
-    /// The text of an event that fits. Text that is empty or has an escape is left to the parser.
+    /// The text of an event that matches. Text that is empty or has an escape is left to the parser.
     pub fn text_of(self, event: &[u8]) -> Option<Text<'_>> {
         let (before, rest) = event.split_at_checked(self.before.into())?;
         let (text, after) = rest.split_at_checked(rest.len().checked_sub(self.after.into())?)?;
@@ -44,7 +44,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_another_plain_text_fits() {
+    fn only_an_event_that_differs_in_plain_text_matches() {
         let event = br#"{"id":1,"text":"Hi","end":null}"#;
         let hole = event[16..18].as_ptr_range();
         let event_template = EventTemplate::of(event, hole.start.addr()..hole.end.addr()).unwrap();

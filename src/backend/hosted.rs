@@ -17,7 +17,7 @@ pub fn refuses_unknown_fields(url: &Url) -> bool {
     is_within(url, OPENAI) || is_within(url, OTHERS)
 }
 
-/// OpenAI's reasoning models refuse `max_tokens`, also behind a gateway. Everywhere else it is the safe spelling:
+/// OpenAI's reasoning models refuse `max_tokens`, also behind a gateway. Everywhere else it is the safe name:
 /// Ollama ignores `max_completion_tokens` and old vLLM rejects it.
 pub fn wants_max_completion_tokens(url: Option<&Url>, model: Option<&str>) -> bool {
     url.is_some_and(|url| is_within(url, OPENAI)) || model.is_some_and(is_openai_reasoning_model)

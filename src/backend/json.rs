@@ -9,6 +9,13 @@ use serde_json::value::RawValue;
 
 use crate::measure::{ErrorKind, Failure};
 
+/// The most of a body that is kept for an error message.
+pub const MAX_ERROR_BYTES: usize = 16 << 10;
+
+pub fn start_of(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_ERROR_BYTES)]
+}
+
 pub fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, Failure> {
     serde_json::from_str(event).map_err(|error| unreadable(&error, event))
 }
@@ -16,7 +23,7 @@ pub fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, Failure> {
 #[cold]
 pub fn unreadable(error: &serde_json::Error, event: &str) -> Failure {
     let problem = if error.is_data() { "is not what this backend sends" } else { "is not JSON" };
-    Failure::new(ErrorKind::BadResponse, format!("the reply {problem}: {}", super::error_body::start_of(event)))
+    Failure::new(ErrorKind::BadResponse, format!("the reply {problem}: {}", start_of(event)))
 }
 
 /// Any value, as it was written. An absent one is null.

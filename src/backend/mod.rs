@@ -6,6 +6,7 @@ mod event_template;
 mod framing;
 mod hosted;
 mod json;
+mod limits;
 mod pointer;
 mod protocols;
 mod reader;
@@ -19,19 +20,23 @@ mod tests;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use url::Url;
 
+use self::limits::{ReplyCap, SharedBuffer};
 use self::protocols::BACKENDS;
 use self::protocols::custom::CustomProtocol;
 pub use self::reader::Reader;
+use self::reader::Safeguards;
 pub use self::redact::Redactor;
+pub use self::reply_state::{Output, Reply};
+use self::reply_state::{PromptDigest, ReplyState};
 use self::route::Routes;
 use self::spec::{Backend, Key, RequestContext};
-use crate::plan::{BackendTraits, Secret, Target};
+use crate::plan::{BackendTraits, Custom, Secret, Target};
 use crate::workload::Prompt;
-use reply_state::{Echo, ReplyState};
-pub use reply_state::{Output, Reply};
 
 pub fn catalog() -> Vec<BackendTraits> {
     BACKENDS.iter().map(|backend| backend.traits).collect()
@@ -43,33 +48,71 @@ pub struct Codec {
     target: Target,
     routes: Routes,
     ignore_eos: bool,
-    described: Option<Arc<CustomProtocol>>,
+    /// The target's `body`, to merge into each request.
+    extra_body: Map<String, Value>,
+    custom: Option<Arc<CustomProtocol>>,
+    cap: ReplyCap,
+    buffer: SharedBuffer,
     redactor: Redactor,
+    /// Hides the variables of a template in requests that are only shown.
+    preview_redactor: Option<Redactor>,
 }
 
 impl Codec {
+    /// A codec whose requests may be shown: the secrets in their bodies and paths are hidden.
     /// Fails on what only a backend can check, such as a `custom` template that does not compile.
     pub fn new(target: &Target) -> Result<Self, String> {
+        let variables = &target.hidden.request_variables;
+        let preview_redactor = Redactor::of_secrets(variables.iter().map(Secret::expose));
+        let codec = Self::build(target, target.path.as_deref(), target.body.clone())?;
+        Ok(Self { preview_redactor: (!variables.is_empty()).then_some(preview_redactor), ..codec })
+    }
+
+    /// A codec whose requests hold the target's secrets.
+    pub fn for_sending(target: &Target) -> Result<Self, String> {
+        let path = target.hidden.path.as_ref().map(Secret::expose).or(target.path.as_deref());
+        Self::build(target, path, target.expose_body())
+    }
+
+    fn build(target: &Target, path: Option<&str>, extra_body: Map<String, Value>) -> Result<Self, String> {
         let mut backend = protocols::named(&target.backend)?;
         let url = target.url.as_ref().ok_or_else(|| format!("target `{}` has no `url`", target.name))?.expose();
-        let described = target.custom.as_ref().map(CustomProtocol::new).transpose()?.map(Arc::new);
-        if let Some(described) = &described {
-            described.complete(&mut backend);
+        let redactor = Redactor::new(target);
+        // An error may quote the template.
+        let redacted = |message: String| redactor.redact(&message);
+        let custom = target.custom.as_ref().map(|custom| {
+            let request = target.hidden.request.as_ref().map_or(custom.request.as_str(), Secret::expose);
+            CustomProtocol::new(&Custom { request: request.to_owned(), ..custom.clone() }).map(Arc::new)
+        });
+        let custom = custom.transpose().map_err(redacted)?;
+        if let Some(custom) = &custom {
+            custom.complete(&mut backend);
         }
         if target.simulator.is_some() && backend.default_model.is_empty() {
             backend.default_model = "sim";
         }
         let target = Target { stream: target.stream && backend.traits.streams, ..target.clone() };
         let codec = Self {
-            routes: Routes::new(&backend, url, target.path.as_deref(), target.stream)?,
+            routes: Routes::new(&backend, url, path, target.stream)?,
             ignore_eos: target.ignore_eos.unwrap_or_else(|| !hosted::refuses_unknown_fields(url)),
-            redactor: Redactor::new(&target),
+            cap: ReplyCap::default(),
+            buffer: SharedBuffer::default(),
+            redactor: redactor.clone(),
+            preview_redactor: None,
             backend,
             target,
-            described,
+            extra_body,
+            custom,
         };
-        codec.request(&spec::sample_prompt(), Some("model"), false)?;
-        Ok(codec)
+        let sample = |output_tokens| {
+            let prompt = Prompt { output_tokens, ..spec::sample_prompt() };
+            codec.body(&codec.context(&prompt, Some("model"))).map_err(redacted)
+        };
+        Ok(Self { cap: ReplyCap::of(&sample(16)?, &sample(17)?), ..codec })
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 
     /// For every request to the target: content type, the key in the backend's form, then the user's headers.
@@ -79,11 +122,12 @@ impl Codec {
             Key::Header(name) => (name, key.clone()),
         });
         let fixed = [("content-type", "application/json")].iter().chain(self.backend.headers);
-        let ours = fixed.map(|&(name, value)| (name, Secret::new(value))).chain(key);
-        let theirs = &self.target.headers;
-        ours.filter(|(name, _)| !theirs.keys().any(|given| given.eq_ignore_ascii_case(name)))
+        let defaults = fixed.map(|&(name, value)| (name, Secret::new(value))).chain(key);
+        let users = &self.target.headers;
+        defaults
+            .filter(|(name, _)| !users.keys().any(|given| given.eq_ignore_ascii_case(name)))
             .map(|(name, value)| (name.to_owned(), value))
-            .chain(theirs.clone())
+            .chain(users.clone())
             .collect()
     }
 
@@ -142,12 +186,21 @@ impl Codec {
     }
 
     /// The body to post, and the reader for its reply. With `keep_text`, the reply's text is collected.
-    pub fn request(&self, prompt: &Prompt, model: Option<&str>, keep_text: bool) -> Result<(Vec<u8>, Reader), String> {
-        let ask = self.context(prompt, model);
-        let body = self.body(&ask)?;
+    pub fn request(&self, prompt: &Prompt, model: Option<&str>, keep_text: bool) -> Result<(Bytes, Reader), String> {
+        let request = self.context(prompt, model);
+        let body = match (self.body(&request)?, &self.preview_redactor) {
+            (body, Some(redactor)) => Bytes::from(redactor.redact(&String::from_utf8_lossy(&body))),
+            (body, None) => Bytes::from(body),
+        };
         let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
-        let tally = ReplyState::new(keep_text, echoes.then(|| Echo::of(&ask.text())));
-        Ok((body, Reader::new(&self.backend, &ask, tally, self.redactor.clone())))
+        let state = ReplyState::new(keep_text, echoes.then(|| PromptDigest::of(&request.text())));
+        let safeguards = Safeguards {
+            reservation: self.buffer.reservation(),
+            redactor: self.redactor.clone(),
+            request_body: body.clone(),
+        };
+        let allowance = self.cap.allowance(prompt.output_tokens);
+        Ok((body, Reader::new(&self.backend, &request, state, allowance, safeguards)))
     }
 
     fn context<'a>(&'a self, prompt: &'a Prompt, model: Option<&'a str>) -> RequestContext<'a> {
@@ -158,11 +211,11 @@ impl Codec {
             ignore_eos: self.ignore_eos,
             target: &self.target,
             path: self.routes.path(),
-            described: self.described.as_ref(),
+            described: self.custom.as_ref(),
         }
     }
 
     fn body(&self, context: &RequestContext) -> Result<Vec<u8>, String> {
-        body::merged((self.backend.encode)(context)?, &self.target.body)
+        body::merged((self.backend.encode)(context)?, &self.extra_body)
     }
 }

@@ -56,7 +56,7 @@ struct Step<'p> {
 }
 
 /// A pointer that goes on past a plain value finds nothing.
-macro_rules! dead_ends {
+macro_rules! finds_nothing_in {
     ($($visit:ident($($value:ty)?)),*) => {
         $(fn $visit<E>(self $(, _: $value)?) -> Result<Self::Value, E> {
             Ok(Raw::default())
@@ -98,5 +98,5 @@ impl<'de> Visitor<'de> for Step<'_> {
         Ok(found)
     }
 
-    dead_ends!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    finds_nothing_in!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 }

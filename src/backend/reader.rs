@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::error_body;
-use super::error_body::KEPT;
 use super::event_template::EventTemplate;
 use super::framing::{Frame, Framer, Framing};
+use super::json::{MAX_ERROR_BYTES, start_of};
+use super::limits::{EventAllowance, Reservation};
 use super::redact::Redactor;
 use super::reply_state::{Output, Progress, Reply, ReplyState, Report};
 use super::spec::{Backend, Decoder, RequestContext};
@@ -16,16 +18,24 @@ use crate::plan::Task;
 
 /// Decodes one reply. It is small and `Send`, and allocates nothing for an ordinary token.
 pub struct Reader {
-    state: State,
+    phase: Phase,
     events: Events,
     framing: Framing,
     asked_to_stream: bool,
     marks_its_end: bool,
     generates_text: bool,
-    redactor: Redactor,
+    safeguards: Safeguards,
 }
 
-enum State {
+/// What keeps a reply from leaking secrets or using up memory.
+pub struct Safeguards {
+    pub reservation: Reservation,
+    pub redactor: Redactor,
+    /// The same bytes that are sent, and no copy. They are read only if the reply fails.
+    pub request_body: Bytes,
+}
+
+enum Phase {
     /// Nothing but white space has come.
     Waiting,
     Reading(Framer),
@@ -38,24 +48,31 @@ enum State {
 }
 
 impl Reader {
-    pub(super) fn new(backend: &Backend, ask: &RequestContext, tally: ReplyState, redactor: Redactor) -> Self {
-        let decoder = (backend.decoder)(ask);
+    pub(super) fn new(
+        backend: &Backend,
+        request: &RequestContext,
+        state: ReplyState,
+        allowance: EventAllowance,
+        safeguards: Safeguards,
+    ) -> Self {
+        let decoder = (backend.decoder)(request);
         Self {
-            state: State::Waiting,
+            phase: Phase::Waiting,
             events: Events {
                 decoder,
-                tally,
+                state,
+                allowance,
                 finds_own_errors: backend.finds_own_errors,
-                fits_moulds: backend.fits_moulds,
+                has_uniform_events: backend.has_uniform_events,
                 last: None,
                 seen: 0,
                 stray: None,
             },
             framing: backend.framing,
-            asked_to_stream: ask.stream,
+            asked_to_stream: request.stream,
             marks_its_end: backend.marks_its_end,
             generates_text: backend.traits.task == Task::Text,
-            redactor,
+            safeguards,
         }
     }
 
@@ -63,86 +80,98 @@ impl Reader {
     /// The body's first byte tells its form better than its content type, which servers often get wrong.
     pub fn begin(&mut self, status: u16) {
         if !(200..300).contains(&status) {
-            self.state = State::Refused { status, body: Vec::new() };
+            self.phase = Phase::Refused { status, body: Vec::new() };
         }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<Output, Failure> {
         let mut output = Output::default();
         let outcome = if self.has_ended() { Ok(()) } else { self.read(bytes, &mut output) };
+        let outcome = outcome.and_then(|()| self.safeguards.reservation.cover(self.held_bytes()));
         output.ended = self.has_ended();
         match outcome {
             Ok(()) => Ok(output),
             Err(failure) => {
-                self.state = State::Failed(failure.clone());
-                Err(self.redactor.tidy(failure))
+                self.phase = Phase::Failed(failure.clone());
+                Err(self.redacted(failure))
             }
         }
     }
 
     /// Called when the body has ended. Success needs real output and a proper ending.
     pub fn finish(mut self) -> Result<Reply, Failure> {
-        self.conclude().map_err(|failure| self.redactor.tidy(failure))?;
-        let mut reply = self.events.tally.reply;
+        self.conclude().map_err(|failure| self.redacted(failure))?;
+        let mut reply = self.events.state.reply;
         if self.generates_text {
             reply.estimated_output_tokens = reply.estimated_output_tokens.or(reply.output_tokens).or(Some(1));
         }
         Ok(reply)
     }
 
+    fn redacted(&self, failure: Failure) -> Failure {
+        self.safeguards.redactor.redact_failure(failure, &self.safeguards.request_body)
+    }
+
+    /// The unfinished event, the text that is kept, and the gap that the engine records for each event.
+    fn held_bytes(&self) -> usize {
+        let Events { state: ReplyState { reply, .. }, seen, .. } = &self.events;
+        let unfinished = if let Phase::Reading(framer) = &self.phase { framer.held_bytes() } else { 0 };
+        unfinished + reply.text.len() + reply.other_text.len() + *seen as usize * size_of::<u32>()
+    }
+
     fn has_ended(&self) -> bool {
-        self.events.tally.progress == Progress::Ended
+        self.events.state.progress == Progress::Ended
     }
 
     fn read(&mut self, bytes: &[u8], output: &mut Output) -> Result<(), Failure> {
-        match &mut self.state {
-            State::Reading(framer) => match framer.feed(bytes, &mut |frame| self.events.take(frame, output)) {
+        match &mut self.phase {
+            Phase::Reading(framer) => match framer.feed(bytes, &mut |frame| self.events.take(frame, output)) {
                 Err(_) if self.has_ended() => Ok(()),
                 outcome => outcome,
             },
-            State::Waiting => {
+            Phase::Waiting => {
                 let is_padding = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
                 let Some(start) = bytes.iter().position(|byte| !is_padding(byte)) else { return Ok(()) };
-                self.state = self.state_for(bytes[start]);
+                self.phase = self.phase_for(bytes[start]);
                 self.read(&bytes[start..], output)
             }
-            State::Refused { status, body } => {
-                body.extend_from_slice(&bytes[..bytes.len().min(KEPT - body.len())]);
-                if body.len() == KEPT { Err(refused(*status, body)) } else { Ok(()) }
+            Phase::Refused { status, body } => {
+                body.extend_from_slice(&bytes[..bytes.len().min(MAX_ERROR_BYTES - body.len())]);
+                if body.len() == MAX_ERROR_BYTES { Err(refused(*status, body)) } else { Ok(()) }
             }
-            State::Failed(failure) => Err(failure.clone()),
+            Phase::Failed(failure) => Err(failure.clone()),
         }
     }
 
-    /// Servers answer a streamed request with one JSON document, and the other way round.
-    fn state_for(&mut self, first_byte: u8) -> State {
+    /// Some servers answer a streamed request with one JSON document, or the other way round.
+    fn phase_for(&mut self, first_byte: u8) -> Phase {
         let (framing, streamed) = match (self.framing, first_byte) {
-            (_, b'<') => return State::Refused { status: 200, body: Vec::new() },
+            (_, b'<') => return Phase::Refused { status: 200, body: Vec::new() },
             (Framing::Sse, b'{' | b'[') | (Framing::Whole, _) => (Framing::Whole, false),
             (Framing::Sse, _) => (Framing::Sse, true),
             (Framing::Lines, _) if !self.asked_to_stream => (Framing::Whole, false),
             (framing, _) => (framing, self.asked_to_stream),
         };
-        self.events.tally.streamed = streamed;
-        State::Reading(Framer::new(framing))
+        self.events.state.streamed = streamed;
+        Phase::Reading(Framer::new(framing))
     }
 
     fn conclude(&mut self) -> Result<(), Failure> {
-        match std::mem::replace(&mut self.state, State::Waiting) {
-            State::Waiting => return Err(Failure::new(ErrorKind::Empty, "the reply had no body")),
-            State::Refused { status, body } => return Err(refused(status, &body)),
-            State::Failed(failure) => return Err(failure),
-            State::Reading(_) if self.has_ended() => {}
-            State::Reading(framer) => self.events.take_rest(framer)?,
+        match std::mem::replace(&mut self.phase, Phase::Waiting) {
+            Phase::Waiting => return Err(Failure::new(ErrorKind::Empty, "the reply had no body")),
+            Phase::Refused { status, body } => return Err(refused(status, &body)),
+            Phase::Failed(failure) => return Err(failure),
+            Phase::Reading(_) if self.has_ended() => {}
+            Phase::Reading(framer) => self.events.take_rest(framer)?,
         }
-        let Events { tally, seen, stray, .. } = &self.events;
+        let Events { state, seen, stray, .. } = &self.events;
         if let (0, Some(line)) = (seen, stray) {
             Err(Failure::new(ErrorKind::BadResponse, format!("the reply is neither JSON nor an event stream: {line}")))
-        } else if tally.streamed && self.marks_its_end && tally.progress == Progress::Open && *seen > 0 {
-            let what = if tally.has_output { "before the reply was complete" } else { "with no output and no ending" };
+        } else if state.streamed && self.marks_its_end && state.progress == Progress::Open && *seen > 0 {
+            let what = if state.has_output { "before the reply was complete" } else { "with no output and no ending" };
             Err(Failure::new(ErrorKind::Disconnected, format!("the stream stopped {what}")))
-        } else if !tally.has_output {
-            let counted = tally.reply.output_tokens.map(|count| format!(", though the server counted {count} tokens"));
+        } else if !state.has_output {
+            let counted = state.reply.output_tokens.map(|count| format!(", though the server counted {count} tokens"));
             Err(Failure::new(ErrorKind::Empty, format!("the reply held no output{}", counted.unwrap_or_default())))
         } else {
             Ok(())
@@ -154,17 +183,18 @@ fn refused(status: u16, body: &[u8]) -> Failure {
     let body = String::from_utf8_lossy(body);
     match status {
         200 => Failure::new(ErrorKind::BadResponse, format!("the reply is a web page and not the API's: {body}")),
-        _ => error_body::refusal(status, &body),
+        _ => error_body::from_status(status, &body),
     }
 }
 
 /// Hands events to the backend's decoder, and deals with what all protocols have in common.
 struct Events {
     decoder: Decoder,
-    tally: ReplyState,
+    state: ReplyState,
+    allowance: EventAllowance,
     finds_own_errors: bool,
-    fits_moulds: bool,
-    /// The event_template of the last event, and what its text was.
+    has_uniform_events: bool,
+    /// The last event as a template, and the kind of text that it held.
     last: Option<(EventTemplate, Report)>,
     seen: u32,
     /// The first line that had no place in an event stream.
@@ -173,7 +203,7 @@ struct Events {
 
 impl Events {
     fn take(&mut self, frame: Frame, output: &mut Output) -> Result<(), Failure> {
-        if self.tally.progress == Progress::Ended {
+        if self.state.progress == Progress::Ended {
             return Ok(());
         }
         match frame {
@@ -181,24 +211,23 @@ impl Events {
             Frame::Error(bytes) => Err(error_body::in_stream(&text_of(bytes))),
             Frame::Stray(bytes) => {
                 let line = text_of(bytes);
-                self.stray.get_or_insert_with(|| error_body::start_of(&line).into());
+                self.stray.get_or_insert_with(|| start_of(&line).into());
                 error_body::reported(&line).map_or(Ok(()), Err)
             }
         }
     }
 
     fn take_event(&mut self, bytes: &[u8], output: &mut Output) -> Result<(), Failure> {
-        if let Some((text, report)) =
-            self.last.and_then(|(event_template, report)| Some((event_template.text_of(bytes)?, report)))
+        if let Some((template, report)) = self.last
+            && let Some(text) = template.text_of(bytes)
         {
             self.seen = self.seen.saturating_add(1);
-            report(&mut self.tally, text);
-            self.tally.close_event(output);
-            return Ok(());
+            report(&mut self.state, text);
+            return self.state.close_event(output, &mut self.allowance).map(drop);
         }
         self.decode(text_of(bytes).trim_ascii())?;
-        let only_text = self.tally.close_event(output).filter(|_| self.fits_moulds);
-        self.last = only_text.and_then(|(text, report)| Some((EventTemplate::of(bytes, text)?, report)));
+        let only_text = self.state.close_event(output, &mut self.allowance)?.filter(|_| self.has_uniform_events);
+        self.last = only_text.and_then(|text| Some((EventTemplate::of(bytes, text.addresses)?, text.report)));
         Ok(())
     }
 
@@ -208,7 +237,7 @@ impl Events {
         }
         self.seen = self.seen.saturating_add(1);
         if event == "[DONE]" {
-            self.tally.reach(Progress::Ended);
+            self.state.reach(Progress::Ended);
             return Ok(());
         }
         // Every shape of error holds this word, and the search costs far less than a parse.
@@ -218,7 +247,7 @@ impl Events {
         {
             return Err(failure);
         }
-        (self.decoder)(event, &mut self.tally)
+        (self.decoder)(event, &mut self.state)
     }
 
     /// The last event may lack its delimiter, but if it is not whole then the body was cut.
@@ -235,13 +264,10 @@ impl Events {
 
     fn take_document(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         self.take(Frame::Event(bytes), &mut Output::default())?;
-        if self.tally.has_output {
+        if self.state.has_output {
             return Ok(());
         }
-        Err(Failure::new(
-            ErrorKind::Empty,
-            format!("the reply held no output: {}", error_body::start_of(&text_of(bytes))),
-        ))
+        Err(Failure::new(ErrorKind::Empty, format!("the reply held no output: {}", start_of(&text_of(bytes)))))
     }
 }
 
@@ -251,7 +277,7 @@ fn is_cut_short(event: &[u8]) -> bool {
     is_part_of_done || serde_json::from_slice::<IgnoredAny>(event).is_err_and(|error| error.is_eof())
 }
 
-/// A model can emit bytes that are not UTF-8, and that is no fault of the server's.
+/// A model can emit bytes that are not UTF-8, which is not a failure of the server.
 fn text_of(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

@@ -1,13 +1,14 @@
-//! What has been read of one reply so far. Decoders report to it in no server's words.
+//! What has been read of one reply so far. Each protocol's decoder reports to it in the same terms.
 
 use std::ops::Range;
 
 use super::error_body::check_finish_reason;
 use super::json::{Raw, Text};
-use crate::measure::Failure;
+use super::limits::EventAllowance;
+use crate::measure::{ErrorKind, Failure};
 
 /// The most text that is kept of one reply, which a server could otherwise make endless.
-const MOST_TEXT: usize = super::framing::LARGEST_EVENT;
+const MAX_KEPT_TEXT: usize = super::framing::LARGEST_EVENT;
 
 /// The streamed output that one piece of a body completed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,25 +43,30 @@ pub enum Progress {
     Ended,
 }
 
-/// The most telling kind of output in an event.
+/// The kind of output in an event. An event with both reasoning and an answer counts as an answer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Found {
+enum OutputKind {
     #[default]
     Nothing,
     Reasoning,
     Answer,
 }
 
-/// One of the ways to report a text.
+/// The method that takes one kind of text: `answer`, `reasoning` or `tool_call`.
 pub type Report = fn(&mut ReplyState, Text);
+
+/// Where an event's text lies in memory, and what kind it is.
+pub struct ReportedText {
+    pub addresses: Range<usize>,
+    pub report: Report,
+}
 
 /// The texts that an event has reported.
 #[derive(Default)]
 enum Texts {
     #[default]
     None,
-    /// Its addresses.
-    One(Range<usize>, Report),
+    One(ReportedText),
     Several,
 }
 
@@ -72,19 +78,19 @@ pub struct ReplyState {
     pub streamed: bool,
     pub has_output: bool,
     pub keeps_text: bool,
-    echo: Option<Echo>,
-    in_event: Found,
+    echo: Option<PromptDigest>,
+    in_event: OutputKind,
     texts: Texts,
 }
 
 impl ReplyState {
-    pub fn new(keeps_text: bool, echo: Option<Echo>) -> Self {
+    pub fn new(keeps_text: bool, echo: Option<PromptDigest>) -> Self {
         Self { keeps_text, echo, ..Self::default() }
     }
 
     pub fn answer(&mut self, text: Text) {
         let text = self.without_echo(text);
-        if self.count(text, Found::Answer, Self::answer) {
+        if self.count(text, OutputKind::Answer, Self::answer) {
             keep(&mut self.reply.text, text);
         }
     }
@@ -97,20 +103,32 @@ impl ReplyState {
     }
 
     pub fn reasoning(&mut self, text: Text) {
-        if self.count(text, Found::Reasoning, Self::reasoning) {
+        if self.count(text, OutputKind::Reasoning, Self::reasoning) {
             keep(&mut self.reply.other_text, text);
         }
     }
 
     pub fn tool_call(&mut self, text: Text) {
-        if self.count(text, Found::Answer, Self::tool_call) {
+        if self.count(text, OutputKind::Answer, Self::tool_call) {
             keep(&mut self.reply.other_text, text);
         }
     }
 
     /// Output whose text, if it has any, the decoder deals with itself.
     pub fn uncounted_answer(&mut self) {
-        self.in_event = Found::Answer;
+        self.in_event = OutputKind::Answer;
+    }
+
+    /// A server that does only part of a batch would look faster than it is, so that is a failure.
+    pub fn batch(&mut self, got: usize, asked: usize, what: &str) -> Result<(), Failure> {
+        if (1..asked).contains(&got) {
+            let message = format!("the reply holds {got} of the {asked} {what} asked for");
+            return Err(Failure::new(ErrorKind::BadResponse, message));
+        }
+        if got > 0 {
+            self.uncounted_answer();
+        }
+        Ok(())
     }
 
     /// Later counts replace earlier ones. Zero is how some servers say that they have not counted.
@@ -142,29 +160,34 @@ impl ReplyState {
     }
 
     /// Adds the event just decoded to `output`. However many kinds of output it held, it counts once.
-    /// If it held just one text, gives its addresses and how it was reported.
-    pub fn close_event(&mut self, output: &mut Output) -> Option<(Range<usize>, Report)> {
+    /// If it held just one text, gives that text.
+    pub fn close_event(
+        &mut self,
+        output: &mut Output,
+        allowance: &mut EventAllowance,
+    ) -> Result<Option<ReportedText>, Failure> {
         let found = std::mem::take(&mut self.in_event);
-        self.has_output |= found != Found::Nothing;
-        if self.streamed && found != Found::Nothing {
+        self.has_output |= found != OutputKind::Nothing;
+        if self.streamed && found != OutputKind::Nothing {
+            allowance.spend(found == OutputKind::Answer)?;
             output.events = output.events.saturating_add(1);
-            output.answer |= found == Found::Answer;
+            output.answer |= found == OutputKind::Answer;
         }
         match std::mem::take(&mut self.texts) {
-            Texts::One(addresses, report) => Some((addresses, report)),
-            Texts::None | Texts::Several => None,
+            Texts::One(text) => Ok(Some(text)),
+            Texts::None | Texts::Several => Ok(None),
         }
     }
 
     /// Returns whether the text is to be kept.
-    fn count(&mut self, text: Text, kind: Found, report: Report) -> bool {
+    fn count(&mut self, text: Text, kind: OutputKind, report: Report) -> bool {
         if text.is_empty() {
             return false;
         }
         self.in_event = self.in_event.max(kind);
         let start = text.0.as_ptr().addr();
         self.texts = match self.texts {
-            Texts::None => Texts::One(start..start + text.0.len(), report),
+            Texts::None => Texts::One(ReportedText { addresses: start..start + text.0.len(), report }),
             _ => Texts::Several,
         };
         let so_far = self.reply.estimated_output_tokens.unwrap_or(0);
@@ -174,7 +197,7 @@ impl ReplyState {
 }
 
 pub fn keep(kept: &mut String, text: Text) {
-    if kept.len() < MOST_TEXT {
+    if kept.len() < MAX_KEPT_TEXT {
         kept.extend(text);
     }
 }
@@ -194,24 +217,24 @@ fn estimate_tokens(text: Text) -> u32 {
     u32::try_from(tokens.max(1)).unwrap_or(u32::MAX)
 }
 
-/// Enough of a prompt to know it again, without holding on to it.
+/// A prompt's length and hash, to recognise it at the start of a reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Echo {
+pub struct PromptDigest {
     characters: u32,
     hash: u32,
 }
 
-impl Echo {
+impl PromptDigest {
     pub fn of(prompt: &str) -> Self {
-        Self::external(prompt.chars())
+        Self::hashed(prompt.chars())
     }
 
     fn strip(self, mut text: Text) -> Option<Text> {
-        (Self::external(text.by_ref().take(self.characters as usize)) == self).then_some(text)
+        (Self::hashed(text.by_ref().take(self.characters as usize)) == self).then_some(text)
     }
 
     /// FNV-1a, over characters.
-    fn external(text: impl Iterator<Item = char>) -> Self {
+    fn hashed(text: impl Iterator<Item = char>) -> Self {
         text.fold(Self { characters: 0, hash: 0x811c_9dc5 }, |echo, character| Self {
             characters: echo.characters.saturating_add(1),
             hash: (echo.hash ^ u32::from(character)).wrapping_mul(0x0100_0193),

@@ -96,7 +96,7 @@ fn whole_endpoint<'a>(backend: &Backend, given: &'a str, own: &str) -> Option<(&
     Some((base, format!("{base}{}", unversioned(own))))
 }
 
-/// Posting one API's request to another's endpoint, or to a path below it, could only give a puzzling error.
+/// Posting one API's request to another's endpoint, or to a path below it, could only give a confusing error.
 fn refuse_other_api(backend: &Backend, given: &str) -> Result<(), String> {
     let owner = BACKENDS.iter().find(|other| other.path.starts_with("/v1/") && given.ends_with(other.path));
     match owner {

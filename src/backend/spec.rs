@@ -34,8 +34,8 @@ pub struct Backend {
     pub echoes: bool,
     /// Whether the decoder alone decides what an error looks like.
     pub finds_own_errors: bool,
-    /// Whether an event does the same whatever its text is and whatever came before, so that a `EventTemplate` may read it.
-    pub fits_moulds: bool,
+    /// Whether events that differ only in their text are decoded alike, so that an `EventTemplate` can skip the parse.
+    pub has_uniform_events: bool,
     pub encode: fn(&RequestContext) -> Result<Vec<u8>, String>,
     pub decoder: fn(&RequestContext) -> Decoder,
 }
@@ -57,7 +57,15 @@ impl Backend {
         decoder: fn(&RequestContext) -> Decoder,
     ) -> Self {
         Self {
-            traits: BackendTraits { name, aliases: &[], streams: true, task: Task::Text, sees_images: false },
+            traits: BackendTraits {
+                name,
+                aliases: &[],
+                streams: true,
+                task: Task::Text,
+                takes_images: false,
+                takes_openai_fields: false,
+                is_user_defined: false,
+            },
             path: "/generate",
             stream_path: None,
             other_paths: &[],
@@ -71,7 +79,7 @@ impl Backend {
             marks_its_end: true,
             echoes: false,
             finds_own_errors: false,
-            fits_moulds: false,
+            has_uniform_events: false,
             encode,
             decoder,
         }
@@ -88,27 +96,37 @@ impl Backend {
     }
 
     pub const fn seeing_images(self) -> Self {
-        Self { traits: BackendTraits { sees_images: true, ..self.traits }, ..self }
+        Self { traits: BackendTraits { takes_images: true, ..self.traits }, ..self }
     }
 
-    pub const fn fitting_moulds(self) -> Self {
-        Self { fits_moulds: true, ..self }
+    pub const fn with_openai_fields(self) -> Self {
+        Self { traits: BackendTraits { takes_openai_fields: true, ..self.traits }, ..self }
     }
 
-    pub const fn also_named(self, aliases: &'static [&'static str]) -> Self {
+    /// Its requests and replies are described by the target's keys.
+    pub const fn user_defined(self) -> Self {
+        Self { traits: BackendTraits { is_user_defined: true, ..self.traits }, ..self }
+    }
+
+    pub const fn with_uniform_events(self) -> Self {
+        Self { has_uniform_events: true, ..self }
+    }
+
+    pub const fn with_aliases(self, aliases: &'static [&'static str]) -> Self {
         Self { traits: BackendTraits { aliases, ..self.traits }, ..self }
     }
 }
 
-/// One request, before it is put in a server's words.
+/// What an encoder and a decoder need to know of one request.
 pub struct RequestContext<'a> {
     pub prompt: &'a Prompt,
     pub model: Option<&'a str>,
     pub stream: bool,
     pub ignore_eos: bool,
     pub target: &'a Target,
-    /// Of the endpoint.
+    /// The endpoint's path.
     pub path: &'a str,
+    /// The template and pointers of a `custom` target.
     pub described: Option<&'a Arc<CustomProtocol>>,
 }
 

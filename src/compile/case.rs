@@ -4,52 +4,55 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::assertion::binding::Outline;
+use super::assertion::context::ScenarioParts;
 use super::assertion::rule::Rules;
-use super::body::Body;
 use super::dataset::Datasets;
 use super::keys::{Keys, repeated};
-use super::schema::SCENARIO;
+use super::schema::scenario as key;
 use super::scope::Scope;
-use super::shape;
-use super::stage::{Draft, read_stage};
+use super::stage::{CompiledStage, read_stage};
+use super::statements::Statements;
 use super::targets::guard::check_guards;
-use super::targets::resolve::{Request, Resolved};
+use super::targets::resolved::ResolvedTarget;
+use super::targets::selection::TargetSelection;
 use crate::plan::{Dataset, Load, Rule, Scenario, Source, Stage};
 use crate::syntax::{Block, Diagnostic, Verb};
 
-pub struct Case<'a> {
+pub struct CaseCompiler<'a> {
     pub scope: &'a Scope<'a>,
     pub block: &'a Block,
-    pub body: &'a Body<'a>,
-    pub request: &'a Request<'a>,
+    pub body: &'a Statements<'a>,
+    pub targets: &'a TargetSelection<'a>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> CaseCompiler<'a> {
     /// `None` if a part of it could not be read.
     pub fn compile(&self, name: String, case: IndexMap<String, String>) -> Option<Scenario> {
         let scope = self.scope;
-        let keys = Keys::new(scope, self.body.entries.iter().copied(), "a scenario", SCENARIO);
-        let tags = keys.get("tags", &shape::NAMES).unwrap_or_default();
-        let seed = keys.get("seed", &shape::SEED);
-        let requests = keys.get("requests", &shape::REQUESTS);
-        let pause = keys.get("pause", &shape::WAIT);
-        let confidence = keys.get("confidence", &shape::CONFIDENCE);
-        let targets = self.request.resolve(scope);
-        let (drafts, datasets) = self.stages(&targets, requests);
-        if let Some(drafts) = drafts.as_ref().filter(|_| scope.sends()) {
-            targets.iter().for_each(|resolved| check_guards(scope, &resolved.target, drafts, &datasets, requests));
+        let keys = Keys::new(scope, self.body.entries.iter().copied(), "a scenario", &[key::SCENARIO]);
+        let tags = keys.get(&key::TAGS).unwrap_or_default();
+        let seed = keys.value(&key::SEED);
+        let requests = keys.get(&key::TOTAL_REQUESTS);
+        let pause = keys.get(&key::PAUSE);
+        let confidence = keys.get(&key::CONFIDENCE);
+        let targets = self.targets.resolve(scope);
+        let (compiled_stages, datasets) = self.stages(&targets, requests);
+        if let Some(compiled_stages) = compiled_stages.as_ref().filter(|_| scope.sends()) {
+            targets
+                .iter()
+                .for_each(|resolved| check_guards(scope, &resolved.target, compiled_stages, &datasets, requests));
         }
-        let stages: Option<Vec<_>> = drafts.map(|drafts| drafts.into_iter().map(|draft| draft.stage).collect());
+        let stages: Option<Vec<_>> =
+            compiled_stages.map(|compiled_stages| compiled_stages.into_iter().map(|compiled| compiled.stage).collect());
         // With a stage missing, the rules can still be checked on their own.
-        let outline = stages.as_ref().map(|stages| Outline { stages, targets: &targets, datasets: &datasets });
-        let rules = self.rules(outline.as_ref());
+        let parts = stages.as_ref().map(|stages| ScenarioParts { stages, targets: &targets, datasets: &datasets });
+        let rules = self.rules(parts.as_ref());
         let mut scenario = Scenario {
             name,
             case,
             quote: self.block.header.quote(),
             tags,
-            seed: scope.options().seed.or(seed).unwrap_or(0),
+            seed: scope.options().seed.unwrap_or(seed),
             requests,
             pause,
             confidence,
@@ -59,15 +62,15 @@ impl<'a> Case<'a> {
             assertions: Vec::new(),
             aborts: Vec::new(),
         };
-        rules.into_iter().for_each(|(verb, rule)| file_rule(&mut scenario, verb, rule));
+        rules.into_iter().for_each(|(verb, rule)| add_rule(&mut scenario, verb, rule));
         Some(scenario)
     }
 
-    fn stages(&self, targets: &[Resolved], cap: Option<u64>) -> (Option<Vec<Draft>>, Vec<Dataset>) {
+    fn stages(&self, targets: &[ResolvedTarget], cap: Option<u64>) -> (Option<Vec<CompiledStage>>, Vec<Dataset>) {
         let scope = self.scope;
         let mut datasets = Datasets::new(scope, targets);
         let mut names = HashMap::new();
-        let mut drafts = Vec::new();
+        let mut compiled_stages = Vec::new();
         for (block, body) in self.body.stages.iter().take_while(|_| !scope.compilation.should_stop()) {
             if let Some(name) = &block.name
                 && let Some(first) = names.insert(&name.text, &name.span)
@@ -78,18 +81,23 @@ impl<'a> Case<'a> {
                 Some(choice) => datasets.choose(choice),
                 None => self.default_dataset(&mut datasets),
             };
-            let draft = read_stage(scope, block, body, cap).zip(dataset);
-            drafts.push(draft.map(|(draft, dataset)| Draft { stage: Stage { dataset, ..draft.stage }, ..draft }));
+            let compiled = read_stage(scope, block, body, cap).zip(dataset);
+            compiled_stages.push(
+                compiled.map(|(compiled, dataset)| CompiledStage {
+                    stage: Stage { dataset, ..compiled.stage },
+                    ..compiled
+                }),
+            );
         }
-        // A dataset that every stage replaces is checked all the same.
+        // A dataset that every stage replaces is still checked.
         if let Some(choice) = &self.body.dataset {
             Datasets::new(scope, &[]).choose(choice);
         }
-        let drafts: Option<Vec<_>> = drafts.into_iter().collect();
-        if let Some(drafts) = &drafts {
-            self.check_stages(drafts, &datasets.list);
+        let compiled_stages: Option<Vec<_>> = compiled_stages.into_iter().collect();
+        if let Some(compiled_stages) = &compiled_stages {
+            self.check_stages(compiled_stages, &datasets.list);
         }
-        (drafts.filter(|drafts| !drafts.is_empty()), datasets.list)
+        (compiled_stages.filter(|compiled_stages| !compiled_stages.is_empty()), datasets.list)
     }
 
     fn default_dataset<'d>(&self, datasets: &mut Datasets<'d>) -> Option<usize>
@@ -105,16 +113,16 @@ impl<'a> Case<'a> {
         datasets.fallback(&self.block.header)
     }
 
-    fn check_stages(&self, drafts: &[Draft], datasets: &[Dataset]) {
+    fn check_stages(&self, compiled_stages: &[CompiledStage], datasets: &[Dataset]) {
         let (scope, header) = (self.scope, &self.block.header);
         if self.body.stages.is_empty() {
             scope.report(
                 header.error("this scenario has no stage").help("add one: `stage steady { rate = 5; duration = 30s }`"),
             );
-        } else if !drafts.is_empty() && drafts.iter().all(|draft| draft.stage.warmup) {
+        } else if !compiled_stages.is_empty() && compiled_stages.iter().all(|compiled| compiled.stage.warmup) {
             scope.report(header.error("every stage of this scenario is a warm-up, so nothing would be measured"));
         }
-        for Draft { stage, load_span, .. } in drafts {
+        for CompiledStage { stage, load_span, .. } in compiled_stages {
             let dataset = &datasets[stage.dataset];
             if matches!(stage.load, Load::Replay { .. }) && !matches!(dataset.source, Source::Trace { .. }) {
                 let message =
@@ -125,19 +133,19 @@ impl<'a> Case<'a> {
     }
 
     /// In the order of the file.
-    fn rules(&self, outline: Option<&Outline>) -> Vec<(Verb, Rule)> {
+    fn rules(&self, parts: Option<&ScenarioParts>) -> Vec<(Verb, Rule)> {
         let of_stages = self.body.stages.iter().flat_map(|(block, body)| {
             body.rules.iter().map(|line| (*line, Some(block.name.as_ref().map_or("", |name| name.text.as_str()))))
         });
         let mut lines: Vec<_> = self.body.rules.iter().map(|line| (*line, None)).chain(of_stages).collect();
         lines.sort_by_key(|(line, _)| line.span.start);
-        let mut rules = Rules::new(self.scope, outline);
+        let mut rules = Rules::new(self.scope, parts);
         lines.into_iter().for_each(|(line, stage)| rules.add(line, stage));
         rules.found
     }
 }
 
-fn file_rule(scenario: &mut Scenario, verb: Verb, rule: Rule) {
+fn add_rule(scenario: &mut Scenario, verb: Verb, rule: Rule) {
     match verb {
         Verb::Assert => scenario.assertions.push(rule),
         Verb::Abort => scenario.aborts.push(rule),

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::expression::evaluate::constant;
 use super::expression::value::Value;
 use super::keys::{only_entries, repeated};
 use super::problems::Checked;
-use super::schema::reserved;
+use super::schema::lookup::reserved;
 use super::scope::Scope;
 use crate::syntax::{Block, Entry, without_credentials};
 
@@ -26,15 +27,15 @@ impl Matrix {
             if let Some(first) = seen.insert(&key.text, &key.span) {
                 scope.report(repeated(&format!("`{}` is set twice", key.text), &key.span, first));
             }
-            Some((key.text.clone(), scope.keep(axis(scope, entry))?))
+            Some((key.text.clone(), scope.ok_or_report(axis(scope, entry))?))
         });
         let matrix = Self(axes.collect_vec().into_iter().collect::<Option<_>>()?);
-        let refusal = match matrix.len() {
+        let message = match matrix.len() {
             _ if block.body.is_empty() => "this matrix is empty; give it a list such as `users = [1, 8]`",
             ..=MAX_CASES => return Some(matrix),
             _ => "this matrix has more cases than the limit of 10,000",
         };
-        scope.report(block.header.error(refusal));
+        scope.report(block.header.error(message));
         None
     }
 
@@ -68,7 +69,7 @@ fn axis(scope: &Scope, entry: &Entry) -> Checked<Vec<Value>> {
     }
     let set = scope.set_by_flag(entry)?;
     let expr = set.as_ref().unwrap_or(&entry.value);
-    let values = match scope.constant(expr)? {
+    let values = match constant(scope, expr)? {
         Value::List(values) if !values.is_empty() => values,
         Value::List(_) => return Err(expr.span.error(format!("`{name}` has no values, so no case would run")).into()),
         single if set.is_some() => vec![single],

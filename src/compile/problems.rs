@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use itertools::Itertools;
 
@@ -9,43 +10,48 @@ use crate::syntax::{Diagnostic, Severity};
 
 const MAX_SHOWN: usize = 100;
 
-pub type Checked<T> = Result<T, Fault>;
+pub type Checked<T> = Result<T, CompileError>;
 
 #[derive(Clone)]
-pub struct Fault {
+pub struct CompileError {
     pub diagnostic: Box<Diagnostic>,
     pub cause: Cause,
 }
 
-/// Some faults do not matter in what will not run.
+/// An unset variable or an unknown name may not matter in a case that will not run.
 #[derive(Clone, PartialEq)]
 pub enum Cause {
-    Mistake,
+    Invalid,
     UnsetVariable,
     UnknownName(String),
 }
 
-impl Fault {
-    pub fn because(cause: Cause, diagnostic: Diagnostic) -> Self {
+impl CompileError {
+    pub fn new(cause: Cause, diagnostic: Diagnostic) -> Self {
         Self { diagnostic: Box::new(diagnostic), cause }
     }
 }
 
-impl From<Diagnostic> for Fault {
+impl From<Diagnostic> for CompileError {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self::because(Cause::Mistake, diagnostic)
+        Self::new(Cause::Invalid, diagnostic)
     }
 }
 
-type Place = (String, usize, usize, usize);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Place {
+    file: String,
+    line: usize,
+    bytes: Range<usize>,
+}
 
 #[derive(Default)]
 pub struct Problems {
     errors: RefCell<Vec<Diagnostic>>,
     warnings: RefCell<Vec<Diagnostic>>,
-    said: RefCell<HashSet<(Option<Place>, String)>>,
-    /// The case that first found fault with each place. Later ones would say the same with other numbers.
-    first_case: RefCell<HashMap<Place, usize>>,
+    reported: RefCell<HashSet<(Option<Place>, String)>>,
+    /// The first case that had an error at each place. Later ones would say the same with other numbers.
+    first_failing_case: RefCell<HashMap<Place, usize>>,
     case: Cell<usize>,
     error_count: Cell<usize>,
 }
@@ -54,12 +60,21 @@ impl Problems {
     pub fn report(&self, diagnostic: Diagnostic) {
         let is_error = diagnostic.severity == Severity::Error;
         self.error_count.set(self.error_count.get() + usize::from(is_error));
-        let place = diagnostic.quote.as_ref().map(|quote| (quote.file.clone(), quote.line, quote.start, quote.end));
+        let place = diagnostic.quote.as_ref().map(|quote| Place {
+            file: quote.file.clone(),
+            line: quote.line,
+            bytes: quote.start..quote.end,
+        });
         let case = self.case.get();
-        let is_echo = is_error
-            && place.clone().is_some_and(|place| *self.first_case.borrow_mut().entry(place).or_insert(case) != case);
+        let is_repeat = is_error
+            && place
+                .clone()
+                .is_some_and(|place| *self.first_failing_case.borrow_mut().entry(place).or_insert(case) != case);
         let mut list = if is_error { &self.errors } else { &self.warnings }.borrow_mut();
-        if !is_echo && list.len() <= MAX_SHOWN && self.said.borrow_mut().insert((place, diagnostic.message.clone())) {
+        if !is_repeat
+            && list.len() <= MAX_SHOWN
+            && self.reported.borrow_mut().insert((place, diagnostic.message.clone()))
+        {
             list.push(diagnostic);
         }
     }
@@ -68,7 +83,7 @@ impl Problems {
         self.case.set(self.case.get() + 1);
     }
 
-    /// Repeats count too, so a change tells that the step in between failed.
+    /// Repeated errors count too, so a rise always means that something failed.
     pub fn error_count(&self) -> usize {
         self.error_count.get()
     }
@@ -96,13 +111,13 @@ impl Problems {
     }
 }
 
-/// The known name that `written` is most likely a slip for.
+/// The known name that `written` is most likely a typo of.
 pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 64;
-    const MOST_TRIED: usize = 500;
+    const MAX_TRIED: usize = 500;
     let lower = Some(written).filter(|written| written.len() <= LONGEST)?.to_lowercase();
     let allowed = (lower.len() / 3).max(usize::from(lower.len() > 1));
-    let scored = known.into_iter().take(MOST_TRIED).filter(|name| name.len() <= LONGEST && *name != written);
+    let scored = known.into_iter().take(MAX_TRIED).filter(|name| name.len() <= LONGEST && *name != written);
     let scored = scored.map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name));
     let is_close = |&(distance, name): &(usize, &str)| {
         distance <= allowed
@@ -118,11 +133,11 @@ pub fn suggest<'a>(
     things: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Diagnostic {
-    const MOST_LISTED: usize = 24;
+    const MAX_LISTED: usize = 24;
     let known: Vec<_> = known.into_iter().collect();
     match nearest(written, known.iter().copied()) {
         Some(name) => diagnostic.help(format!("did you mean `{name}`?")),
-        None if known.is_empty() || known.len() > MOST_LISTED => diagnostic,
+        None if known.is_empty() || known.len() > MAX_LISTED => diagnostic,
         None => {
             diagnostic.help(format!("the {things} are {}", known.iter().map(|name| format!("`{name}`")).join(", ")))
         }

@@ -1,4 +1,4 @@
-//! What names mean in one test case, and how much is forgiven there.
+//! What names mean in one test case, and which errors matter there.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -7,15 +7,14 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::Options;
-use super::expression::evaluate::{Evaluator, Mode};
-use super::expression::value::Value;
-use super::files::imports::Names;
-use super::problems::{Cause, Checked, Fault, Problems, nearest};
-use crate::plan::{CurveFault, RequestMetric, Survey, Total};
+use super::expression::value::{Text, Value};
+use super::files::names::Names;
+use super::options::Options;
+use super::problems::{Cause, Checked, CompileError, Problems, nearest};
+use crate::plan::{CurveFault, RequestMetric, Secret, Survey, Total};
 use crate::syntax::{Entry, Expr, ExprKind, Source, Span, Word, parse_expression};
 
-/// The steps that one file may take: enough for the largest matrix of a long scenario, and a few seconds of work.
+/// The work that one file may take, in steps of about one evaluated node: enough for the largest matrix of a long scenario, and a few seconds of work.
 const FILE_STEPS: usize = 50_000_000;
 
 /// A rate's formula, its stage's duration and its requests.
@@ -61,6 +60,13 @@ pub enum Purpose<'a> {
     Declaration(&'a HashSet<String>),
 }
 
+/// The value that `--set` or a target gives a param.
+pub struct Replacement {
+    pub expr: Expr,
+    /// The values of the environment variables that were filled into it.
+    pub variables: Vec<Secret>,
+}
+
 #[derive(Clone)]
 pub struct Scope<'a> {
     pub compilation: &'a Compilation<'a>,
@@ -85,8 +91,8 @@ impl<'a> Scope<'a> {
         matches!(self.purpose, Purpose::Selected) && !self.options().offline
     }
 
-    pub fn report(&self, fault: impl Into<Fault>) {
-        let Fault { diagnostic, cause } = fault.into();
+    pub fn report(&self, error: impl Into<CompileError>) {
+        let CompileError { diagnostic, cause } = error.into();
         match (cause, self.purpose) {
             (Cause::UnsetVariable, Purpose::Skipped | Purpose::Declaration(_)) => {}
             (Cause::UnknownName(name), Purpose::Declaration(elsewhere)) if elsewhere.contains(&name) => {}
@@ -94,20 +100,16 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Reports a fault and carries on without the value.
-    pub fn keep<T>(&self, result: Checked<T>) -> Option<T> {
-        result.map_err(|fault| self.report(fault)).ok()
-    }
-
-    pub fn constant(&self, expr: &Expr) -> Checked<Value> {
-        Evaluator::new(self, Mode::Constant).value(expr)
+    /// Reports an error, so that the caller can go on without the value.
+    pub fn ok_or_report<T>(&self, result: Checked<T>) -> Option<T> {
+        result.map_err(|error| self.report(error)).ok()
     }
 
     /// What `--set` or a target gives in place of the value that a file declares.
-    pub fn replacement(&self, declared: &Entry) -> Checked<Option<Expr>> {
+    pub fn replacement(&self, declared: &Entry) -> Checked<Option<Replacement>> {
         let name = &declared.key.text;
-        if let Some(set) = self.set_by_flag(declared)? {
-            return Ok(Some(set));
+        if let Some(expr) = self.set_by_flag(declared)? {
+            return Ok(Some(Replacement { expr, variables: Vec::new() }));
         }
         let mut given = self.target_params.iter().filter_map(|params| params.iter().find(|p| p.key.text == *name));
         let Some(first) = given.next() else { return Ok(None) };
@@ -117,16 +119,19 @@ impl<'a> Scope<'a> {
         }
         match &first.value.form {
             ExprKind::Setting(text) => {
-                let text = self.expand(text, &first.value.span)?;
-                reread(&text, &first.value.span.place(), declared).map(Some)
+                let Text { content, variables, .. } = self.expand(text, &first.value.span)?;
+                Ok(Some(Replacement {
+                    expr: parse_replacement(&content, &first.value.span.place(), declared)?,
+                    variables,
+                }))
             }
-            _ => Ok(Some(first.value.clone())),
+            _ => Ok(Some(Replacement { expr: first.value.clone(), variables: Vec::new() })),
         }
     }
 
     pub fn set_by_flag(&self, declared: &Entry) -> Checked<Option<Expr>> {
         let set = self.options().params.iter().rfind(|(name, _)| *name == declared.key.text);
-        set.map(|(name, text)| reread(text, &format!("--set {name}"), declared)).transpose()
+        set.map(|(name, text)| parse_replacement(text, &format!("--set {name}"), declared)).transpose()
     }
 
     /// `None` if the variable is unset or empty.
@@ -144,8 +149,8 @@ impl<'a> Scope<'a> {
     }
 
     /// Fills in each `${VAR}`. `$${` stands for `${`.
-    pub fn expand(&self, mut text: &str, span: &Span) -> Checked<String> {
-        let mut expanded = String::new();
+    pub fn expand(&self, mut text: &str, span: &Span) -> Checked<Text> {
+        let (mut expanded, mut variables) = (String::new(), Vec::new());
         while let Some((before, after)) = text.split_once("${") {
             expanded.push_str(before);
             if before.ends_with('$') {
@@ -157,9 +162,10 @@ impl<'a> Scope<'a> {
             let value = self.variable(name, span)?.ok_or_else(|| unset(name, span))?;
             self.compilation.spend(value.len(), span)?;
             expanded.push_str(&value);
+            variables.push(Secret::new(value));
             text = rest;
         }
-        Ok(expanded + text)
+        Ok(Text { content: expanded + text, is_untyped: true, variables })
     }
 
     pub fn check_access(&self, action: &str, span: &Span) -> Checked<()> {
@@ -169,7 +175,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    pub fn unknown_name(&self, word: &Word, in_rule: bool) -> Fault {
+    pub fn unknown_name(&self, word: &Word, in_rule: bool) -> CompileError {
         let name = word.text.as_str();
         let error = word.span.error(format!("unknown name `{}`", word.span.one_line()));
         let declared = self.matrix.keys().chain(self.names.params.keys()).map(String::as_str);
@@ -180,12 +186,12 @@ impl<'a> Scope<'a> {
             Some(near) => error.help(format!("did you mean `{near}`?")),
             None => error.help("declare it with `param`, or put it in quotes if it is text"),
         };
-        Fault::because(Cause::UnknownName(name.to_owned()), error)
+        CompileError::new(Cause::UnknownName(name.to_owned()), error)
     }
 }
 
-pub fn unset(name: &str, span: &Span) -> Fault {
-    Fault::because(Cause::UnsetVariable, span.error(format!("the variable `{name}` is unset or empty")))
+pub fn unset(name: &str, span: &Span) -> CompileError {
+    CompileError::new(Cause::UnsetVariable, span.error(format!("the variable `{name}` is unset or empty")))
 }
 
 pub fn metric_names<'a>() -> impl Iterator<Item = &'a str> {
@@ -195,7 +201,7 @@ pub fn metric_names<'a>() -> impl Iterator<Item = &'a str> {
 }
 
 /// Text that replaces a string is a string, with or without quotes. Any other is an expression.
-fn reread(text: &str, origin: &str, declared: &Entry) -> Checked<Expr> {
+fn parse_replacement(text: &str, origin: &str, declared: &Entry) -> Checked<Expr> {
     let parsed = parse_expression(&Source::new(origin, "".as_ref(), text.trim()));
     let span = declared.value.span.clone();
     let replaces_list = matches!(declared.value.form, ExprKind::List(_)) && text.starts_with('[');

@@ -2,26 +2,24 @@
 
 use std::time::Duration;
 
-use super::body::Body;
-use super::expression::evaluate::{Evaluator, Mode};
+use super::expression::evaluate::{Evaluator, Mode, constant};
 use super::expression::term::Term;
 use super::keys::Keys;
 use super::problems::{Checked, suggest};
-use super::schema::{SEARCH, STAGE};
+use super::schema::scenario as key;
 use super::scope::Scope;
-use super::shape;
+use super::statements::Statements;
 use crate::plan::{
     Arrival, Curve, CurveFault, Load, Search, SearchVariable, Stage, Survey, survey_concurrency, survey_rate,
 };
 use crate::syntax::{Block, Diagnostic, Entry, Span};
 
-const DEFAULT_PRECISION: f64 = 0.05;
-/// What a stage costs to keep, and a curve in `t` to survey, in steps.
+/// What a stage costs, and each node of a curve that is surveyed, in steps.
 const STAGE_STEPS: usize = 60;
 const SURVEY_STEPS_PER_NODE: usize = 80;
 
 /// A stage that does not yet know its dataset or its requirements.
-pub struct Draft {
+pub struct CompiledStage {
     pub stage: Stage,
     /// The line that sets its load.
     pub load_span: Span,
@@ -29,35 +27,36 @@ pub struct Draft {
     pub survey: Option<Survey>,
 }
 
-pub fn read_stage(scope: &Scope, block: &Block, body: &Body, cap: Option<u64>) -> Option<Draft> {
+pub fn read_stage(scope: &Scope, block: &Block, body: &Statements, cap: Option<u64>) -> Option<CompiledStage> {
     let keyword = block.keyword.text.as_str();
     let is_search = keyword == "search";
-    scope.keep(scope.compilation.spend(STAGE_STEPS, &block.header))?;
-    let known = if is_search { SEARCH } else { STAGE };
+    scope.ok_or_report(scope.compilation.spend(STAGE_STEPS, &block.header))?;
+    let known = if is_search { key::SEARCH } else { key::STAGE };
     let keys = Keys::new(scope, body.entries.iter().copied(), &format!("a {keyword}"), known);
     let name = block.name.as_ref().filter(|name| block.kind.is_none() && !name.text.trim().is_empty());
     if name.is_none() {
         scope.report(block.header.error(format!("expected `{keyword} name {{ ... }}`")));
     }
-    let (duration, requests) = (keys.get("duration", &shape::DURATION), keys.get("requests", &shape::REQUESTS));
-    let max_in_flight = keys.get("max_in_flight", &shape::POSITIVE_COUNT);
-    let warmup = keys.get("warmup", &shape::TRUTH).unwrap_or(false);
+    let (duration, requests) = (keys.get(&key::DURATION), keys.get(&key::REQUESTS));
+    let max_in_flight = keys.get(&key::MAX_IN_FLIGHT);
+    let warmup = keys.value(&key::WARMUP);
     let entry = load_entry(&keys, block)?;
     let reader = LoadReader { keys: &keys, entry, header: &block.header, duration, requests, cap };
     let has_bounds = reader.check_bounds();
     let (load, survey) = match entry.key.text.as_str() {
         _ if is_search => (reader.search()?, None),
-        "replay" => (reader.replay()?, None),
-        "rate" => reader.rate(has_bounds)?,
+        name if name == key::REPLAY.name => (reader.replay()?, None),
+        name if name == key::RATE.name => reader.rate(has_bounds)?,
         _ => (reader.concurrency(has_bounds)?, None),
     };
     let (name, quote) = (name?.text.clone(), block.header.quote());
     let stage = Stage { name, quote, load, duration, requests, max_in_flight, warmup, dataset: 0 };
-    Some(Draft { stage, load_span: entry.key.span.to(&entry.value.span), survey })
+    Some(CompiledStage { stage, load_span: entry.key.span.to(&entry.value.span), survey })
 }
 
 fn load_entry<'a>(keys: &Keys<'a>, block: &Block) -> Option<&'a Entry> {
-    let mut set: Vec<_> = ["rate", "concurrency", "replay"].into_iter().filter_map(|key| keys.entry(key)).collect();
+    let mut set: Vec<_> =
+        [key::RATE.info, key::CONCURRENCY.info, key::REPLAY.info].iter().filter_map(|key| keys.entry(key)).collect();
     set.sort_by_key(|entry| entry.key.span.start);
     match set[..] {
         [only] => return Some(only),
@@ -89,8 +88,8 @@ struct LoadReader<'a> {
 impl LoadReader<'_> {
     /// Whether it is known when the stage ends.
     fn check_bounds(&self) -> bool {
-        let (has_duration, has_requests) = (self.keys.has("duration"), self.keys.has("requests"));
-        if !has_duration && !has_requests && self.entry.key.text != "replay" {
+        let (has_duration, has_requests) = (self.keys.has(&key::DURATION), self.keys.has(&key::REQUESTS));
+        if !has_duration && !has_requests && !self.keys.has(&key::REPLAY) {
             let error = self.header.error("this would never end").help("give it a `duration` or `requests`");
             self.keys.report_missing(error);
             return false;
@@ -101,24 +100,27 @@ impl LoadReader<'_> {
     fn curve(&self) -> Option<Curve> {
         let scope = self.keys.scope;
         let expr = &self.entry.value;
-        // A `duration` that is wrong has been reported, and `ramp` need not add to that.
-        let duration = self.duration.or(self.keys.has("duration").then_some(Duration::from_secs(1)));
-        let term = scope.keep(Evaluator::new(scope, Mode::Curve(duration)).number(expr))?;
+        // A `duration` that is wrong has been reported, so `ramp` should not report it again.
+        let duration = self.duration.or(self.keys.has(&key::DURATION).then_some(Duration::from_secs(1)));
+        let term = scope.ok_or_report(Evaluator::new(scope, Mode::Curve(duration)).number(expr))?;
         let formula = term.formula();
         Some(Curve { text: expr.span.one_line(), formula })
     }
 
     fn arrival(&self) -> Arrival {
         let scope = self.keys.scope;
-        let Some(Entry { value: expr, .. }) = self.keys.entry("arrival") else { return Arrival::Poisson };
-        let arrival = scope.constant(expr).and_then(|value| match (value.word(), (shape::ARRIVAL.convert)(&value)) {
-            (Some(word), None) => {
-                let error = expr.span.error(format!("unknown arrival `{word}`"));
-                Err(suggest(error, word, "choices", ["poisson", "even", "gamma(shape)"]).into())
-            }
-            _ => shape::ARRIVAL.read(scope, "`arrival`", expr),
-        });
-        scope.keep(arrival).unwrap_or(Arrival::Poisson)
+        let Some(Entry { value: expr, .. }) = self.keys.entry(&key::ARRIVAL) else {
+            return key::ARRIVAL.default_value();
+        };
+        let arrival =
+            constant(scope, expr).and_then(|value| match (value.word(), (key::ARRIVAL.value_type.convert)(&value)) {
+                (Some(word), None) => {
+                    let error = expr.span.error(format!("unknown arrival `{word}`"));
+                    Err(suggest(error, word, "choices", ["poisson", "even", "gamma(shape)"]).into())
+                }
+                _ => key::ARRIVAL.value_type.read(scope, "`arrival`", expr),
+            });
+        scope.ok_or_report(arrival).unwrap_or_else(|| key::ARRIVAL.default_value())
     }
 
     fn rate(&self, has_bounds: bool) -> Option<(Load, Option<Survey>)> {
@@ -134,18 +136,18 @@ impl LoadReader<'_> {
         }
         let scope = self.keys.scope;
         let requests = [self.requests, self.cap.filter(|_| self.duration.is_some())].into_iter().flatten().min();
-        let key = (curve.formula.tree().to_string(), self.duration, requests);
-        let known = scope.compilation.surveys.borrow().get(&key).copied();
+        let cache_key = (curve.formula.tree().to_string(), self.duration, requests);
+        let known = scope.compilation.surveys.borrow().get(&cache_key).copied();
         let survey = match known {
             Some(survey) => survey,
             None => {
-                scope.keep(self.pay_for_survey(&curve))?;
+                scope.ok_or_report(self.spend_on_survey(&curve))?;
                 let survey = survey_rate(&curve, self.duration, requests);
-                scope.compilation.surveys.borrow_mut().insert(key, survey);
+                scope.compilation.surveys.borrow_mut().insert(cache_key, survey);
                 survey
             }
         };
-        let survey = scope.keep(survey.map_err(|fault| self.explain(fault).into()))?;
+        let survey = scope.ok_or_report(survey.map_err(|error| self.explain(error).into()))?;
         Some((Load::Rate { curve, arrival }, Some(survey)))
     }
 
@@ -153,26 +155,26 @@ impl LoadReader<'_> {
         self.refuse_open_loop_keys();
         let curve = self.curve().filter(|_| has_bounds)?;
         let scope = self.keys.scope;
-        scope.keep(self.pay_for_survey(&curve))?;
-        scope.keep(survey_concurrency(&curve, self.duration).map_err(|fault| self.explain(fault).into()))?;
+        scope.ok_or_report(self.spend_on_survey(&curve))?;
+        scope.ok_or_report(survey_concurrency(&curve, self.duration).map_err(|error| self.explain(error).into()))?;
         Some(Load::Concurrency { curve })
     }
 
-    fn pay_for_survey(&self, curve: &Curve) -> Checked<()> {
+    fn spend_on_survey(&self, curve: &Curve) -> Checked<()> {
         let nodes = if curve.formula.is_constant() { 0 } else { curve.formula.tree().size() };
         self.keys.scope.compilation.spend(nodes * SURVEY_STEPS_PER_NODE, &self.entry.value.span)
     }
 
     fn replay(&self) -> Option<Load> {
-        self.keys.refuse(&["arrival"], "does not apply to a `replay`, which takes its timing from the trace");
-        Some(Load::Replay { speed: self.keys.get("replay", &shape::POSITIVE)? })
+        self.keys.refuse(&key::ARRIVAL, "does not apply to a `replay`, which takes its timing from the trace");
+        Some(Load::Replay { speed: self.keys.get(&key::REPLAY)? })
     }
 
     fn search(&self) -> Option<Load> {
-        let key = self.entry.key.text.as_str();
-        let precision = self.keys.get("precision", &shape::PRECISION).unwrap_or(DEFAULT_PRECISION);
-        let knob = if key == "rate" { SearchVariable::Rate(self.arrival()) } else { SearchVariable::Concurrency };
-        let (low, high) = self.keys.get(key, &shape::RANGE)?;
+        let is_rate = self.keys.has(&key::RATE_RANGE);
+        let precision = self.keys.value(&key::PRECISION);
+        let knob = if is_rate { SearchVariable::Rate(self.arrival()) } else { SearchVariable::Concurrency };
+        let (low, high) = self.keys.get(if is_rate { &key::RATE_RANGE } else { &key::CONCURRENCY_RANGE })?;
         let search = Search { knob, low, high, precision, requirements: Vec::new() };
         let span = &self.entry.value.span;
         if knob == SearchVariable::Concurrency {
@@ -183,21 +185,22 @@ impl LoadReader<'_> {
         } else if self.duration.is_some() || self.requests.is_some() {
             let mut ends =
                 [low, high].into_iter().map(|end| survey_rate(&Curve::constant(end), self.duration, self.requests));
-            if let Some(fault) = ends.find_map(Result::err) {
-                self.keys.scope.report(self.explain(fault));
+            if let Some(error) = ends.find_map(Result::err) {
+                self.keys.scope.report(self.explain(error));
             }
         }
         Some(Load::Search(search))
     }
 
     fn refuse_open_loop_keys(&self) {
-        self.keys.refuse(&["arrival", "max_in_flight"], "applies to an open loop, not to `concurrency`");
+        self.keys
+            .refuse_all(&[key::ARRIVAL.info, key::MAX_IN_FLIGHT.info], "applies to an open loop, not to `concurrency`");
     }
 
-    fn explain(&self, fault: CurveFault) -> Diagnostic {
+    fn explain(&self, error: CurveFault) -> Diagnostic {
         let (key, span) = (&self.entry.key.text, &self.entry.value.span);
         let short = |value: f64| Term::plain(format!("{value:.5e}").parse().unwrap_or(value));
-        match fault {
+        match error {
             CurveFault::BadValue { seconds, value } => {
                 let at = format!("at t = {}", short(seconds));
                 match value {
@@ -213,7 +216,11 @@ impl LoadReader<'_> {
             CurveFault::NeverReaches { requests } => {
                 let error =
                     span.error(format!("this load never reaches its {} `requests`", self.requests.unwrap_or(0)));
-                let error = if key == "rate" { error.label(format!("30 days of it give {requests}")) } else { error };
+                let error = if self.keys.has(&key::RATE) {
+                    error.label(format!("30 days of it give {requests}"))
+                } else {
+                    error
+                };
                 error.help("raise it, or give the stage a `duration`")
             }
             CurveFault::TooManyRequests => span.error("this load is past the limit of a billion requests a stage"),

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
-use super::{Address, Secret, Simulator};
+use super::secret::{Address, Secret, launch_secrets};
+use super::simulator::Simulator;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Target {
@@ -14,9 +16,12 @@ pub struct Target {
     pub name: String,
     /// The wire protocol, by its main name. For `backend = "sim"` this is its `protocol` key.
     pub backend: String,
+    /// What the backend generates.
+    #[serde(skip)]
+    pub task: Task,
     /// `None` only for a simulated target, until its server has started.
     pub url: Option<Address>,
-    /// Replaces the backend's endpoint.
+    /// Replaces the backend's endpoint. The values of its query are `***`.
     pub path: Option<String>,
     pub simulator: Option<Simulator>,
     /// Names with positive weights. Empty means the one model that the server lists.
@@ -29,8 +34,8 @@ pub struct Target {
     pub max_requests: Option<u64>,
     pub api_key: Option<Secret>,
     pub headers: IndexMap<String, Secret>,
-    /// Merged into each request; a null removes a field.
-    pub body: serde_json::Map<String, serde_json::Value>,
+    /// Merged into each request; a null removes a field. Its secrets are `***`.
+    pub body: Map<String, Value>,
     /// A hub name, or a path that is already joined to the folder of the file that named it.
     pub tokenizer: Option<String>,
     pub timeout: Duration,
@@ -43,6 +48,21 @@ pub struct Target {
     pub launch: Option<Launch>,
     /// Present exactly when the backend is `custom`.
     pub custom: Option<Custom>,
+    #[serde(skip)]
+    pub hidden: HiddenParts,
+}
+
+/// What `***` stands for in a target's `path`, `body` and `request`. It is never saved.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HiddenParts {
+    /// The whole `path`, if it has a query, and that query's values.
+    pub path: Option<Secret>,
+    pub path_values: Vec<Secret>,
+    /// Each hidden string of `body`, with the JSON pointer to it.
+    pub body: Vec<(String, Secret)>,
+    /// The whole `request` template, if it holds variables, and their values.
+    pub request: Option<Secret>,
+    pub request_variables: Vec<Secret>,
 }
 
 impl Target {
@@ -51,6 +71,7 @@ impl Target {
         Self {
             name: name.to_owned(),
             backend: backend.to_owned(),
+            task: Task::Text,
             url: None,
             path: None,
             simulator: None,
@@ -61,7 +82,7 @@ impl Target {
             max_requests: None,
             api_key: None,
             headers: IndexMap::new(),
-            body: serde_json::Map::new(),
+            body: Map::new(),
             tokenizer: None,
             timeout: Duration::from_secs(600),
             stall_timeout: Duration::from_secs(60),
@@ -70,7 +91,58 @@ impl Target {
             transport: Transport::default(),
             launch: None,
             custom: None,
+            hidden: HiddenParts::default(),
         }
+    }
+
+    /// `body` as it is sent.
+    pub fn expose_body(&self) -> Map<String, Value> {
+        let mut body = Value::Object(self.body.clone());
+        for (pointer, secret) in &self.hidden.body {
+            if let Some(field) = body.pointer_mut(pointer) {
+                *field = secret.expose().into();
+            }
+        }
+        body.as_object_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Every secret that the server could repeat. A launched server inherits `environment`.
+    ///
+    /// The structs are taken apart with no `..`, so a new field does not compile until it is classed here.
+    pub fn secrets(&self, environment: &[(String, String)]) -> Vec<Secret> {
+        let Self {
+            url,
+            api_key,
+            headers,
+            metrics_urls,
+            launch,
+            hidden: HiddenParts { path_values, body, request_variables, path: _, request: _ },
+            // The key in `client_cert` is read by the TLS library and never sent.
+            transport: Transport { proxy, client_cert: _, ca_cert: _, insecure: _, http2: _ },
+            // The secrets of these three are in `hidden`.
+            path: _,
+            body: _,
+            custom: _,
+            // The rest are not secret.
+            name: _,
+            backend: _,
+            task: _,
+            simulator: _,
+            models: _,
+            stream: _,
+            ignore_eos: _,
+            max_rate: _,
+            max_requests: _,
+            tokenizer: _,
+            timeout: _,
+            stall_timeout: _,
+            ready_timeout: _,
+        } = self;
+        let in_body = body.iter().map(|(_, secret)| secret);
+        let values = api_key.iter().chain(headers.values()).chain(path_values).chain(in_body).chain(request_variables);
+        let in_urls = url.iter().chain(metrics_urls).chain(proxy).flat_map(Address::secrets).map(Secret::new);
+        let in_launch = launch.iter().flat_map(|launch| launch_secrets(launch.command.expose(), environment));
+        values.cloned().chain(in_urls).chain(in_launch).collect()
     }
 }
 
@@ -96,7 +168,7 @@ pub struct Launch {
 /// A protocol that the user describes. The pointers are JSON pointers into each event.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Custom {
-    /// A minijinja template for the request's body.
+    /// A minijinja template for the request's body. The variables in it are `***`.
     pub request: String,
     pub framing: Framing,
     pub text_pointer: String,
@@ -115,7 +187,7 @@ pub enum Framing {
     Json,
 }
 
-/// What the compiler must know of a backend. `backend` owns the list and `cli` hands it over.
+/// What a backend can do. Other modules ask these, and never compare its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BackendTraits {
     pub name: &'static str,
@@ -123,7 +195,11 @@ pub struct BackendTraits {
     pub streams: bool,
     pub task: Task,
     /// Whether a prompt may carry images.
-    pub sees_images: bool,
+    pub takes_images: bool,
+    /// Whether it takes OpenAI's sampling fields, such as `temperature`, and an OpenAI key.
+    pub takes_openai_fields: bool,
+    /// Whether the target's keys describe the protocol. The simulator cannot speak such a one.
+    pub is_user_defined: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

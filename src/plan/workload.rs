@@ -83,6 +83,10 @@ pub fn request_difference(ours: &Target, theirs: &Target) -> Option<String> {
         metrics_urls: _,
         transport: _,
         launch: _,
+        // This follows from `backend`.
+        task: _,
+        // A saved plan has no secrets to compare.
+        hidden: _,
     } = ours;
     let file_name = |name: &Option<String>| name.as_ref().and_then(|name| name.rsplit('/').next().map(String::from));
     let is_one_model = models.len() < 2 && theirs.models.len() < 2;
@@ -90,7 +94,8 @@ pub fn request_difference(ours: &Target, theirs: &Target) -> Option<String> {
         ("backend", *backend == theirs.backend),
         ("stream", *stream == theirs.stream),
         ("ignore_eos", (*ignore_eos == Some(false)) == (theirs.ignore_eos == Some(false))),
-        ("body", *body == theirs.body),
+        // An earlier release saved the values that are now hidden.
+        ("body", *body == theirs.body || ours.expose_body() == theirs.expose_body()),
         ("tokenizer", file_name(tokenizer) == file_name(&theirs.tokenizer)),
         ("request", custom.as_ref().map(|it| &it.request) == theirs.custom.as_ref().map(|it| &it.request)),
         ("models", is_one_model || models.values().eq(theirs.models.values())),

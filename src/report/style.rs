@@ -5,7 +5,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::syntax::is_unprintable;
+use crate::syntax::{Diagnostic, is_unprintable};
 use crate::verdict::Verdict;
 
 pub const PLAIN: Style = Style::new();
@@ -31,13 +31,12 @@ pub fn of_verdict(verdict: Verdict) -> Style {
     }
 }
 
-/// Text from a scenario or a server, on one line, with no control character left to steer a terminal.
+/// Text from a scenario or a server, on one line, with nothing left that a terminal or a CI runner would act on.
 pub fn printable(text: &str) -> String {
-    // CI runners take for a command `##[` anywhere in a line, and `::` at its start.
-    let text = text.chars().map(printable_char).collect::<String>().replace("##[", "## [");
-    if text.trim_start().starts_with("::") { text.replacen("::", ": :", 1) } else { text }
+    Diagnostic::printable(&text.replace(['\n', '\r', '\t'], " "))
 }
 
+/// For a file that no terminal or CI runner reads, such as HTML.
 pub(super) fn printable_char(character: char) -> char {
     match character {
         '\t' | '\n' | '\r' | '\u{2028}' | '\u{2029}' => ' ',

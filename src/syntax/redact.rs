@@ -1,5 +1,5 @@
 //! Finds the secrets in a `.bench` or TOML text. It goes by tokens, so it works on a file that does not parse, and
-//! it would rather hide too much: a misspelt `apikey` is as secret as `api_key`.
+//! it hides a value when in doubt: a misspelt `apikey` is as secret as `api_key`.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -9,23 +9,29 @@ use super::token::{Kind, Token, tokens};
 const MASK: &str = "***";
 /// What follows one of these is a name, not a key.
 const BLOCK_KEYWORDS: [&str; 5] = ["scenario", "stage", "search", "slo", "dataset"];
+const URL_KEYS: [&str; 4] = ["url", "path", "metrics_url", "proxy"];
 
-/// The byte ranges to hide, sorted and apart.
+/// The byte ranges to hide, sorted and not overlapping.
 pub fn secret_ranges(text: &str) -> Vec<Range<usize>> {
     let tokens: Vec<_> = tokens(text).collect();
-    let mut search = Search::default();
-    search.scan(&tokens);
+    let mut scanner = Scanner::default();
+    scanner.scan(&tokens);
     // With `api_key = mine`, the value of `param mine` is a secret too.
-    if !search.secret_names.is_empty() {
-        search.scan(&tokens);
+    if !scanner.secret_names.is_empty() {
+        scanner.scan(&tokens);
     }
-    let mut ranges = search.ranges;
+    let mut ranges = scanner.ranges;
     ranges.extend(url_secrets(text, |c| c.is_whitespace() || c == '"'));
+    ranges.extend(pem_blocks(text));
     for token in &tokens {
         let shifted = |range: Range<usize>| token.start + range.start..token.start + range.end;
         match token.kind {
             Kind::String if token.text.contains("://") && !token.text.contains('\n') => {
                 ranges.extend(url_secrets(&token.text[..token.text.len() - 1], |_| false).into_iter().map(shifted));
+            }
+            // A relative `path` with a query.
+            Kind::String if token.text.contains('?') && !token.text.contains(char::is_whitespace) => {
+                ranges.extend(query_values(&token.text[..token.text.len() - 1]).map(shifted));
             }
             Kind::Comment => ranges.extend(commented_secret(token.text).map(shifted)),
             _ => {}
@@ -103,25 +109,42 @@ fn url_secrets(text: &str, ends: fn(char) -> bool) -> Vec<Range<usize>> {
         if let Some(at) = word.rfind('@').filter(|&at| at > user && word[..at].contains(':')) {
             found.push(start + user..start + at);
         }
-        if let Some(query) = word.find('?').filter(|&query| word[..query].contains(['/', ':', '}'])) {
-            let mut position = start + query + 1;
-            for pair in word[query + 1..].split('&') {
-                found.extend(pair.find('=').map(|equals| position + equals + 1..position + pair.len()));
-                position += pair.len() + 1;
-            }
+        if word.find('?').is_some_and(|query| word[..query].contains(['/', ':', '}'])) {
+            found.extend(query_values(word).map(|value| start + value.start..start + value.end));
         }
         start += piece.len();
     }
     found
 }
 
+/// The values after the first `?`. A part with no name, or whose only `=` is base64 padding, is all value.
+fn query_values(url: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut position = url.find('?').map_or(url.len(), |mark| mark + 1);
+    url[position..].split('&').map(move |part| {
+        let name_length = part.trim_end_matches('=').find('=').map_or(0, |equals| equals + 1);
+        let value = position + name_length..position + part.len();
+        position = value.end + 1;
+        value
+    })
+}
+
+/// Certificates and keys that were pasted in place of a path.
+fn pem_blocks(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut position = 0;
+    std::iter::from_fn(move || {
+        let start = position + text[position..].find("-----BEGIN")?;
+        position = text[start..].find(['"', '\'']).map_or(text.len(), |length| start + length);
+        Some(start..position)
+    })
+}
+
 #[derive(Default)]
-struct Search<'a> {
+struct Scanner<'a> {
     ranges: Vec<Range<usize>>,
     secret_names: HashSet<&'a str>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Scanner<'a> {
     fn scan(&mut self, tokens: &[Token<'a>]) {
         let mut index = 0;
         while let Some(token) = tokens.get(index) {
@@ -144,6 +167,13 @@ impl<'a> Search<'a> {
                 index += length;
             } else if names_headers(token.text) && (is_set || lacks_equals || matches!(next, "." | "{")) {
                 index += self.hide(value(rest), true);
+            } else if URL_KEYS.contains(&token.text) && is_set {
+                // In `base + "?key=" + mine`, all that follows the string with the `?` is part of the query.
+                let value = value(rest);
+                if let Some(query) = value.iter().position(|it| it.kind == Kind::String && it.text.contains('?')) {
+                    let joined = value[query + 1..].iter().take_while(|it| it.text != ",").count();
+                    self.hide(&value[query + 1..][..joined], false);
+                }
             } else if (names_a_secret(token.text) && (is_set || lacks_equals))
                 || (next == "=" && self.secret_names.contains(token.text))
             {

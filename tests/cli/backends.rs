@@ -5,6 +5,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::mock::Mock;
 use crate::support::{Finished, Project};
 
 const STREAMING: [&str; 10] = [
@@ -103,6 +104,18 @@ fn a_fault_in_the_stream_is_never_a_success() {
             assert!(kinds.iter().any(|kind| errors[kind] == 3), "{name} with {fault}: {errors}");
         }
     }
+}
+
+#[test]
+fn a_reply_that_runs_far_past_its_cap_is_stopped() {
+    let server = Mock::new(|_, wire| {
+        let events = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n".repeat(1_000);
+        wire.begin()?;
+        (0..100).try_for_each(|_| wire.chunk(&events))?;
+        wire.end(100_000)
+    });
+    let project = Project::new().file("a.bench", server.scenario("", "stage s { concurrency = 1; requests = 1 }"));
+    project.run("a.bench").exits(1).says("bad_response").says("far past its token cap");
 }
 
 fn check(target: &str, assertion: &str) -> Finished {

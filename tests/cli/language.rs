@@ -84,6 +84,20 @@ fn escape_codes_in_a_file_never_reach_the_terminal() {
 }
 
 #[test]
+fn quoted_source_holds_no_command_for_a_ci_runner() {
+    let commands = "##[error]a ##vso[task.complete] ##teamcity[message] section_start:1:a";
+    let source = |limit| {
+        format!("scenario \"a\" {{ stage s {{ rate = inf; requests = 1 }}; assert errors > {limit} }} # {commands}")
+    };
+    // One quote is in a compile error, and the other in a failed assertion.
+    for (limit, code) in [("1s", 2), ("0", 1)] {
+        let project = Project::new().file("benchrun.toml", SIM).file("a.bench", source(limit));
+        let printed = format!("{:?}", project.run("a.bench").exits(code).says("## [error]a"));
+        assert!(commands.split(' ').all(|command| !printed.contains(command)), "{printed}");
+    }
+}
+
+#[test]
 fn fmt_gives_the_golden_layout() {
     for file in files_in(&repository().join("golden/fmt"), "bench") {
         let project = Project::new().file("a.bench", fs::read(&file).unwrap());

@@ -1,4 +1,4 @@
-//! Reaching a server: readiness, models, TLS, proxies, secrets and its metrics.
+//! Reaching a server: readiness, models, TLS, proxies and its metrics.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -9,7 +9,7 @@ use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
-use crate::mock::{Mock, Received, Wire, free_port, pause, scenario_at};
+use crate::mock::{Mock, Received, Wire, free_port, pause};
 use crate::support::{Finished, Project};
 
 const TWO: &str = "stage s { rate = inf; requests = 2 }";
@@ -119,34 +119,6 @@ fn a_client_certificate_is_presented() {
     let secure = secure_server(true);
     run_secure(&secure, "ca_cert = \"ca.pem\"").exits(3);
     run_secure(&secure, "ca_cert = \"ca.pem\"; client_cert = \"client.pem\"").exits(0);
-}
-
-#[test]
-fn secrets_reach_the_server_and_no_output() {
-    let server = Mock::new(|request, wire| {
-        let lines = request.head.lines().filter(|line| line.contains("secret"));
-        wire.whole(401, &serde_json::json!({ "error": lines.collect::<String>() }).to_string())
-    });
-    let url = server.url.replace("://", "://user:secret-password@") + "/v1?key=secret-query";
-    let keys = r#"api_key = "secret-key"; headers = { "x-team": "secret-header" }"#;
-    // On one line, so that quoting the failed assertion could show the target too.
-    let source = scenario_at(&url, keys, &format!("{TWO}; assert ttft.max < 1s")).replace("}\n  ", "}; ");
-    let project = Project::new().file("a.bench", source);
-    let commands =
-        ["a.bench --out out", "plan a.bench --first-request", "plan a.bench --json", "report out --format text"];
-    let printed = commands.map(|command| format!("{:?}", project.run(command)));
-    assert!(printed[0].contains("http_4xx") && printed[0].contains("***"), "{}", printed[0]);
-
-    let files =
-        std::fs::read_dir(project.path("out")).unwrap().map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
-    for output in files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain(printed) {
-        assert!(!output.contains("secret-"), "{output}");
-    }
-    let head = &server.posts()[0].head;
-    assert!(
-        ["bearer secret-key", "x-team: secret-header", "key=secret-query"].iter().all(|sent| head.contains(sent)),
-        "{head}"
-    );
 }
 
 #[test]

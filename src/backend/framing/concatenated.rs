@@ -1,6 +1,6 @@
 //! JSON objects with no delimiter: one ends where its brackets balance, not counting those inside strings.
 
-use super::{Frame, Partial, Sink};
+use super::frame::{Frame, Partial, Sink};
 use crate::measure::Failure;
 
 #[derive(Default)]

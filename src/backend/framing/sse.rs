@@ -1,6 +1,6 @@
 //! Server-sent events: lines end in CR, LF or CRLF, `data` lines add up, and a blank line ends the event.
 
-use super::{Frame, Partial, Sink, check_size};
+use super::frame::{Frame, Partial, Sink, check_size};
 use crate::measure::Failure;
 
 #[derive(Default)]
@@ -41,8 +41,12 @@ impl Sse {
                 bytes = self.past_line_end(bytes);
             }
         }
-        check_size(self.event.data.0.len() + self.line.0.len() + bytes.len())?;
+        check_size(self.held_bytes() + bytes.len())?;
         self.line.push(bytes)
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.event.data.0.len() + self.line.0.len()
     }
 
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<(), Failure> {

@@ -16,11 +16,11 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("anthropic", encode, decoder).under_v1("/v1/messages").seeing_images()
 };
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let system = ask.prompt.messages.iter().filter(|message| message.role == Role::System);
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let system = request.prompt.messages.iter().filter(|message| message.role == Role::System);
     let system = Some(system.map(|message| &message.text).join("\n\n")).filter(|text| !text.is_empty());
-    let turns = ask.messages().filter(|(message, _)| message.role != Role::System);
-    let mut body = Object::for_request(ask).optional("model", ask.model).optional("system", system);
+    let turns = request.messages().filter(|(message, _)| message.role != Role::System);
+    let mut body = Object::for_request(request).optional("model", request.model).optional("system", system);
     body = body.list("messages", |list| {
         list.items(turns, |item, (message, images)| {
             let item = item.field("role", role_name(message.role));
@@ -36,12 +36,15 @@ fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
             })
         })
     });
-    if let Some(functions) = ask.functions() {
+    if let Some(functions) = request.functions() {
         body = body.list("tools", |list| list.items(functions, tool));
     }
     // The API has no such field and refuses those it does not know, so only the user can ask for it.
-    let ignore_eos = ask.target.ignore_eos.filter(|&on| on);
-    body.field("max_tokens", ask.max_tokens()).field("stream", ask.stream).optional("ignore_eos", ignore_eos).finish()
+    let ignore_eos = request.target.ignore_eos.filter(|&on| on);
+    body.field("max_tokens", request.max_tokens())
+        .field("stream", request.stream)
+        .optional("ignore_eos", ignore_eos)
+        .finish()
 }
 
 fn tool(tool: Object, function: &serde_json::Value) -> Object {
@@ -90,46 +93,46 @@ struct PromptParts([Option<u32>; 3]);
 
 fn decoder(_: &RequestContext) -> Decoder {
     let mut parts = PromptParts::default();
-    Box::new(move |event, tally| decode(&parse(event)?, &mut parts, tally))
+    Box::new(move |event, state| decode(&parse(event)?, &mut parts, state))
 }
 
-fn decode(event: &Event, parts: &mut PromptParts, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &Event, parts: &mut PromptParts, state: &mut ReplyState) -> Result<(), Failure> {
     // The output count of `message_start` is a placeholder.
     if let Some(usage) = event.message.as_ref().and_then(|message| message.usage.as_ref()) {
-        parts.update(usage, tally);
+        parts.update(usage, state);
     }
     if let Some(usage) = &event.usage {
-        parts.update(usage, tally);
-        tally.usage(None, usage.output_tokens.count());
+        parts.update(usage, state);
+        state.usage(None, usage.output_tokens.count());
     }
-    event.content.each(|block: Block| block.report(tally))?;
-    tally.finish_reason(event.stop_reason)?;
+    event.content.each(|block: Block| block.report(state))?;
+    state.finish_reason(event.stop_reason)?;
     for block in event.content_block.iter().chain(&event.delta) {
-        block.report(tally);
-        tally.finish_reason(block.stop_reason)?;
+        block.report(state);
+        state.finish_reason(block.stop_reason)?;
     }
     if event.r#type.text().0 == "message_stop" {
-        tally.reach(Progress::Ended);
+        state.reach(Progress::Ended);
     }
     Ok(())
 }
 
 impl Block<'_> {
-    fn report(&self, tally: &mut ReplyState) {
-        tally.reasoning(self.thinking.text());
-        tally.answer(self.text.text());
-        tally.tool_call(self.name.text());
-        tally.tool_call(self.partial_json.text());
+    fn report(&self, state: &mut ReplyState) {
+        state.reasoning(self.thinking.text());
+        state.answer(self.text.text());
+        state.tool_call(self.name.text());
+        state.tool_call(self.partial_json.text());
     }
 }
 
 impl PromptParts {
-    fn update(&mut self, usage: &Usage, tally: &mut ReplyState) {
+    fn update(&mut self, usage: &Usage, state: &mut ReplyState) {
         let counts = [usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens];
         for (part, count) in self.0.iter_mut().zip(counts) {
             *part = count.count().filter(|&count| count > 0 || part.is_none()).or(*part);
         }
-        tally.usage(self.0.into_iter().flatten().reduce(u32::saturating_add), None);
-        tally.cached(self.0[2]);
+        state.usage(self.0.into_iter().flatten().reduce(u32::saturating_add), None);
+        state.cached(self.0[2]);
     }
 }

@@ -15,11 +15,11 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("deepspeed-mii", encode, |_| Box::new(decode)).unstreamed(Task::Text)
 };
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    Object::for_request(ask)
-        .field("prompts", [ask.text()])
-        .field("max_new_tokens", ask.max_tokens())
-        .field("ignore_eos", ask.ignore_eos)
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    Object::for_request(request)
+        .field("prompts", [request.text()])
+        .field("max_new_tokens", request.max_tokens())
+        .field("ignore_eos", request.ignore_eos)
         .finish()
 }
 
@@ -32,9 +32,9 @@ struct Generation<'a> {
     finish_reason: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let generation = parse::<First<Generation>>(event)?.0.unwrap_or_default();
-    tally.answer(generation.generated_text.text());
-    tally.usage(generation.prompt_length.count(), generation.generated_length.count());
-    tally.finish_reason(generation.finish_reason)
+    state.answer(generation.generated_text.text());
+    state.usage(generation.prompt_length.count(), generation.generated_length.count());
+    state.finish_reason(generation.finish_reason)
 }

@@ -1,4 +1,4 @@
-//! JetStream's two HTTP fronts: the proxy at `/generate`, and its own server at `/v1/generate`.
+//! JetStream's two HTTP APIs: the proxy at `/generate`, and its own server at `/v1/generate`.
 
 use serde::Deserialize;
 
@@ -19,15 +19,15 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("jetstream", encode, |_| Box::new(decode))
 };
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let body = Object::for_request(ask);
-    if ask.path.ends_with(OWN_SERVER) {
-        let body = body.object("text_content", |content| content.field("text", ask.text()));
-        return body.field("max_tokens", ask.max_tokens()).finish();
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(request);
+    if request.path.ends_with(OWN_SERVER) {
+        let body = body.object("text_content", |content| content.field("text", request.text()));
+        return body.field("max_tokens", request.max_tokens()).finish();
     }
-    body.field("prompt", ask.text())
-        .field("max_tokens", ask.max_tokens())
-        .optional("stream", ask.stream.then_some(true))
+    body.field("prompt", request.text())
+        .field("max_tokens", request.max_tokens())
+        .optional("stream", request.stream.then_some(true))
         .finish()
 }
 
@@ -55,20 +55,20 @@ struct Sample<'a> {
     token_ids: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     if event.detail.is_set() {
         return Err(error_body::in_stream(event.detail.0));
     }
     // An older proxy ignores `stream`.
-    tally.streamed &= event.response.is_null();
-    tally.answer(event.response.text());
-    tally.answer(event.text.text());
+    state.streamed &= event.response.is_null();
+    state.answer(event.response.text());
+    state.answer(event.text.text());
     if let Some(sample) = event.stream_content.and_then(|content| content.samples.0) {
-        tally.answer(sample.text.text());
-        let mut total = tally.reply.output_tokens.unwrap_or(0);
+        state.answer(sample.text.text());
+        let mut total = state.reply.output_tokens.unwrap_or(0);
         sample.token_ids.each(|_: Raw| total = total.saturating_add(1))?;
-        tally.usage(None, Some(total));
+        state.usage(None, Some(total));
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ pub const BACKENDS: &[Backend] = &[
     deepspeed_mii::BACKEND,
     jetstream::BACKEND,
     ollama::BACKEND,
-    custom::BACKEND,
+    custom::BACKEND.user_defined(),
 ];
 
 pub fn named(name: &str) -> Result<Backend, String> {

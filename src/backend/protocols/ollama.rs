@@ -22,22 +22,22 @@ pub const BACKEND: Backend = Backend {
     ..Backend::native("ollama", encode, |_| Box::new(decode)).seeing_images()
 };
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let body = Object::for_request(ask).optional("model", ask.model);
-    let body = if ask.path.ends_with(GENERATE) {
-        let images = &ask.prompt.images;
-        body.field("prompt", ask.text()).when(!images.is_empty(), |body| body.field("images", images))
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(request).optional("model", request.model);
+    let body = if request.path.ends_with(GENERATE) {
+        let images = &request.prompt.images;
+        body.field("prompt", request.text()).when(!images.is_empty(), |body| body.field("images", images))
     } else {
         body.list("messages", |list| {
-            list.items(ask.messages(), |item, (message, images)| {
+            list.items(request.messages(), |item, (message, images)| {
                 let item = item.field("role", role_name(message.role)).field("content", &message.text);
                 item.when(!images.is_empty(), |item| item.field("images", images))
             })
         })
-        .optional("tools", ask.prompt.tools.as_deref())
+        .optional("tools", request.prompt.tools.as_deref())
     };
-    body.object("options", |options| options.field("num_predict", ask.max_tokens()))
-        .field("stream", ask.stream)
+    body.object("options", |options| options.field("num_predict", request.max_tokens()))
+        .field("stream", request.stream)
         .finish()
 }
 
@@ -61,22 +61,22 @@ struct Message<'a> {
     tool_calls: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
-    tally.reasoning(event.thinking.text());
-    tally.answer(event.response.text());
+    state.reasoning(event.thinking.text());
+    state.answer(event.response.text());
     if let Some(message) = &event.message {
-        tally.reasoning(message.thinking.text());
-        tally.answer(message.content.text());
-        message.tool_calls.each(|call: ToolCall| call.report(tally))?;
+        state.reasoning(message.thinking.text());
+        state.answer(message.content.text());
+        message.tool_calls.each(|call: ToolCall| call.report(state))?;
     }
     match event.done {
         Some(true) => {
-            tally.finish_reason(event.done_reason)?;
-            tally.usage(event.prompt_eval_count.count(), event.eval_count.count());
-            tally.reach(Progress::Ended);
+            state.finish_reason(event.done_reason)?;
+            state.usage(event.prompt_eval_count.count(), event.eval_count.count());
+            state.reach(Progress::Ended);
         }
-        Some(false) if !tally.streamed => {
+        Some(false) if !state.streamed => {
             return Err(Failure::new(ErrorKind::Disconnected, "the server sent a reply that it marked as not done"));
         }
         _ => {}

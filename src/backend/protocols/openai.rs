@@ -11,19 +11,20 @@ use crate::measure::Failure;
 
 pub const BACKEND: Backend = Backend::native("openai", encode, |_| Box::new(decode))
     .under_v1("/v1/completions")
-    .fitting_moulds()
-    .also_named(&["vllm"]);
+    .with_openai_fields()
+    .with_uniform_events()
+    .with_aliases(&["vllm"]);
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let body = Object::for_request(ask).optional("model", ask.model).field("prompt", ask.text());
-    finish_request(body.field("max_tokens", ask.max_tokens()), ask)
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(request).optional("model", request.model).field("prompt", request.text());
+    finish_request(body.field("max_tokens", request.max_tokens()), request)
 }
 
 /// The fields that text and chat completions share.
-pub fn finish_request(body: Object, ask: &RequestContext) -> Result<Vec<u8>, String> {
-    body.field("stream", ask.stream)
-        .when(ask.stream, |body| body.object("stream_options", |options| options.field("include_usage", true)))
-        .optional("ignore_eos", ask.ignore_eos_if_on())
+pub fn finish_request(body: Object, request: &RequestContext) -> Result<Vec<u8>, String> {
+    body.field("stream", request.stream)
+        .when(request.stream, |body| body.object("stream_options", |options| options.field("include_usage", true)))
+        .optional("ignore_eos", request.ignore_eos_if_on())
         .finish()
 }
 
@@ -42,12 +43,12 @@ struct Choice<'a> {
     finish_reason: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     if let Some(choice) = &event.choices.0 {
-        tally.answer(choice.text.text());
-        tally.finish_reason(choice.finish_reason)?;
+        state.answer(choice.text.text());
+        state.finish_reason(choice.finish_reason)?;
     }
-    usage::report(event.usage.as_ref(), event.timings.as_ref(), tally);
+    usage::report(event.usage.as_ref(), event.timings.as_ref(), state);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! OpenAI's chat completions, with every server's spelling of reasoning and tool calls.
+//! OpenAI's chat completions, with each server's field names for reasoning and tool calls.
 
 use serde::Deserialize;
 
@@ -14,12 +14,13 @@ use crate::plan::Address;
 
 pub const BACKEND: Backend = Backend::native("openai-chat", encode, |_| Box::new(decode))
     .under_v1("/v1/chat/completions")
+    .with_openai_fields()
     .seeing_images()
-    .fitting_moulds();
+    .with_uniform_events();
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let body = Object::for_request(ask).optional("model", ask.model).list("messages", |list| {
-        list.items(ask.messages(), |item, (message, images)| {
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(request).optional("model", request.model).list("messages", |list| {
+        list.items(request.messages(), |item, (message, images)| {
             let item = item.field("role", role_name(message.role));
             if images.is_empty() {
                 return item.field("content", &message.text);
@@ -31,14 +32,18 @@ fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
             })
         })
     });
-    finish_request(body.optional("tools", ask.prompt.tools.as_deref()).field(cap_name(ask), ask.max_tokens()), ask)
+    finish_request(
+        body.optional("tools", request.prompt.tools.as_deref()).field(cap_name(request), request.max_tokens()),
+        request,
+    )
 }
 
 /// A cap in the target's `body` must replace ours, not stand beside it under the other name.
-fn cap_name(ask: &RequestContext) -> &'static str {
-    let is_given = |name: &str| ask.target.body.get(name).is_some_and(|cap| !cap.is_null());
-    let url = ask.target.url.as_ref().map(Address::expose);
-    if is_given("max_completion_tokens") || (!is_given("max_tokens") && wants_max_completion_tokens(url, ask.model)) {
+fn cap_name(request: &RequestContext) -> &'static str {
+    let is_given = |name: &str| request.target.body.get(name).is_some_and(|cap| !cap.is_null());
+    let url = request.target.url.as_ref().map(Address::expose);
+    if is_given("max_completion_tokens") || (!is_given("max_tokens") && wants_max_completion_tokens(url, request.model))
+    {
         "max_completion_tokens"
     } else {
         "max_tokens"
@@ -95,55 +100,55 @@ struct Function<'a> {
     arguments: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     if let Some(choice) = &event.choices.0 {
         if let Some(content) = choice.delta.as_ref().or(choice.message.as_ref()) {
-            content.report(tally)?;
+            content.report(state)?;
         }
-        tally.finish_reason(choice.finish_reason)?;
+        state.finish_reason(choice.finish_reason)?;
     }
-    usage::report(event.usage.as_ref(), event.timings.as_ref(), tally);
+    usage::report(event.usage.as_ref(), event.timings.as_ref(), state);
     Ok(())
 }
 
 impl Content<'_> {
-    fn report(&self, tally: &mut ReplyState) -> Result<(), Failure> {
+    fn report(&self, state: &mut ReplyState) -> Result<(), Failure> {
         // Some servers send the same reasoning under several names.
         match [self.reasoning, self.reasoning_content].map(Raw::text).into_iter().find(|text| !text.is_empty()) {
-            Some(text) => tally.reasoning(text),
-            None => report_reasoning_parts(self.reasoning_details, tally)?,
+            Some(text) => state.reasoning(text),
+            None => report_reasoning_parts(self.reasoning_details, state)?,
         }
-        tally.answer(self.content.text());
-        tally.answer(self.refusal.text());
+        state.answer(self.content.text());
+        state.answer(self.refusal.text());
         let mut outcome = Ok(());
         self.content.each(|part: Part| {
-            tally.reasoning(part.thinking.text());
-            outcome = outcome.clone().and(report_reasoning_parts(part.thinking, tally));
-            tally.answer(part.text.text());
+            state.reasoning(part.thinking.text());
+            outcome = outcome.clone().and(report_reasoning_parts(part.thinking, state));
+            state.answer(part.text.text());
         })?;
-        self.tool_calls.each(|call: ToolCall| call.report(tally))?;
-        self.function_call.iter().for_each(|function| function.report(tally));
+        self.tool_calls.each(|call: ToolCall| call.report(state))?;
+        self.function_call.iter().for_each(|function| function.report(state));
         outcome
     }
 }
 
-fn report_reasoning_parts(parts: Raw, tally: &mut ReplyState) -> Result<(), Failure> {
+fn report_reasoning_parts(parts: Raw, state: &mut ReplyState) -> Result<(), Failure> {
     parts.each(|part: Part| {
-        tally.reasoning(part.text.text());
-        tally.reasoning(part.summary.text());
+        state.reasoning(part.text.text());
+        state.reasoning(part.summary.text());
     })
 }
 
 impl ToolCall<'_> {
-    pub fn report(&self, tally: &mut ReplyState) {
-        self.function.iter().for_each(|function| function.report(tally));
+    pub fn report(&self, state: &mut ReplyState) {
+        self.function.iter().for_each(|function| function.report(state));
     }
 }
 
 impl Function<'_> {
-    fn report(&self, tally: &mut ReplyState) {
-        tally.tool_call(self.name.text());
-        tally.tool_call(self.arguments.text());
+    fn report(&self, state: &mut ReplyState) {
+        state.tool_call(self.name.text());
+        state.tool_call(self.arguments.text());
     }
 }

@@ -4,17 +4,18 @@ use serde::Deserialize;
 
 use super::usage::Usage;
 use crate::backend::body::Object;
-use crate::backend::error_body::check_batch;
 use crate::backend::json::{Raw, parse};
 use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::plan::Task;
 
-pub const BACKEND: Backend =
-    Backend::native("openai-embeddings", encode, decoder).under_v1("/v1/embeddings").unstreamed(Task::Embedding);
+pub const BACKEND: Backend = Backend::native("openai-embeddings", encode, decoder)
+    .under_v1("/v1/embeddings")
+    .with_openai_fields()
+    .unstreamed(Task::Embedding);
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let texts: Vec<&str> = ask.prompt.messages.iter().map(|message| message.text.as_str()).collect();
-    Object::for_request(ask).optional("model", ask.model).field("input", texts).finish()
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let texts: Vec<&str> = request.prompt.messages.iter().map(|message| message.text.as_str()).collect();
+    Object::for_request(request).optional("model", request.model).field("input", texts).finish()
 }
 
 #[derive(Default, Deserialize)]
@@ -31,12 +32,12 @@ struct Item<'a> {
     embedding: Raw<'a>,
 }
 
-fn decoder(ask: &RequestContext) -> Decoder {
-    let asked = if ask.target.body.contains_key("input") { 1 } else { ask.prompt.messages.len() };
-    Box::new(move |event, tally| {
+fn decoder(request: &RequestContext) -> Decoder {
+    let asked = if request.target.body.contains_key("input") { 1 } else { request.prompt.messages.len() };
+    Box::new(move |event, state| {
         let reply: Reply = parse(event)?;
-        reply.usage.iter().for_each(|usage| usage.report_input(tally));
+        reply.usage.iter().for_each(|usage| usage.report_input(state));
         let vectors = reply.data.iter().flatten().filter(|item| item.embedding.is_set()).count();
-        check_batch(vectors, asked, "embeddings", tally)
+        state.batch(vectors, asked, "embeddings")
     })
 }

@@ -3,19 +3,20 @@
 use serde::Deserialize;
 
 use crate::backend::body::Object;
-use crate::backend::error_body::check_batch;
 use crate::backend::json::{Raw, parse};
 use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::plan::Task;
 
-pub const BACKEND: Backend =
-    Backend::native("openai-images", encode, decoder).under_v1("/v1/images/generations").unstreamed(Task::Image);
+pub const BACKEND: Backend = Backend::native("openai-images", encode, decoder)
+    .under_v1("/v1/images/generations")
+    .with_openai_fields()
+    .unstreamed(Task::Image);
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let wanted = ask.prompt.wanted_images;
-    Object::for_request(ask)
-        .optional("model", ask.model)
-        .field("prompt", ask.text())
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let wanted = request.prompt.wanted_images;
+    Object::for_request(request)
+        .optional("model", request.model)
+        .field("prompt", request.text())
         .optional("n", wanted.map(|(count, _)| count))
         .optional("size", wanted.map(|(_, (width, height))| format!("{width}x{height}")))
         .finish()
@@ -34,12 +35,12 @@ struct Image<'a> {
     url: Raw<'a>,
 }
 
-fn decoder(ask: &RequestContext) -> Decoder {
-    let wanted = ask.prompt.wanted_images.filter(|_| !ask.target.body.contains_key("n"));
+fn decoder(request: &RequestContext) -> Decoder {
+    let wanted = request.prompt.wanted_images.filter(|_| !request.target.body.contains_key("n"));
     let asked = wanted.map_or(1, |(count, _)| count as usize);
-    Box::new(move |event, tally| {
+    Box::new(move |event, state| {
         let reply: Reply = parse(event)?;
         let images = reply.data.iter().flatten().filter(|image| image.b64_json.is_set() || image.url.is_set()).count();
-        check_batch(images, asked, "images", tally)
+        state.batch(images, asked, "images")
     })
 }

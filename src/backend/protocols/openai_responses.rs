@@ -10,12 +10,14 @@ use crate::backend::reply_state::{Progress, ReplyState};
 use crate::backend::spec::{Backend, RequestContext, role_name};
 use crate::measure::{ErrorKind, Failure};
 
-pub const BACKEND: Backend =
-    Backend::native("openai-responses", encode, |_| Box::new(decode)).under_v1("/v1/responses").seeing_images();
+pub const BACKEND: Backend = Backend::native("openai-responses", encode, |_| Box::new(decode))
+    .under_v1("/v1/responses")
+    .with_openai_fields()
+    .seeing_images();
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let mut body = Object::for_request(ask).optional("model", ask.model).list("input", |list| {
-        list.items(ask.messages(), |item, (message, images)| {
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let mut body = Object::for_request(request).optional("model", request.model).list("input", |list| {
+        list.items(request.messages(), |item, (message, images)| {
             let item = item.field("type", "message").field("role", role_name(message.role));
             if images.is_empty() {
                 return item.field("content", &message.text);
@@ -30,7 +32,7 @@ fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
             })
         })
     });
-    if let Some(functions) = ask.functions() {
+    if let Some(functions) = request.functions() {
         body = body.list("tools", |list| {
             list.items(functions, |tool, function| {
                 let names = ["name", "description", "parameters", "strict"].into_iter();
@@ -38,9 +40,9 @@ fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
             })
         });
     }
-    body.field("max_output_tokens", ask.max_tokens())
-        .field("stream", ask.stream)
-        .optional("ignore_eos", ask.ignore_eos_if_on())
+    body.field("max_output_tokens", request.max_tokens())
+        .field("stream", request.stream)
+        .optional("ignore_eos", request.ignore_eos_if_on())
         .finish()
 }
 
@@ -79,22 +81,22 @@ struct Part<'a> {
     refusal: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
-    if !tally.streamed {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
+    if !state.streamed {
         let response: Response = parse(event)?;
-        response.output.each(|item: Item| item.report(tally))?;
-        return response.conclude(tally);
+        response.output.each(|item: Item| item.report(state))?;
+        return response.conclude(state);
     }
     let event: Event = parse(event)?;
     let delta = event.delta.text();
     match event.r#type.text().0.strip_prefix("response.").unwrap_or_default() {
-        "output_text.delta" | "refusal.delta" => tally.answer(delta),
-        "reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta" => tally.reasoning(delta),
-        "function_call_arguments.delta" | "custom_tool_call_input.delta" => tally.tool_call(delta),
-        "output_item.added" => tally.tool_call(event.item.unwrap_or_default().name.text()),
-        "completed" | "incomplete" => event.response.unwrap_or_default().conclude(tally)?,
+        "output_text.delta" | "refusal.delta" => state.answer(delta),
+        "reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta" => state.reasoning(delta),
+        "function_call_arguments.delta" | "custom_tool_call_input.delta" => state.tool_call(delta),
+        "output_item.added" => state.tool_call(event.item.unwrap_or_default().name.text()),
+        "completed" | "incomplete" => event.response.unwrap_or_default().conclude(state)?,
         "failed" | "cancelled" => {
-            Response { status: Raw("\"failed\""), ..event.response.unwrap_or_default() }.conclude(tally)?
+            Response { status: Raw("\"failed\""), ..event.response.unwrap_or_default() }.conclude(state)?
         }
         _ => {}
     }
@@ -103,7 +105,7 @@ fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
 
 impl Response<'_> {
     /// `incomplete` is how a reply that reached its token cap ends.
-    fn conclude(&self, tally: &mut ReplyState) -> Result<(), Failure> {
+    fn conclude(&self, state: &mut ReplyState) -> Result<(), Failure> {
         if self.error.is_set() {
             return Err(error_body::in_stream(self.error.0));
         }
@@ -111,20 +113,20 @@ impl Response<'_> {
         if !["", "completed", "incomplete"].contains(&status) {
             return Err(Failure::new(ErrorKind::ServerError, format!("the response has the status `{status}`")));
         }
-        self.usage.iter().for_each(|usage| usage.report(tally));
-        tally.reach(Progress::Ended);
+        self.usage.iter().for_each(|usage| usage.report(state));
+        state.reach(Progress::Ended);
         Ok(())
     }
 }
 
 impl Item<'_> {
-    fn report(&self, tally: &mut ReplyState) {
+    fn report(&self, state: &mut ReplyState) {
         let report = if self.r#type.text().0 == "reasoning" { ReplyState::reasoning } else { ReplyState::answer };
         for part in self.content.iter().chain(&self.summary).flatten() {
-            report(tally, part.text.text());
-            report(tally, part.refusal.text());
+            report(state, part.text.text());
+            report(state, part.refusal.text());
         }
-        tally.tool_call(self.name.text());
-        tally.tool_call(self.arguments.text());
+        state.tool_call(self.name.text());
+        state.tool_call(self.arguments.text());
     }
 }

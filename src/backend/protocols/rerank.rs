@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use super::usage::Usage;
 use crate::backend::body::Object;
-use crate::backend::error_body::check_batch;
 use crate::backend::json::{Raw, parse};
 use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::plan::Task;
@@ -12,21 +11,21 @@ use crate::workload::Message;
 
 pub const BACKEND: Backend = Backend {
     other_paths: &["/reranking"],
-    ..Backend::native("rerank", encode, decoder).under_v1("/v1/rerank").unstreamed(Task::Rerank)
+    ..Backend::native("rerank", encode, decoder).under_v1("/v1/rerank").with_openai_fields().unstreamed(Task::Rerank)
 };
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let documents: Vec<&str> = documents(ask).iter().map(|message| message.text.as_str()).collect();
-    Object::for_request(ask)
-        .optional("model", ask.model)
-        .optional("query", ask.prompt.messages.first().map(|query| &query.text))
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let documents: Vec<&str> = documents(request).iter().map(|message| message.text.as_str()).collect();
+    Object::for_request(request)
+        .optional("model", request.model)
+        .optional("query", request.prompt.messages.first().map(|query| &query.text))
         .field("documents", documents)
         .finish()
 }
 
 /// A prompt of one text is ranked against itself, as servers refuse an empty list.
-fn documents<'a>(ask: &RequestContext<'a>) -> &'a [Message] {
-    match ask.prompt.messages.as_slice() {
+fn documents<'a>(request: &RequestContext<'a>) -> &'a [Message] {
+    match request.prompt.messages.as_slice() {
         [_query, documents @ ..] if !documents.is_empty() => documents,
         alone => alone,
     }
@@ -47,16 +46,16 @@ struct Ranked<'a> {
     score: Raw<'a>,
 }
 
-fn decoder(ask: &RequestContext) -> Decoder {
-    let is_overridden = ["top_n", "top_k", "documents"].iter().any(|name| ask.target.body.contains_key(*name));
-    let asked = if is_overridden { 1 } else { documents(ask).len() };
-    Box::new(move |event, tally| {
+fn decoder(request: &RequestContext) -> Decoder {
+    let is_overridden = ["top_n", "top_k", "documents"].iter().any(|name| request.target.body.contains_key(*name));
+    let asked = if is_overridden { 1 } else { documents(request).len() };
+    Box::new(move |event, state| {
         // SGLang sends a bare list.
         let reply =
             if event.starts_with('[') { Reply { results: parse(event)?, ..Reply::default() } } else { parse(event)? };
-        reply.usage.iter().for_each(|usage| usage.report_input(tally));
+        reply.usage.iter().for_each(|usage| usage.report_input(state));
         let ranked = reply.results.or(reply.data).unwrap_or_default();
         let scores = ranked.iter().filter(|item| !item.relevance_score.is_null() || !item.score.is_null()).count();
-        check_batch(scores, asked, "scores", tally)
+        state.batch(scores, asked, "scores")
     })
 }

@@ -13,13 +13,13 @@ use crate::measure::Failure;
 // `/health` generates a token, and `/ready` is missing from older releases.
 pub const BACKEND: Backend = Backend { health: "/v1/models", ..Backend::native("sglang", encode, decoder) };
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    Object::for_request(ask)
-        .field("text", ask.text())
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    Object::for_request(request)
+        .field("text", request.text())
         .object("sampling_params", |sampling| {
-            sampling.field("max_new_tokens", ask.max_tokens()).field("ignore_eos", ask.ignore_eos)
+            sampling.field("max_new_tokens", request.max_tokens()).field("ignore_eos", request.ignore_eos)
         })
-        .field("stream", ask.stream)
+        .field("stream", request.stream)
         .finish()
 }
 
@@ -48,29 +48,29 @@ struct Reason<'a> {
 
 fn decoder(_: &RequestContext) -> Decoder {
     let mut history = History::default();
-    Box::new(move |event, tally| decode(&parse(event)?, &mut history, tally))
+    Box::new(move |event, state| decode(&parse(event)?, &mut history, state))
 }
 
 fn decode(
     Event { text, meta_info: meta }: &Event,
     history: &mut History,
-    tally: &mut ReplyState,
+    state: &mut ReplyState,
 ) -> Result<(), Failure> {
     if let Some(reason) = &meta.finish_reason {
         check_finish_reason(reason.r#type.text().0)
             .map_err(|bare| if reason.message.is_set() { error_body::in_stream(reason.message.0) } else { bare })?;
-        tally.reach(Progress::Finished);
+        state.reach(Progress::Finished);
     }
     // The running count tells new output from a repeat, whichever kind the text is.
     let count = meta.completion_tokens.count();
-    if !text.text().is_empty() && (count.is_none() || count > tally.reply.output_tokens) {
-        tally.uncounted_answer();
-        if tally.keeps_text {
-            history.add(text.text(), &mut tally.reply.text);
+    if !text.text().is_empty() && (count.is_none() || count > state.reply.output_tokens) {
+        state.uncounted_answer();
+        if state.keeps_text {
+            history.add(text.text(), &mut state.reply.text);
         }
     }
-    tally.usage(meta.prompt_tokens.count(), count);
-    tally.cached(meta.cached_tokens.count());
+    state.usage(meta.prompt_tokens.count(), count);
+    state.cached(meta.cached_tokens.count());
     Ok(())
 }
 

@@ -12,14 +12,17 @@ pub const BACKEND: Backend =
     Backend { stream_path: Some("/generate_stream"), ..Backend::native("tgi", encode, |_| Box::new(decode)) };
 
 /// No sampling parameter is sent: the server rejects the usual neutral ones, `temperature` 0 and `top_p` 1.
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    Object::for_request(ask)
-        .field("inputs", ask.text())
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    Object::for_request(request)
+        .field("inputs", request.text())
         .object("parameters", |parameters| {
-            parameters.field("max_new_tokens", ask.max_tokens()).field("details", true).field("return_full_text", false)
+            parameters
+                .field("max_new_tokens", request.max_tokens())
+                .field("details", true)
+                .field("return_full_text", false)
         })
         // At `/`, as on hosted endpoints, this field chooses and not the path.
-        .optional("stream", ask.path.ends_with('/').then_some(ask.stream))
+        .optional("stream", request.path.ends_with('/').then_some(request.stream))
         .finish()
 }
 
@@ -46,22 +49,22 @@ struct Details<'a> {
     input_length: Raw<'a>,
 }
 
-fn decode(event: &str, tally: &mut ReplyState) -> Result<(), Failure> {
+fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     // `/` wraps a whole reply in a list.
     let event: Event =
         if event.starts_with('[') { parse::<First<_>>(event)?.0.unwrap_or_default() } else { parse(event)? };
     match &event.token {
         Some(token) if token.special.is_set() => {}
-        Some(token) => tally.answer(token.text.text()),
-        None if tally.has_output => {}
-        None => tally.answer(event.generated_text.text()),
+        Some(token) => state.answer(token.text.text()),
+        None if state.has_output => {}
+        None => state.answer(event.generated_text.text()),
     }
     if let Some(details) = &event.details {
-        tally.finish_reason(details.finish_reason)?;
-        tally.usage(details.input_length.count(), details.generated_tokens.count());
+        state.finish_reason(details.finish_reason)?;
+        state.usage(details.input_length.count(), details.generated_tokens.count());
     }
     if !event.generated_text.is_null() {
-        tally.reach(Progress::Ended);
+        state.reach(Progress::Ended);
     }
     Ok(())
 }

@@ -17,25 +17,25 @@ pub const BACKEND: Backend = Backend {
 };
 
 /// The newer LLM API backend has other names for its inputs, and each of its events repeats the text so far.
-fn is_llm_api(ask: &RequestContext) -> bool {
+fn is_llm_api(request: &RequestContext) -> bool {
     const USUAL_MODEL: &str = "tensorrt_llm";
-    ask.model == Some(USUAL_MODEL)
-        || ask.path.split('/').any(|segment| segment == USUAL_MODEL)
-        || ask.target.body.keys().any(|name| name.starts_with("sampling_param_"))
+    request.model == Some(USUAL_MODEL)
+        || request.path.split('/').any(|segment| segment == USUAL_MODEL)
+        || request.target.body.keys().any(|name| name.starts_with("sampling_param_"))
 }
 
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    let body = Object::for_request(ask).field("text_input", ask.text());
-    if is_llm_api(ask) {
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    let body = Object::for_request(request).field("text_input", request.text());
+    if is_llm_api(request) {
         return body
-            .field("sampling_param_max_tokens", ask.max_tokens())
+            .field("sampling_param_max_tokens", request.max_tokens())
             .field("sampling_param_exclude_input_from_output", true)
-            .field("streaming", ask.stream)
+            .field("streaming", request.stream)
             .finish();
     }
-    body.field("max_tokens", ask.max_tokens())
-        .optional("min_length", ask.ignore_eos.then_some(ask.max_tokens()))
-        .field("stream", ask.stream)
+    body.field("max_tokens", request.max_tokens())
+        .optional("min_length", request.ignore_eos.then_some(request.max_tokens()))
+        .field("stream", request.stream)
         .field("exclude_input_in_output", true)
         .field("bad_words", "")
         .field("stop_words", "")
@@ -48,15 +48,15 @@ struct Event<'a> {
     text_output: Raw<'a>,
 }
 
-fn decoder(ask: &RequestContext) -> Decoder {
-    let mut seen = is_llm_api(ask).then_some(0);
-    Box::new(move |event, tally| {
+fn decoder(request: &RequestContext) -> Decoder {
+    let mut seen = is_llm_api(request).then_some(0);
+    Box::new(move |event, state| {
         let Event { text_output } = parse(event)?;
         match &mut seen {
-            Some(seen) => tally.answer_so_far(text_output.text(), seen),
-            None => tally.answer(text_output.text()),
+            Some(seen) => state.answer_so_far(text_output.text(), seen),
+            None => state.answer(text_output.text()),
         }
         // Several beams come as a list.
-        text_output.each(|beam: Raw| tally.answer(beam.text()))
+        text_output.each(|beam: Raw| state.answer(beam.text()))
     })
 }

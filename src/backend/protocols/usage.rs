@@ -1,4 +1,4 @@
-//! The token counts of the OpenAI family, in its older and its newer spelling.
+//! The token counts of the OpenAI family, under their older and their newer names.
 
 use serde::Deserialize;
 
@@ -35,23 +35,23 @@ impl Usage<'_> {
         self.prompt_tokens.count().or(self.input_tokens.count())
     }
 
-    pub fn report(&self, tally: &mut ReplyState) {
-        tally.usage(self.input(), self.completion_tokens.count().or(self.output_tokens.count()));
+    pub fn report(&self, state: &mut ReplyState) {
+        state.usage(self.input(), self.completion_tokens.count().or(self.output_tokens.count()));
         let details = self.prompt_tokens_details.as_ref().or(self.input_tokens_details.as_ref());
-        tally.cached(details.and_then(|details| details.cached_tokens.count()));
+        state.cached(details.and_then(|details| details.cached_tokens.count()));
     }
 
     /// For a task that generates no text, where the total is all input.
-    pub fn report_input(&self, tally: &mut ReplyState) {
-        tally.usage(self.input().or(self.total_tokens.count()), None);
+    pub fn report_input(&self, state: &mut ReplyState) {
+        state.usage(self.input().or(self.total_tokens.count()), None);
     }
 }
 
-pub fn report(usage: Option<&Usage>, timings: Option<&Timings>, tally: &mut ReplyState) {
+pub fn report(usage: Option<&Usage>, timings: Option<&Timings>, state: &mut ReplyState) {
     if let Some(timings) = timings {
-        tally.cached(timings.cache_n.count());
+        state.cached(timings.cache_n.count());
     }
     if let Some(usage) = usage {
-        usage.report(tally);
+        usage.report(state);
     }
 }

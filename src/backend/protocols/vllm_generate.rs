@@ -15,12 +15,12 @@ pub const BACKEND: Backend = Backend {
 };
 
 /// The server fails on any field that is no sampling parameter, `model` included.
-fn encode(ask: &RequestContext) -> Result<Vec<u8>, String> {
-    Object::for_request(ask)
-        .field("prompt", ask.text())
-        .field("max_tokens", ask.max_tokens())
-        .field("stream", ask.stream)
-        .field("ignore_eos", ask.ignore_eos)
+fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
+    Object::for_request(request)
+        .field("prompt", request.text())
+        .field("max_tokens", request.max_tokens())
+        .field("stream", request.stream)
+        .field("ignore_eos", request.ignore_eos)
         .finish()
 }
 
@@ -32,8 +32,8 @@ struct Event<'a> {
 
 fn decoder(_: &RequestContext) -> Decoder {
     let mut seen = 0;
-    Box::new(move |event, tally| {
-        tally.answer_so_far(parse::<Event>(event)?.text.0.unwrap_or_default().text(), &mut seen);
+    Box::new(move |event, state| {
+        state.answer_so_far(parse::<Event>(event)?.text.0.unwrap_or_default().text(), &mut seen);
         Ok(())
     })
 }

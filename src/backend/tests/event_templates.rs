@@ -1,4 +1,4 @@
-//! An event that is recognised by its event_template must count exactly as it would if it were parsed.
+//! An event that is recognised by a template must count exactly as it would if it were parsed.
 
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -2,8 +2,11 @@
 
 use std::iter::{once, repeat_n};
 
+use serde_json::{Value, json};
+
 use super::*;
 use crate::backend::framing::{self, Frame, Framer, LARGEST_EVENT};
+use crate::backend::limits::{BUFFER_STEP, SharedBuffer};
 use crate::measure::ErrorKind;
 use crate::plan::Secret;
 
@@ -16,7 +19,7 @@ fn a_reader_is_small_and_can_move_between_threads() {
     fn size_of_sendable<T: Send>() -> usize {
         size_of::<T>()
     }
-    assert!(size_of_sendable::<Reader>() <= 288, "{}", size_of::<Reader>());
+    assert!(size_of_sendable::<Reader>() <= 352, "{}", size_of::<Reader>());
 }
 
 #[test]
@@ -88,9 +91,9 @@ fn a_key_that_the_server_quotes_is_hidden_even_where_the_message_is_cut() {
     let mut target = target_at("openai", "http://ann:url-password@server.test");
     target.api_key = Some(Secret::new("sk-0123456789abcdef"));
     target.headers.insert("x-token".to_owned(), Secret::new("Bearer header-token"));
-    let body = format!("url-password header-token {} sk-0123456789abcdef", "x".repeat(270));
+    let body = format!("url-password,header-token {} sk-0123456789abcdef", "x".repeat(270));
     let message = outcome(&target, 401, [body.as_bytes()]).unwrap_err().message;
-    assert_eq!(message, format!("status 401: *** *** {} ***", "x".repeat(270)));
+    assert_eq!(message, format!("status 401: ***,*** {} ***", "x".repeat(270)));
 }
 
 #[test]
@@ -112,4 +115,58 @@ fn text_is_kept_only_when_asked_for() {
     let (_, reader) = Codec::new(&target("triton")).unwrap().request(&prompt(&["Hi"]), None, false).unwrap();
     let reply = replay(reader, [b"data: {\"text_output\":\" a\"}\n\n".as_slice()]).unwrap().reply;
     assert_eq!(reply, Reply { estimated_output_tokens: Some(1), ..Reply::default() });
+}
+
+const ANSWER: &[u8] = b"data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
+const REASONING: &[u8] = b"data: {\"choices\":[{\"delta\":{\"reasoning\":\"a\"}}]}\n\n";
+
+/// How many of `event` a reply may have, up to 300,000, when the prompt asks for 20 tokens.
+fn events_allowed(body: Value, event: &[u8]) -> usize {
+    let target = Target { body: serde_json::from_value(body).unwrap(), ..target("openai-chat") };
+    let mut reader = reader(&Codec::new(&target).unwrap(), &Prompt { output_tokens: 20, ..prompt(&["Hi"]) }, 200);
+    let allowed = (0..300_000).take_while(|_| reader.feed(event).is_ok()).count();
+    assert!(allowed == 300_000 || reader.finish().unwrap_err().kind == ErrorKind::BadResponse);
+    allowed
+}
+
+#[test]
+fn a_reply_far_past_its_cap_is_a_bad_response() {
+    assert_eq!(events_allowed(json!({}), ANSWER), 4 * 20 + 16_384);
+}
+
+#[test]
+fn reasoning_has_room_beyond_the_cap() {
+    assert_eq!(events_allowed(json!({}), REASONING), 4 * 20 + 16_384 + 262_144);
+}
+
+#[test]
+fn the_cap_and_the_choices_in_body_raise_the_limit() {
+    assert_eq!(events_allowed(json!({ "n": 3 }), ANSWER), 3 * (4 * 20 + 16_384));
+    assert_eq!(events_allowed(json!({ "max_completion_tokens": 5_000 }), ANSWER), 4 * 5_000 + 16_384);
+    assert_eq!(events_allowed(json!({ "max_tokens": "5000" }), ANSWER), 4 * 5_000 + 16_384);
+    for uncapped in [json!({ "max_tokens": null }), json!({ "n_predict": -1 })] {
+        assert_eq!(events_allowed(uncapped, ANSWER), 300_000);
+    }
+}
+
+#[test]
+fn replies_share_one_buffer_and_give_their_part_back() {
+    let codec = Codec { buffer: SharedBuffer::of_size(4 * BUFFER_STEP), ..Codec::new(&target("openai")).unwrap() };
+    let unfinished = |steps: usize| {
+        let mut reader = reader(&codec, &prompt(&["Hi"]), 200);
+        reader.feed(&vec![b'{'; steps * BUFFER_STEP]).map(|_| reader).map_err(|failure| failure.kind)
+    };
+    let (first, _second) = (unfinished(3).unwrap(), unfinished(3).unwrap());
+    assert_eq!(unfinished(2).err(), Some(ErrorKind::Client));
+    assert!(unfinished(1).is_ok());
+    drop(first);
+    assert!(unfinished(3).is_ok());
+}
+
+#[test]
+fn a_reader_shares_the_bytes_of_its_request() {
+    let (body, reader) = Codec::new(&target("openai")).unwrap().request(&prompt(&["Hi"]), None, false).unwrap();
+    assert!(!body.is_unique());
+    drop(reader);
+    assert!(body.is_unique());
 }

@@ -19,7 +19,7 @@ fn rich_prompt(backend: BackendTraits) -> Prompt {
     Prompt {
         messages: turns.map(|(role, text)| Message { role, text: text.to_owned() }).into(),
         tools: Some(Arc::new(json!([{ "type": "function", "function": function }]))),
-        images: if backend.sees_images { vec!["AAAA".into()] } else { Vec::new() },
+        images: if backend.takes_images { vec!["AAAA".into()] } else { Vec::new() },
         ..prompt(&[])
     }
 }
@@ -52,7 +52,7 @@ fn requests_match_their_golden_files() {
         let mut text = String::new();
         for (title, target, prompt) in cases {
             let codec = Codec::new(&target).unwrap();
-            let body = String::from_utf8(codec.request(&prompt, Some("m"), false).unwrap().0).unwrap();
+            let body = String::from_utf8(codec.request(&prompt, Some("m"), false).unwrap().0.into()).unwrap();
             serde_json::from_str::<Value>(&body).unwrap();
             writeln!(text, "# {title}\nPOST {}\n{body}\n", codec.endpoint(Some("m")).path()).unwrap();
         }

@@ -12,7 +12,7 @@ use super::*;
 use crate::backend::catalog;
 use crate::plan::{Custom, Framing};
 
-struct Case {
+struct Transcript {
     name: String,
     codec: Codec,
     prompt: Prompt,
@@ -31,7 +31,7 @@ struct Given {
     custom: Option<Map<String, Value>>,
 }
 
-impl Case {
+impl Transcript {
     fn parse(backend: &str, text: &str) -> Self {
         let (name, rest) = text.split_once('\n').unwrap();
         let (given, rest) = rest.split_once("expect: ").unwrap();
@@ -72,17 +72,17 @@ impl Case {
     }
 }
 
-fn cases_of(backend: &str) -> Vec<Case> {
+fn cases_of(backend: &str) -> Vec<Transcript> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("golden/transcripts/{backend}.txt"));
     let text = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    text.replace("\r\n", "\n").split("=== ").skip(1).map(|case| Case::parse(backend, case)).collect()
+    text.replace("\r\n", "\n").split("=== ").skip(1).map(|case| Transcript::parse(backend, case)).collect()
 }
 
-fn cases() -> Vec<Case> {
+fn cases() -> Vec<Transcript> {
     catalog().iter().flat_map(|backend| cases_of(backend.name)).collect()
 }
 
-fn described(Success { events, reasoning, ended, reply }: Success) -> Value {
+fn as_expectation(Success { events, reasoning, ended, reply }: Success) -> Value {
     let mut fields = json!({
         "events": events, "reasoning": reasoning, "ended": ended, "text": reply.text, "other": reply.other_text,
         "input": reply.input_tokens, "output": reply.output_tokens, "cached": reply.cached_tokens,
@@ -98,7 +98,7 @@ fn every_transcript_gives_what_it_expects() {
     let mut wrong = Vec::new();
     for case in cases() {
         let found = match replay(reader(&case.codec, &case.prompt, case.status), case.body.chunks(1)) {
-            Ok(success) => described(success),
+            Ok(success) => as_expectation(success),
             Err(Failure { kind, message }) => {
                 let part = case.expected["says"].as_str().filter(|part| message.contains(part));
                 json!({ "error": kind.name(), "says": part.unwrap_or(&message) })

@@ -2,49 +2,30 @@
 
 use std::mem;
 
-use super::binding::Outline;
+use super::context::RuleContext;
 use crate::compile::expression::evaluate::{Evaluator, Mode};
 use crate::compile::expression::term::{Dimension, Term};
 use crate::compile::problems::Checked;
 use crate::plan::{Comparison, Condition, Measure, Quantity, Relation};
 use crate::syntax::{Diagnostic, Expr, ExprKind, Operator, Span, Verb};
 
-/// Where a metric stands, which decides what it may be.
-#[derive(Clone, Copy)]
-pub struct Measuring<'a> {
-    /// `None` for an slo on its own, which could be used anywhere.
-    pub outline: Option<&'a Outline<'a>>,
-    pub stage: Option<&'a str>,
-    pub verb: Verb,
-    pub within: Within,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Within {
-    Whole,
-    /// Under `every` or inside `recovery`.
-    Window,
-    /// Inside `attainment` or `goodput`.
-    Request,
-}
-
 impl Evaluator<'_> {
     pub fn condition(&mut self, expr: &Expr) -> Checked<Condition> {
         // `abort if error_rate > 1` sets an upper limit too.
-        let states_failure = matches!(self.mode, Mode::Rule(Measuring { verb: Verb::Abort, .. }));
-        self.part(expr, states_failure)
+        let describes_failure = matches!(self.mode, Mode::Rule(RuleContext { verb: Verb::Abort, .. }));
+        self.subcondition(expr, describes_failure)
     }
 
     /// `negated` says that the run is good when this part does not hold.
-    fn part(&mut self, expr: &Expr, negated: bool) -> Checked<Condition> {
+    fn subcondition(&mut self, expr: &Expr, negated: bool) -> Checked<Condition> {
         match &expr.form {
-            ExprKind::Not(inner) => return Ok(Condition::Not(Box::new(self.part(inner, !negated)?))),
+            ExprKind::Not(inner) => return Ok(Condition::Not(Box::new(self.subcondition(inner, !negated)?))),
             ExprKind::Chain(first, rest) => {
                 let (operator, second) = &rest[0];
                 let relation = match operator {
                     Operator::And | Operator::Or => {
                         let parts = [&**first].into_iter().chain(rest.iter().map(|(_, part)| part));
-                        let parts = parts.map(|part| self.part(part, negated)).collect::<Checked<_>>()?;
+                        let parts = parts.map(|part| self.subcondition(part, negated)).collect::<Checked<_>>()?;
                         return Ok(if *operator == Operator::And {
                             Condition::All(parts)
                         } else {
@@ -143,7 +124,7 @@ fn is_upper_limit(comparison: &Comparison, negated: bool) -> bool {
     larger_side.operands.is_empty()
 }
 
-/// Catches `a <= a`, and a floor of zero or less under a metric that is never negative.
+/// True for `a <= a`, and for a lower limit of zero or less on a metric that is never negative.
 fn always_holds(comparison: &Comparison) -> bool {
     let Comparison { left, relation, right, .. } = comparison;
     let (small, large, strict) = match relation {

@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use super::condition::{Measuring, Within};
+use super::context::{RuleContext, Within};
 use crate::compile::expression::evaluate::{Evaluator, Mode};
 use crate::compile::expression::term::{Dimension, Term};
 use crate::compile::problems::{Checked, suggest};
+use crate::compile::schema::value_type as types;
+use crate::compile::schema::value_type::ValueType;
 use crate::compile::scope::metric_names;
-use crate::compile::shape;
-use crate::compile::shape::Shape;
 use crate::plan::{Condition, Measure, Operand, RequestMetric, Selector, ServerStatistic, Statistic, Total};
 use crate::syntax::{Expr, Segment, Span, Verb, Word};
 
@@ -16,7 +16,7 @@ const SELECTORS: [&str; 6] = ["baseline", "stage", "target", "model", "dataset",
 const STATISTICS: [&str; 9] = ["mean", "median", "min", "max", "sd", "count", "p90", "p95", "p99"];
 
 impl<'a> Evaluator<'a> {
-    pub fn metric(&mut self, place: Measuring<'a>, segments: &[Segment], span: &Span) -> Checked<Term> {
+    pub fn metric(&mut self, context: RuleContext<'a>, segments: &[Segment], span: &Span) -> Checked<Term> {
         let count = segments.iter().take_while(|segment| SELECTORS.contains(&segment.name.text.as_str())).count();
         let mut selector = Selector::default();
         for segment in &segments[..count] {
@@ -25,12 +25,12 @@ impl<'a> Evaluator<'a> {
         let [metric, rest @ ..] = &segments[count..] else {
             return Err(span.error("a selector must be followed by a metric, such as `.ttft.p99`").into());
         };
-        let (measure, dimension) = self.measure(place, metric, rest, span)?;
+        let (measure, dimension) = self.measure(context, metric, rest, span)?;
         self.spend(16 + (span.end - span.start) / 8, span)?;
         let mut operand = Operand { text: span.one_line(), selector, measure };
-        check_place(&operand, place).map_err(|message| span.error(message))?;
-        if let Some(outline) = place.outline {
-            outline.bind(&mut operand, place, span)?;
+        check_context(&operand, context).map_err(|message| span.error(message))?;
+        if let Some(parts) = context.parts {
+            parts.bind(&mut operand, context, span)?;
         }
         self.operands.push(operand);
         Ok(Term::variable(self.operands.len() - 1, dimension))
@@ -48,11 +48,11 @@ impl<'a> Evaluator<'a> {
         let repeated = match slot {
             Some(slot) => {
                 let [argument] = arguments(segment, &format!("{name}(\"name\")"))?;
-                slot.replace(self.argument(name, argument, &shape::NAME)?).is_some()
+                slot.replace(self.argument(name, argument, &types::NAME)?).is_some()
             }
             None if name == "turn" => {
                 let [argument] = arguments(segment, "turn(1)")?;
-                selector.turn.replace(self.argument(name, argument, &shape::POSITIVE_COUNT)?).is_some()
+                selector.turn.replace(self.argument(name, argument, &types::POSITIVE_COUNT)?).is_some()
             }
             None => {
                 let [] = arguments(segment, "baseline.")?;
@@ -65,13 +65,13 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    fn argument<T>(&self, of: &str, expr: &Expr, shape: &Shape<T>) -> Checked<T> {
-        shape.read(self.scope, &format!("the argument of `{of}`"), expr)
+    fn argument<T>(&self, of: &str, expr: &Expr, value_type: &ValueType<T>) -> Checked<T> {
+        value_type.read(self.scope, &format!("the argument of `{of}`"), expr)
     }
 
     fn measure(
         &mut self,
-        place: Measuring<'a>,
+        context: RuleContext<'a>,
         metric: &Segment,
         rest: &[Segment],
         span: &Span,
@@ -79,7 +79,7 @@ impl<'a> Evaluator<'a> {
         let name = metric.name.text.as_str();
         if let Some(found) = RequestMetric::named(name) {
             let [] = arguments(metric, name)?;
-            if rest.is_empty() && place.within == Within::Request {
+            if rest.is_empty() && context.within == Within::Request {
                 return Ok((Measure::OfRequest(found), found.unit().into()));
             }
             let statistic = statistic(suffix(name, rest, span)?, &[])?;
@@ -90,7 +90,7 @@ impl<'a> Evaluator<'a> {
             "server" => return self.server(metric, rest, span),
             "attainment" | "goodput" => {
                 let [condition] = arguments(metric, &format!("{name}(ttft < 500ms)"))?;
-                let condition = self.inner_condition(Measuring { within: Within::Request, ..place }, condition)?;
+                let condition = self.inner_condition(RuleContext { within: Within::Request, ..context }, condition)?;
                 match name {
                     "goodput" => (Measure::Goodput(condition), Dimension::PerSecond),
                     _ => (Measure::Attainment(condition), Dimension::Share),
@@ -98,8 +98,8 @@ impl<'a> Evaluator<'a> {
             }
             "recovery" => {
                 let [condition, window] = arguments(metric, "recovery(ttft.p95 < 500ms, 5s)")?;
-                let condition = self.inner_condition(Measuring { within: Within::Window, ..place }, condition)?;
-                let window = shape::WINDOW.read(self.scope, "the window of `recovery`", window)?;
+                let condition = self.inner_condition(RuleContext { within: Within::Window, ..context }, condition)?;
+                let window = types::WINDOW.read(self.scope, "the window of `recovery`", window)?;
                 (Measure::Recovery { condition, window }, Dimension::Time)
             }
             "capacity" => arguments::<0>(metric, name).map(|_| (Measure::Capacity, Dimension::Plain))?,
@@ -121,7 +121,7 @@ impl<'a> Evaluator<'a> {
 
     fn server(&self, metric: &Segment, rest: &[Segment], span: &Span) -> Checked<(Measure, Dimension)> {
         let [name] = arguments(metric, "server(\"queue\")")?;
-        let name = self.argument("server", name, &shape::NAME)?;
+        let name = self.argument("server", name, &types::NAME)?;
         let suffix = suffix(&format!("server(\"{name}\")"), rest, span)?;
         let (statistic, dimension) = match suffix.text.as_str() {
             "increase" => (ServerStatistic::Increase, Dimension::Plain),
@@ -135,8 +135,8 @@ impl<'a> Evaluator<'a> {
         Ok((Measure::Server { name, statistic }, dimension))
     }
 
-    fn inner_condition(&mut self, place: Measuring<'a>, expr: &Expr) -> Checked<Condition> {
-        let outer = mem::replace(&mut self.mode, Mode::Rule(place));
+    fn inner_condition(&mut self, context: RuleContext<'a>, expr: &Expr) -> Checked<Condition> {
+        let outer = mem::replace(&mut self.mode, Mode::Rule(context));
         let condition = self.condition(expr);
         self.mode = outer;
         condition
@@ -180,20 +180,20 @@ fn statistic(word: &Word, others: &[&str]) -> Checked<Statistic> {
     })
 }
 
-/// Refuses what has no meaning where it stands, in any scenario.
-fn check_place(operand: &Operand, place: Measuring) -> Result<(), String> {
+/// Refuses a metric that has no meaning in this kind of rule, whatever the scenario.
+fn check_context(operand: &Operand, context: RuleContext) -> Result<(), String> {
     let Operand { text, selector, measure } = operand;
-    let keyword = place.verb.keyword();
-    let is_live = place.verb != Verb::Assert;
+    let keyword = context.verb.keyword();
+    let is_live = context.verb != Verb::Assert;
     let needs_whole_stage = matches!(measure, Measure::Capacity | Measure::Recovery { .. });
     let narrows_requests = selector.model.is_some() || selector.dataset.is_some() || selector.turn.is_some();
     Err(match measure {
         Measure::OfRequest(_) if *selector == Selector::default() => return Ok(()),
         Measure::OfRequest(_) => "a selector goes in front of `attainment` or `goodput`, not inside".into(),
-        _ if place.within == Within::Request => {
+        _ if context.within == Within::Request => {
             format!("`attainment` and `goodput` judge each request, so they take `ttft` and the like, not `{text}`")
         }
-        _ if needs_whole_stage && place.within == Within::Window => format!("`{text}` has no value in a window"),
+        _ if needs_whole_stage && context.within == Within::Window => format!("`{text}` has no value in a window"),
         _ if needs_whole_stage && is_live => {
             format!("`{text}` is known only after its stage, too late for `{keyword}`")
         }

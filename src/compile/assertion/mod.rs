@@ -1,6 +1,6 @@
 //! Compiles `assert`, `require` and `abort if` lines.
 
-pub mod binding;
 pub mod condition;
+pub mod context;
 pub mod metric;
 pub mod rule;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::term::{Dimension, Term};
-use super::value::{Value, read_number};
-use crate::compile::assertion::condition::Measuring;
+use super::value::{Text, Value, read_number};
+use crate::compile::assertion::context::RuleContext;
 use crate::compile::problems::Checked;
 use crate::compile::scope::{Scope, metric_names};
 use crate::plan::{Function, Operand};
@@ -15,7 +15,7 @@ use crate::syntax::{Diagnostic, Entry, Expr, ExprKind, MAX_DEPTH, Operator, Segm
 
 /// Enough for any expression that fits in a file, but not for params that double each other.
 const EXPRESSION_STEPS: usize = 2_000_000;
-/// Brackets and params each nest only so far, but one may be inside the other.
+/// Brackets and params have a limit each, but one may be inside the other.
 const MAX_RECURSION: usize = 16 * MAX_DEPTH;
 
 #[derive(Clone, Copy)]
@@ -23,7 +23,12 @@ pub enum Mode<'a> {
     Constant,
     /// A `rate` or a `concurrency`, with the duration of its stage.
     Curve(Option<Duration>),
-    Rule(Measuring<'a>),
+    Rule(RuleContext<'a>),
+}
+
+/// The value of an expression that is known before the run.
+pub fn constant(scope: &Scope, expr: &Expr) -> Checked<Value> {
+    Evaluator::new(scope, Mode::Constant).value(expr)
 }
 
 /// Evaluates one expression of a file.
@@ -46,10 +51,10 @@ impl<'a> Evaluator<'a> {
     pub fn value(&mut self, expr: &Expr) -> Checked<Value> {
         self.spend(1, &expr.span)?;
         if self.depth == MAX_RECURSION {
-            return Err(expr.span.error("this expression nests too deeply once its params are filled in").into());
+            return Err(expr.span.error(format!("this expression nests deeper than the limit of {MAX_RECURSION} levels once its params are filled in")).into());
         }
         self.depth += 1;
-        let value = self.form(expr);
+        let value = self.by_kind(expr);
         self.depth -= 1;
         value
     }
@@ -64,7 +69,9 @@ impl<'a> Evaluator<'a> {
             (Some(term), _) if matches!(self.mode, Mode::Curve(_)) => Ok(term.without_unit()),
             (Some(term), _) => Ok(term),
             (None, Value::Word(word)) => Err(self.scope.unknown_name(word, matches!(self.mode, Mode::Rule(_)))),
-            (None, Value::Loose(_)) => Err(span.error("expected a number, found text that does not spell one").into()),
+            (None, Value::Text(text)) if text.is_untyped => {
+                Err(span.error("expected a number, found text that is not one").into())
+            }
             (None, _) => Err(span.error(format!("expected a number, found {}", value.describe())).into()),
         }
     }
@@ -77,7 +84,7 @@ impl<'a> Evaluator<'a> {
         self.scope.compilation.spend(steps, span)
     }
 
-    fn form(&mut self, expr: &Expr) -> Checked<Value> {
+    fn by_kind(&mut self, expr: &Expr) -> Checked<Value> {
         let span = &expr.span;
         let literal = match &expr.form {
             ExprKind::Number(written) => {
@@ -85,15 +92,17 @@ impl<'a> Evaluator<'a> {
                     span.error(format!("cannot read the number `{}`", span.one_line())).help(advice)
                 })?)
             }
-            ExprKind::Text(text) => Value::Text(text.clone()),
-            ExprKind::Setting(text) => Value::Loose(self.scope.expand(text, span)?),
-            ExprKind::Argument(text) => Value::Loose(text.clone()),
+            ExprKind::Text(text) => Value::Text(Text::quoted(text)),
+            ExprKind::Setting(text) => Value::Text(self.scope.expand(text, span)?),
+            ExprKind::Argument(text) => Value::Text(Text::untyped(text)),
             ExprKind::Path(segments) => return self.path(segments, span),
             ExprKind::List(items) => {
                 return items.iter().map(|item| self.value(item)).collect::<Checked<_>>().map(Value::List);
             }
             ExprKind::Map(fields) => return self.map(fields),
-            ExprKind::Negative(inner) => Value::Term(Term::negated(self.number(inner)?)),
+            ExprKind::Negative(inner) => {
+                Value::Term(self.number(inner)?.negated().within_limit().map_err(|message| span.error(message))?)
+            }
             ExprKind::Not(inner) => {
                 let inner = self.truth(inner)?;
                 Value::Term(
@@ -143,13 +152,13 @@ impl<'a> Evaluator<'a> {
         for (operator, expr) in rest {
             let right = self.value(expr)?;
             let whole = left_span.to(&expr.span);
-            // A formula has a size limit of its own, and charging for it at each term would refuse a long sum.
+            // A formula has a size limit of its own, so it costs little here, or a long sum would be refused.
             self.spend(if matches!(left, Value::Term(_)) { 1 + left.weight() / 256 } else { left.weight() }, &whole)?;
-            left = match on_text(&left, *operator, &right) {
+            left = match string_operation(&left, *operator, &right) {
                 Some(value) => value,
                 None => {
                     let (a, b) = (self.as_term(&left, &left_span)?, self.as_term(&right, &expr.span)?);
-                    match (operator, load_level(&a), load_level(&b)) {
+                    match (operator, range_end(&a), range_end(&b)) {
                         (Operator::Range, Some(low), Some(high)) => Value::Range(low, high),
                         _ => Value::Term(a.combine(*operator, &b).map_err(|message| whole.error(message))?),
                     }
@@ -173,8 +182,8 @@ impl<'a> Evaluator<'a> {
             self.scope.report(warning.at(span.quote()).help("to use the metric, give the param another name"));
         }
         match (&segments[0].arguments, self.mode) {
-            (_, Mode::Rule(measuring)) if is_metric && self.open_params.is_empty() => {
-                self.metric(measuring, segments, span).map(Value::Term)
+            (_, Mode::Rule(context)) if is_metric && self.open_params.is_empty() => {
+                self.metric(context, segments, span).map(Value::Term)
             }
             _ if is_metric => {
                 let error = span.error(format!("`{}` is not a value that is known before the run", span.one_line()));
@@ -223,7 +232,10 @@ impl<'a> Evaluator<'a> {
         }
         let replacement = self.scope.replacement(declared)?;
         self.open_params.push(name.clone());
-        let value = self.value(replacement.as_ref().unwrap_or(&declared.value));
+        let mut value = self.value(replacement.as_ref().map_or(&declared.value, |it| &it.expr));
+        if let (Ok(value), Some(replacement)) = (&mut value, &replacement) {
+            value.add_variables(&replacement.variables);
+        }
         self.open_params.pop();
         self.params.insert(name.clone(), value.clone());
         value
@@ -237,18 +249,19 @@ fn hyphenated(first: &Expr, rest: &[(Operator, Expr)]) -> Option<Word> {
     text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter)).then_some(Word { text, span })
 }
 
-fn load_level(term: &Term) -> Option<f64> {
+fn range_end(term: &Term) -> Option<f64> {
     term.constant().filter(|_| matches!(term.dimension, Dimension::Plain | Dimension::PerSecond))
 }
 
 /// Joins or compares strings. `None` leaves the operator to arithmetic.
-fn on_text(left: &Value, operator: Operator, right: &Value) -> Option<Value> {
+fn string_operation(left: &Value, operator: Operator, right: &Value) -> Option<Value> {
     let is_string = |value: &Value| value.text().is_some() && value.term().is_none();
     let is_known = |value: &Value| value.text().is_some() || value.term().is_some_and(|term| term.constant().is_some());
     let is_word = |value: &Value| value.word().is_some() && value.term().is_none();
     match operator {
         Operator::Add if (is_string(left) || is_string(right)) && is_known(left) && is_known(right) => {
-            Some(Value::Text(format!("{left}{right}")))
+            let variables = [left.variables(), right.variables()].concat();
+            Some(Value::Text(Text { content: format!("{left}{right}"), is_untyped: false, variables }))
         }
         Operator::Equal | Operator::Unequal if is_word(left) || is_word(right) => {
             Some(Value::Term(Term::truth((left.word()? == right.word()?) == (operator == Operator::Equal))))

@@ -4,13 +4,13 @@ use std::ops::RangeInclusive;
 
 use super::evaluate::{Evaluator, Mode};
 use super::term::{Dimension, Term};
-use super::value::Value;
+use super::value::{Text, Value};
 use crate::compile::problems::{Cause, Checked, suggest};
 use crate::compile::scope::{metric_names, unset};
-use crate::plan::Function;
+use crate::plan::{Function, Secret};
 use crate::syntax::{Expr, Operator, Span, Word};
 
-/// Each with how many arguments it takes and how it is written.
+/// The name, the number of arguments and the usage of each function that has more than one argument or a special rule.
 const FUNCTIONS: &[(&str, RangeInclusive<usize>, &str)] = &[
     ("min", 1..=usize::MAX, "min(a, b, ...)"),
     ("max", 1..=usize::MAX, "max(a, b, ...)"),
@@ -81,12 +81,12 @@ impl Evaluator<'_> {
         let condition = self.truth(&arguments[0])?;
         if let Some(holds) = condition.constant().filter(|holds| !holds.is_nan()) {
             let (taken, other) = if holds == 0.0 { (2, 1) } else { (1, 2) };
-            // The branch that is not taken may lack a variable and measures nothing, but a mistake in it still counts.
+            // The branch that is not taken may use an unset variable and adds no operand, but other errors in it count.
             let operands = self.operands.len();
             let other = self.value(&arguments[other]).err();
             self.operands.truncate(operands);
-            return match other.filter(|fault| fault.cause != Cause::UnsetVariable) {
-                Some(fault) => Err(fault),
+            return match other.filter(|error| error.cause != Cause::UnsetVariable) {
+                Some(error) => Err(error),
                 None => self.value(&arguments[taken]),
             };
         }
@@ -101,7 +101,10 @@ impl Evaluator<'_> {
         let name = self.value(&arguments[0])?;
         let name = name.text().ok_or_else(|| arguments[0].span.error("the variable's name goes in quotes"))?;
         match (self.scope.variable(name, span)?, arguments.get(1)) {
-            (Some(text), _) => self.spend(text.len() / 8, span).map(|()| Value::Loose(text)),
+            (Some(text), _) => {
+                self.spend(text.len() / 8, span)?;
+                Ok(Value::Text(Text { variables: vec![Secret::new(&text)], ..Text::untyped(&text) }))
+            }
             (None, Some(default)) => self.value(default),
             (None, None) => Err(unset(name, span)),
         }

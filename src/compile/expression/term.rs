@@ -1,12 +1,12 @@
-//! Arithmetic with units. What is known is worked out at once; the rest becomes a formula.
+//! Arithmetic with units. Constants are folded at once; the rest becomes a formula.
 
 use std::fmt;
 
 use crate::plan::{Expr, Formula, Function, Unit};
 use crate::syntax::Operator;
 
-/// A formula is evaluated for every request, so it has to stay short. 32 KiB of source never has more nodes.
-const MAX_FORMULA_NODES: usize = 32 << 10;
+/// A formula is evaluated for every request, so it has to stay short.
+const MAX_WRITTEN_SIZE: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dimension {
@@ -73,7 +73,11 @@ pub struct Term {
 #[derive(Clone, Debug, PartialEq)]
 enum Amount {
     Known(f64),
-    Open(Expr),
+    Open {
+        tree: Expr,
+        /// The numbers, names and operators as the user wrote them. `-a` and `a != b` take more nodes than that.
+        written: usize,
+    },
 }
 
 impl Term {
@@ -90,13 +94,13 @@ impl Term {
     }
 
     pub fn variable(index: usize, dimension: Dimension) -> Self {
-        Self { amount: Amount::Open(Expr::variable(index)), dimension }
+        Self { amount: Amount::Open { tree: Expr::variable(index), written: 1 }, dimension }
     }
 
     pub fn constant(&self) -> Option<f64> {
         match self.amount {
             Amount::Known(value) => Some(value),
-            Amount::Open(_) => None,
+            Amount::Open { .. } => None,
         }
     }
 
@@ -104,14 +108,14 @@ impl Term {
     pub fn size(&self) -> usize {
         match &self.amount {
             Amount::Known(_) => 0,
-            Amount::Open(tree) => tree.size(),
+            Amount::Open { tree, .. } => tree.size(),
         }
     }
 
     fn tree(&self) -> Expr {
         match &self.amount {
             Amount::Known(value) => Expr::number(*value),
-            Amount::Open(tree) => tree.clone(),
+            Amount::Open { tree, .. } => tree.clone(),
         }
     }
 
@@ -122,7 +126,9 @@ impl Term {
     pub fn negated(self) -> Self {
         let amount = match self.amount {
             Amount::Known(value) => Amount::Known(0.0 - value),
-            Amount::Open(tree) => Amount::Open(Expr::call(Function::Subtract, [Expr::number(0.0), tree])),
+            Amount::Open { tree, written } => {
+                Amount::Open { tree: Expr::call(Function::Subtract, [Expr::number(0.0), tree]), written: written + 1 }
+            }
         };
         Self { amount, ..self }
     }
@@ -137,20 +143,44 @@ impl Term {
     }
 
     pub fn call(function: Function, arguments: &[&Self], dimension: Dimension) -> Result<Self, String> {
-        if let Some(values) = arguments.iter().map(|term| term.constant()).collect::<Option<Vec<_>>>() {
-            return Ok(Self::worked_out(function.apply(&values), &values, dimension));
-        }
-        let tree = Expr::call(function, arguments.iter().map(|term| term.tree()));
-        if tree.size() > MAX_FORMULA_NODES {
+        let written = 1 + arguments.iter().map(|term| term.written_size()).sum::<usize>();
+        Self::apply(function, arguments, dimension, written).within_limit()
+    }
+
+    pub fn within_limit(self) -> Result<Self, String> {
+        if self.written_size() > MAX_WRITTEN_SIZE {
             return Err("this expression is too long once its params are filled in".into());
         }
-        Ok(Self { amount: Amount::Open(tree), dimension })
+        Ok(self)
+    }
+
+    fn written_size(&self) -> usize {
+        match self.amount {
+            Amount::Known(_) => 1,
+            Amount::Open { written, .. } => written,
+        }
+    }
+
+    /// A step that the user did not write, and which does not count towards the limit.
+    fn followed_by(&self, function: Function, operand: Option<f64>, dimension: Dimension) -> Self {
+        let operand = operand.map(Self::plain);
+        let arguments: Vec<_> = [self].into_iter().chain(&operand).collect();
+        Self::apply(function, &arguments, dimension, self.written_size())
+    }
+
+    fn apply(function: Function, arguments: &[&Self], dimension: Dimension, written: usize) -> Self {
+        if let Some(values) = arguments.iter().map(|term| term.constant()).collect::<Option<Vec<_>>>() {
+            return Self::folded(function.apply(&values), &values, dimension);
+        }
+        let tree = Expr::call(function, arguments.iter().map(|term| term.tree()));
+        Self { amount: Amount::Open { tree, written }, dimension }
     }
 
     pub fn combine(&self, operator: Operator, right: &Self) -> Result<Self, String> {
         let both = [self, right];
         let compare = |function| self.comparable(right).and_then(|_| Self::call(function, &both, Truth));
-        let refusal = |verb, link| format!("cannot {verb} {} {link} {}", self.dimension.noun(), right.dimension.noun());
+        let mismatch =
+            |verb, link| format!("cannot {verb} {} {link} {}", self.dimension.noun(), right.dimension.noun());
         let summed = self.dimension.shared(right.dimension).filter(|&dimension| dimension != Truth);
         match operator {
             Operator::And | Operator::Or if (self.dimension, right.dimension) != (Truth, Truth) => {
@@ -163,16 +193,16 @@ impl Term {
             Operator::Greater => compare(Function::Greater),
             Operator::AtLeast => compare(Function::AtLeast),
             Operator::Equal => compare(Function::Equal),
-            Operator::Unequal => Self::call(Function::Not, &[&compare(Function::Equal)?], Truth),
-            Operator::Add => self.arithmetic(Function::Add, right, summed.ok_or_else(|| refusal("add", "and"))?),
+            Operator::Unequal => Ok(compare(Function::Equal)?.followed_by(Function::Not, None, Truth)),
+            Operator::Add => self.arithmetic(Function::Add, right, summed.ok_or_else(|| mismatch("add", "and"))?),
             Operator::Subtract => {
-                self.arithmetic(Function::Subtract, right, summed.ok_or_else(|| refusal("reduce", "by"))?)
+                self.arithmetic(Function::Subtract, right, summed.ok_or_else(|| mismatch("reduce", "by"))?)
             }
-            Operator::Multiply => self.times(right).unwrap_or_else(|| Err(refusal("multiply", "by"))),
-            Operator::Divide => self.over(right).unwrap_or_else(|| Err(refusal("divide", "by"))),
+            Operator::Multiply => self.times(right).unwrap_or_else(|| Err(mismatch("multiply", "by"))),
+            Operator::Divide => self.divided_by(right).unwrap_or_else(|| Err(mismatch("divide", "by"))),
             Operator::Power => match (self.dimension, right.dimension) {
                 (Plain | Share | Count, Plain | Share | Count) => self.arithmetic(Function::Power, right, Plain),
-                _ => Err(refusal("raise", "to")),
+                _ => Err(mismatch("raise", "to")),
             },
             Operator::Range => Err("the ends of a range must be plain numbers".into()),
         }
@@ -180,8 +210,8 @@ impl Term {
 
     /// The dimension in which the two are compared.
     pub fn comparable(&self, other: &Self) -> Result<Dimension, String> {
-        let refusal = || format!("cannot compare {} with {}", self.dimension.noun(), other.dimension.noun());
-        self.dimension.shared(other.dimension).ok_or_else(refusal)
+        let mismatch = || format!("cannot compare {} with {}", self.dimension.noun(), other.dimension.noun());
+        self.dimension.shared(other.dimension).ok_or_else(mismatch)
     }
 
     fn times(&self, right: &Self) -> Option<Result<Self, String>> {
@@ -200,7 +230,7 @@ impl Term {
         Some(self.arithmetic(Function::Multiply, right, dimension))
     }
 
-    fn over(&self, right: &Self) -> Option<Result<Self, String>> {
+    fn divided_by(&self, right: &Self) -> Option<Result<Self, String>> {
         let dimension = match (self.dimension, right.dimension) {
             (Truth, _) | (_, Truth) => return None,
             (left, right) if left == right => Plain,
@@ -225,15 +255,15 @@ impl Term {
         scale: Function,
         dimension: Dimension,
     ) -> Result<Self, String> {
-        self.arithmetic(operator, right, dimension)?.arithmetic(scale, &Self::plain(1000.0), dimension)
+        Ok(self.arithmetic(operator, right, dimension)?.followed_by(scale, Some(1000.0), dimension))
     }
 
     fn arithmetic(&self, operator: Function, right: &Self, dimension: Dimension) -> Result<Self, String> {
         Self::call(operator, &[self, right], dimension)
     }
 
-    /// Only a written `inf` is infinite, so that `rate = 1/0` cannot pass for `rate = inf`.
-    fn worked_out(value: f64, inputs: &[f64], dimension: Dimension) -> Self {
+    /// Only a written `inf` is infinite, so that `rate = 1/0` is not taken for `rate = inf`.
+    fn folded(value: f64, inputs: &[f64], dimension: Dimension) -> Self {
         let overflowed = value.is_infinite() && inputs.iter().all(|input| input.is_finite());
         Self::new(if overflowed { f64::NAN } else { value }, dimension)
     }

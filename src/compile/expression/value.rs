@@ -6,15 +6,14 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::term::{Dimension, Term};
+use crate::plan::Secret;
 use crate::syntax::Word;
 
 #[derive(Clone, Debug)]
 pub enum Value {
     Term(Term),
-    Text(String),
-    /// Text from a variable, a flag or TOML, which is a number wherever one is wanted.
-    Loose(String),
-    /// A name that is no param: a dataset, a target, a choice such as `even`, or a mistake.
+    Text(Text),
+    /// A name that is no param: a dataset, a target, a choice such as `even`, or a typo.
     Word(Word),
     Null,
     List(Vec<Value>),
@@ -24,11 +23,47 @@ pub enum Value {
     Distribution(&'static str, Vec<(f64, Dimension)>),
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Text {
+    pub content: String,
+    /// It comes from a variable, a flag or TOML, so it is read as a number wherever one is needed.
+    pub is_untyped: bool,
+    /// The values of the environment variables that went into it.
+    pub variables: Vec<Secret>,
+}
+
+impl Text {
+    pub fn quoted(content: &str) -> Self {
+        Self { content: content.to_owned(), ..Self::default() }
+    }
+
+    pub fn untyped(content: &str) -> Self {
+        Self { is_untyped: true, ..Self::quoted(content) }
+    }
+}
+
 impl Value {
+    pub fn variables(&self) -> &[Secret] {
+        match self {
+            Self::Text(text) => &text.variables,
+            _ => &[],
+        }
+    }
+
+    /// Marks each string in it as made from `variables`.
+    pub fn add_variables(&mut self, variables: &[Secret]) {
+        match self {
+            Self::Text(text) => text.variables.extend_from_slice(variables),
+            Self::List(items) => items.iter_mut().for_each(|item| item.add_variables(variables)),
+            Self::Map(fields) => fields.values_mut().for_each(|field| field.add_variables(variables)),
+            _ => {}
+        }
+    }
+
     pub fn term(&self) -> Option<Term> {
         match self {
             Self::Term(term) => Some(term.clone()),
-            Self::Loose(text) => match text.trim() {
+            Self::Text(text) if text.is_untyped => match text.content.trim() {
                 truth @ ("true" | "false") => Some(Term::truth(truth == "true")),
                 "inf" => Some(Term::plain(f64::INFINITY)),
                 number => read_number(number).ok(),
@@ -44,7 +79,7 @@ impl Value {
 
     pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Text(text) | Self::Loose(text) => Some(text),
+            Self::Text(text) => Some(&text.content),
             _ => None,
         }
     }
@@ -58,11 +93,11 @@ impl Value {
     }
 
     /// The first name in it that is no param.
-    pub fn stray_word(&self) -> Option<&Word> {
+    pub fn unknown_word(&self) -> Option<&Word> {
         match self {
             Self::Word(word) => Some(word),
-            Self::List(items) => items.iter().find_map(Self::stray_word),
-            Self::Map(fields) => fields.values().find_map(Self::stray_word),
+            Self::List(items) => items.iter().find_map(Self::unknown_word),
+            Self::Map(fields) => fields.values().find_map(Self::unknown_word),
             _ => None,
         }
     }
@@ -71,7 +106,10 @@ impl Value {
     pub fn weight(&self) -> usize {
         1 + match self {
             Self::Term(term) => term.size() / 2,
-            Self::Text(text) | Self::Loose(text) | Self::Word(Word { text, .. }) => text.len() / 8,
+            Self::Text(text) => {
+                text.content.len() / 8 + text.variables.iter().map(|it| 1 + it.expose().len() / 8).sum::<usize>()
+            }
+            Self::Word(word) => word.text.len() / 8,
             Self::List(items) => items.iter().map(Self::weight).sum(),
             Self::Map(fields) => fields.iter().map(|(name, value)| name.len() / 8 + value.weight()).sum(),
             Self::Null | Self::Range(..) | Self::Distribution(..) => 0,
@@ -83,8 +121,8 @@ impl Value {
         match self {
             Self::Term(term) if term.constant().is_none() => term.dimension.noun().into(),
             Self::Term(term) if term.constant().is_some_and(f64::is_nan) => "a result that is not a number".into(),
-            Self::Text(text) | Self::Loose(text) if text.is_empty() => "an empty string".into(),
-            Self::Text(_) | Self::Loose(_) => "a string".into(),
+            Self::Text(text) if text.content.is_empty() => "an empty string".into(),
+            Self::Text(_) => "a string".into(),
             Self::List(items) if items.is_empty() => "an empty list".into(),
             Self::List(_) => "a list".into(),
             Self::Map(_) => "a map".into(),
@@ -97,7 +135,7 @@ impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let text = match self {
             Self::Term(term) => term.to_string(),
-            Self::Text(text) | Self::Loose(text) | Self::Word(Word { text, .. }) => text.clone(),
+            Self::Text(Text { content: text, .. }) | Self::Word(Word { text, .. }) => text.clone(),
             Self::Null => "null".into(),
             Self::List(items) => format!("[{}]", items.iter().join(", ")),
             Self::Map(fields) => {

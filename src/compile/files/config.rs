@@ -8,11 +8,12 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::imports::Names;
+use super::names::Names;
 use crate::compile::keys::{Keys, unknown_key};
-use crate::compile::schema::target_keys;
+use crate::compile::schema::key::names;
+use crate::compile::schema::scenario::{CONFIG, DEFAULT_TARGET, SKIP_TAGS, TARGET_TABLES};
+use crate::compile::schema::target;
 use crate::compile::scope::{Compilation, Purpose, Scope};
-use crate::compile::shape;
 use crate::syntax::{Diagnostic, Entry, Expr, ExprKind, Source, Span, Word};
 
 const FILE_NAME: &str = "benchrun.toml";
@@ -21,14 +22,14 @@ const FILE_NAME: &str = "benchrun.toml";
 pub struct Config {
     /// `None` where there is no file.
     pub file: Option<String>,
-    /// The file has a fault that has been reported, so what it lacks is no news.
+    /// The file has an error that has been reported, so a missing target needs no second error.
     pub is_broken: bool,
     pub default_target: Option<Expr>,
     pub skip_tags: Vec<String>,
-    pub targets: IndexMap<String, Named>,
+    pub targets: IndexMap<String, NamedTarget>,
 }
 
-pub struct Named {
+pub struct NamedTarget {
     pub header: Span,
     pub entries: Vec<Entry>,
     pub params: Rc<Vec<Entry>>,
@@ -93,25 +94,24 @@ impl Config {
                 return compilation.problems.report(span.error(format!("this is not valid TOML: {}", error.message())));
             }
         };
-        let names = Names::default();
-        let scope = Scope::new(compilation, &names, Purpose::Selected);
+        let no_names = Names::default();
+        let scope = Scope::new(compilation, &no_names, Purpose::Selected);
         let (plural, entries): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.key.text == "targets");
         for entry in plural {
             scope.report(entry.key.span.error("unknown key `targets`").help("did you mean `[target.NAME]`?"));
         }
-        let keys =
-            Keys::new(&scope, entries, "the top level of benchrun.toml", &["default_target", "skip_tags", "target"]);
-        self.default_target = keys.entry("default_target").map(|entry| entry.value.clone());
-        self.skip_tags = keys.get("skip_tags", &shape::NAMES).unwrap_or_default();
-        for target in keys.entry("target").map(|targets| table(&scope, targets)).unwrap_or_default() {
+        let keys = Keys::new(&scope, entries, "the top level of benchrun.toml", &[CONFIG]);
+        self.default_target = keys.entry(&DEFAULT_TARGET).map(|entry| entry.value.clone());
+        self.skip_tags = keys.get(&SKIP_TAGS).unwrap_or_default();
+        for target in keys.entry(&TARGET_TABLES).map(|targets| table(&scope, targets)).unwrap_or_default() {
             let (params, entries): (Vec<_>, Vec<_>) =
-                table(&scope, target).iter().cloned().partition(|entry| entry.key.text == "params");
-            let known = target_keys();
-            for stray in entries.iter().filter(|entry| !known.contains(&entry.key.text.as_str())) {
-                scope.report(unknown_key(&stray.key, "a target", &known));
+                table(&scope, target).iter().cloned().partition(|entry| entry.key.text == target::PARAMS.name);
+            for unknown in entries.iter().filter(|entry| !names(target::ALL).any(|name| name == entry.key.text)) {
+                scope.report(unknown_key(&unknown.key, "a target", target::ALL));
             }
             let params = Rc::new(params.iter().flat_map(|params| table(&scope, params)).cloned().collect());
-            self.targets.insert(target.key.text.clone(), Named { header: target.key.span.clone(), entries, params });
+            self.targets
+                .insert(target.key.text.clone(), NamedTarget { header: target.key.span.clone(), entries, params });
         }
     }
 }

@@ -7,27 +7,11 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::names::{Declarations, Declared, Names};
 use crate::compile::keys::{out_of_place, repeated};
 use crate::compile::problems::Problems;
-use crate::compile::schema::reserved;
+use crate::compile::schema::lookup::reserved;
 use crate::syntax::{Block, Diagnostic, Entry, MAX_DEPTH, Source, Statement, Verb, Word, parse};
-
-pub struct Declared<T> {
-    pub name: Word,
-    pub item: T,
-    /// The number of the file that declares it, and those of all the files that it imports.
-    pub file: usize,
-    imports: Rc<HashSet<usize>>,
-}
-
-type Table<T> = IndexMap<String, Rc<Declared<T>>>;
-
-#[derive(Default)]
-pub struct Names {
-    pub params: Table<Entry>,
-    pub datasets: Table<Block>,
-    pub slos: Table<Block>,
-}
 
 pub struct Module {
     pub number: usize,
@@ -39,16 +23,17 @@ pub struct Module {
     height: usize,
 }
 
-pub struct Library<'a> {
+pub struct ModuleLoader<'a> {
     problems: &'a Problems,
     sandboxed: bool,
-    /// By real path. `None` is a file whose fault has been reported.
+    /// By real path. `None` is a file whose error has been reported.
     loaded: HashMap<PathBuf, Option<Rc<Module>>>,
+    /// The chain of imports that is being read: each file's real path and its name.
     open: Vec<(PathBuf, String)>,
     pub modules: Vec<Rc<Module>>,
 }
 
-impl<'a> Library<'a> {
+impl<'a> ModuleLoader<'a> {
     pub fn new(problems: &'a Problems, sandboxed: bool) -> Self {
         Self { problems, sandboxed, loaded: HashMap::new(), open: Vec::new(), modules: Vec::new() }
     }
@@ -56,19 +41,19 @@ impl<'a> Library<'a> {
     /// `import` is the line that asks for the file, if one does.
     pub fn load(&mut self, path: &Path, import: Option<&Word>) -> Option<Rc<Module>> {
         let problems = self.problems;
-        let refuse = |message: String| {
+        let report = |message: String| {
             problems.report(import.map_or_else(|| Diagnostic::error(&message), |import| import.span.error(&message)));
         };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if let Some(start) = self.open.iter().position(|(open, _)| *open == real) {
             let names = self.open[start..].iter().chain([&self.open[start]]).map(|(_, name)| name).join(" -> ");
-            refuse(format!("these imports go round in a circle: {names}"));
+            report(format!("these imports form a cycle: {names}"));
             return None;
         }
         if let Some(known) = self.loaded.get(&real) {
             return known.clone();
         }
-        let source = Source::read(path).map_err(refuse).ok()?;
+        let source = Source::read(path).map_err(report).ok()?;
         self.open.push((real.clone(), source.name.clone()));
         let module = self.build(&source);
         self.open.pop();
@@ -152,19 +137,19 @@ impl Module {
     }
 
     fn inherit(&mut self, imported: &[Rc<Module>], problems: &Problems) {
-        let mut rivals: IndexMap<&str, Vec<&Rc<Declared<Entry>>>> = IndexMap::new();
+        let mut candidates: IndexMap<&str, Vec<&Rc<Declared<Entry>>>> = IndexMap::new();
         for module in imported {
             merge(&mut self.names.datasets, &module.names.datasets, "dataset", problems);
             merge(&mut self.names.slos, &module.names.slos, "slo", problems);
             for (name, param) in module.names.params.iter().filter(|(name, _)| !self.names.params.contains_key(*name)) {
-                rivals.entry(name).or_default().push(param);
+                candidates.entry(name).or_default().push(param);
             }
         }
-        for (name, params) in rivals {
+        for (name, params) in candidates {
             // A file's param wins over those of the files that it imports.
-            let mut standing = params.iter().filter(|param| !params.iter().any(|p| p.imports.contains(&param.file)));
-            let Some(first) = standing.next() else { continue };
-            if let Some(other) = standing.find(|other| !other.item.value.span.reads_as(&first.item.value.span)) {
+            let mut winners = params.iter().filter(|param| !params.iter().any(|p| p.imports.contains(&param.file)));
+            let Some(first) = winners.next() else { continue };
+            if let Some(other) = winners.find(|other| !other.item.value.span.reads_as(&first.item.value.span)) {
                 let message = format!("two imports give the param `{name}` different values");
                 let error = repeated(&message, &other.name.span, &first.name.span);
                 problems.report(error.help(format!("declare it in `{}` to choose", self.source.name)));
@@ -181,7 +166,7 @@ impl Module {
 }
 
 fn insert<T>(
-    table: &mut Table<T>,
+    table: &mut Declarations<T>,
     kind: &str,
     name: Word,
     item: T,
@@ -197,7 +182,7 @@ fn insert<T>(
     refusal.map_or(Ok(()), |error| Err(error.into()))
 }
 
-fn merge(own: &mut Table<Block>, imported: &Table<Block>, kind: &str, problems: &Problems) {
+fn merge(own: &mut Declarations<Block>, imported: &Declarations<Block>, kind: &str, problems: &Problems) {
     for (name, declared) in imported {
         let kept = own.entry(name.clone()).or_insert_with(|| Rc::clone(declared));
         if !Rc::ptr_eq(kept, declared) {
@@ -212,8 +197,12 @@ fn merge(own: &mut Table<Block>, imported: &Table<Block>, kind: &str, problems: 
 }
 
 fn check_slo(slo: &Block, problems: &Problems) {
-    let is_stray = |statement: &&Statement| !matches!(statement, Statement::Rule(line) if line.verb != Verb::Require);
-    slo.body.iter().filter(is_stray).for_each(|stray| problems.report(out_of_place(stray, "an slo")));
+    let is_misplaced =
+        |statement: &&Statement| !matches!(statement, Statement::Rule(line) if line.verb != Verb::Require);
+    slo.body
+        .iter()
+        .filter(is_misplaced)
+        .for_each(|misplaced_item| problems.report(out_of_place(misplaced_item, "an slo")));
     if slo.body.is_empty() {
         problems.report(slo.header.error("this slo has no `assert`, so it would always hold"));
     }

@@ -3,3 +3,4 @@
 pub mod config;
 pub mod discover;
 pub mod imports;
+pub mod names;

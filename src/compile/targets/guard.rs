@@ -2,59 +2,59 @@
 
 use crate::compile::expression::term::Term;
 use crate::compile::scope::Scope;
-use crate::compile::stage::Draft;
+use crate::compile::stage::CompiledStage;
 use crate::plan::{Dataset, Length, Load, Search, SearchVariable, Source, Target};
 
 /// Closed loops, replays and the probes of a search are held to the limits as they run.
-pub fn check_guards(scope: &Scope, target: &Target, drafts: &[Draft], datasets: &[Dataset], cap: Option<u64>) {
+pub fn check_guards(scope: &Scope, target: &Target, stages: &[CompiledStage], datasets: &[Dataset], cap: Option<u64>) {
     let name = &target.name;
     let mut left = cap.unwrap_or(u64::MAX);
     let mut total = 0_u64;
-    for draft in drafts {
-        let planned = planned_requests(draft).min(left);
+    for compiled in stages {
+        let planned = planned_requests(compiled).min(left);
         if let Some(most) = target.max_rate
-            && let Some(peak) = peak_rate(draft).filter(|&peak| peak > most * (1.0 + 1e-9))
+            && let Some(peak) = peak_rate(compiled).filter(|&peak| peak > most * (1.0 + 1e-9))
         {
-            let peak = match draft.stage.load {
+            let peak = match compiled.stage.load {
                 Load::Burst => format!("{peak} requests at once"),
                 _ => format!("{} requests a second", Term::plain((peak * 1e3).round() / 1e3)),
             };
             let message = format!("this load reaches {peak}, and the target `{name}` has `max_rate = {most}`");
-            scope.report(draft.load_span.error(message));
+            scope.report(compiled.load_span.error(message));
         }
         left -= planned;
-        total = total.saturating_add(planned.saturating_mul(sure_turns(draft.stage.dataset, datasets)));
+        total = total.saturating_add(planned.saturating_mul(least_turns(compiled.stage.dataset, datasets)));
         if let Some(most) = target.max_requests.filter(|&most| total > most) {
             let message = format!(
                 "this brings the plan to {total} requests, and the target `{name}` has `max_requests = {most}`"
             );
-            return scope.report(draft.load_span.error(message));
+            return scope.report(compiled.load_span.error(message));
         }
     }
 }
 
-fn planned_requests(draft: &Draft) -> u64 {
-    match (&draft.stage.load, draft.survey) {
+fn planned_requests(compiled: &CompiledStage) -> u64 {
+    match (&compiled.stage.load, compiled.survey) {
         (_, Some(survey)) => survey.requests,
-        (Load::Burst, _) => draft.stage.requests.unwrap_or(0),
-        (Load::Concurrency { .. }, _) if draft.stage.duration.is_none() => draft.stage.requests.unwrap_or(0),
+        (Load::Burst, _) => compiled.stage.requests.unwrap_or(0),
+        (Load::Concurrency { .. }, _) if compiled.stage.duration.is_none() => compiled.stage.requests.unwrap_or(0),
         _ => 0,
     }
 }
 
-fn peak_rate(draft: &Draft) -> Option<f64> {
-    match draft.stage.load {
-        Load::Burst => draft.stage.requests.map(|requests| requests as f64),
+fn peak_rate(compiled: &CompiledStage) -> Option<f64> {
+    match compiled.stage.load {
+        Load::Burst => compiled.stage.requests.map(|requests| requests as f64),
         Load::Search(Search { knob: SearchVariable::Rate(_), high, .. }) => Some(high),
-        _ => draft.survey.map(|survey| survey.peak),
+        _ => compiled.survey.map(|survey| survey.peak),
     }
 }
 
 /// The turns that every conversation has. A file's rows may have fewer than were asked for.
-fn sure_turns(index: usize, datasets: &[Dataset]) -> u64 {
+fn least_turns(index: usize, datasets: &[Dataset]) -> u64 {
     match datasets.get(index).map(|dataset| (&dataset.source, dataset.turns)) {
         Some((Source::Mix { parts }, _)) => {
-            parts.iter().map(|&(part, _)| sure_turns(part, datasets)).min().unwrap_or(1)
+            parts.iter().map(|&(part, _)| least_turns(part, datasets)).min().unwrap_or(1)
         }
         Some((Source::Synthetic(_), Some(Length::Fixed(turns) | Length::Uniform { low: turns, .. }))) => turns as u64,
         _ => 1,

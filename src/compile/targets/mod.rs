@@ -1,5 +1,6 @@
 //! Compiles targets.
 
 pub mod guard;
-pub mod resolve;
+pub mod resolved;
+pub mod selection;
 pub mod settings;

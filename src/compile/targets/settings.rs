@@ -4,156 +4,76 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use itertools::Itertools;
-use serde_json::{Map, Value as Json};
-use url::Url;
 
-use super::resolve::{DEFAULT_BACKEND, Resolved, placeholder_url};
-use crate::compile::expression::term::Dimension;
-use crate::compile::expression::value::Value;
+use super::resolved::{ResolvedTarget, placeholder_url};
+use crate::compile::expression::value::Text;
 use crate::compile::keys::Keys;
-use crate::compile::schema::{CUSTOM, SERVER, SIMULATOR};
-use crate::compile::shape;
-use crate::compile::shape::{MAX_EXACT, Shape};
-use crate::plan::{Address, BackendTraits, Custom, Framing, Launch, Secret, Simulator, Target, Transport};
-use crate::syntax::{MAX_DEPTH, Span};
+use crate::compile::schema::target::{self as key, SIM};
+use crate::plan::{
+    BackendTraits, Custom, Framing, HIDDEN, HiddenParts, Launch, Secret, Simulator, Target, Transport, query_secrets,
+};
+use crate::syntax::Span;
 
 /// Loading a model takes minutes.
 const LAUNCH_READY_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub const URL: Shape<Address> = Shape {
-    wanted: "an http or https URL, such as \"http://localhost:8000\"",
-    convert: |value| {
-        let url = Url::parse(value.text()?.trim()).ok()?;
-        (matches!(url.scheme(), "http" | "https") && url.has_host()).then(|| Address::new(url))
-    },
-};
-
-const URLS: Shape<Vec<Address>> = Shape {
-    wanted: "an http or https URL, or a list of different ones",
-    convert: |value| {
-        let Value::List(items) = value else { return Some(vec![(URL.convert)(value)?]) };
-        let urls: Vec<_> = items.iter().map(URL.convert).collect::<Option<_>>()?;
-        (!urls.is_empty() && urls.iter().map(Address::expose).all_unique()).then_some(urls)
-    },
-};
-
-const KEY: Shape<Secret> = Shape {
-    wanted: "a string on one line, such as `env(\"API_KEY\")`",
-    convert: |value| header_value(value.text()?).filter(|key| !key.expose().is_empty()),
-};
-
-const HEADERS: Shape<IndexMap<String, Secret>> = Shape {
-    wanted: "a map of header names to strings on one line, such as `{ \"X-Team\": \"search\" }`",
-    convert: |value| {
-        let Value::Map(fields) = value else { return None };
-        let is_name = |name: &str| {
-            !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b))
-        };
-        let header = |(name, value): (&String, &Value)| {
-            let is_scalar = value.text().is_some() || value.term().is_some();
-            Some((name.clone(), header_value(&value.to_string()).filter(|_| is_scalar && is_name(name))?))
-        };
-        fields.iter().map(header).collect()
-    },
-};
-
-const BODY: Shape<Map<String, Json>> = Shape {
-    wanted: "a map of JSON values, such as `{ \"top_p\": 0.9 }`",
-    convert: |value| match json(value, MAX_DEPTH)? {
-        Json::Object(fields) => Some(fields),
-        _ => None,
-    },
-};
-
-const POINTER: Shape<String> = Shape {
-    wanted: "a JSON pointer, such as \"/choices/0/text\"",
-    convert: |value| value.text().filter(|text| text.is_empty() || text.starts_with('/')).map(String::from),
-};
-
-/// Keys come from files and secret stores with a newline at the end.
-fn header_value(text: &str) -> Option<Secret> {
-    Some(text.trim()).filter(|text| !text.contains(char::is_control)).map(Secret::new)
-}
-
-fn json(value: &Value, levels: usize) -> Option<Json> {
-    let inner = |value| json(value, levels.checked_sub(1)?);
-    Some(match value {
-        Value::Null => Json::Null,
-        // TOML has no null.
-        Value::Loose(text) if text == "null" => Json::Null,
-        Value::Text(text) | Value::Loose(text) => text.as_str().into(),
-        Value::List(items) => Json::Array(items.iter().map(inner).collect::<Option<_>>()?),
-        Value::Map(fields) => {
-            Json::Object(fields.iter().map(|(name, value)| Some((name.clone(), inner(value)?))).collect::<Option<_>>()?)
-        }
-        Value::Term(term) => match (term.constant()?, term.dimension) {
-            (_, Dimension::Time) => return None,
-            (truth, Dimension::Truth) => (truth == 1.0).into(),
-            (number, _) if number.fract() == 0.0 && number.abs() <= MAX_EXACT => (number as i64).into(),
-            (number, _) => serde_json::Number::from_f64(number)?.into(),
-        },
-        Value::Word(_) | Value::Range(..) | Value::Distribution(..) => return None,
-    })
-}
-
-pub fn read_target(keys: &Keys, name: &str, header: &Span) -> Option<Resolved> {
+pub fn read_target(keys: &Keys, name: &str, header: &Span) -> Option<ResolvedTarget> {
     let (traits, is_simulated) = backend(keys)?;
-    let mut target = Target::new(name, traits.name);
+    let mut target = Target { task: traits.task, ..Target::new(name, traits.name) };
     if is_simulated {
-        keys.refuse(SERVER, "does not apply to a simulated target");
+        keys.refuse_all(key::SERVER, "does not apply to a simulated target");
         let settings = simulator(keys);
-        keys.scope.keep(settings.check().map_err(|message| header.error(message).into()));
+        keys.scope.ok_or_report(settings.check().map_err(|message| header.error(message).into()));
         target.simulator = Some(settings);
     } else {
-        keys.refuse(SIMULATOR, &format!("applies only to a simulated target, and `{name}` is a real one"));
+        keys.refuse_all(key::SIMULATOR, &format!("applies only to a simulated target, and `{name}` is a real one"));
         read_server(keys, &mut target, header);
     }
-    match traits.name {
-        "custom" => target.custom = Some(custom(keys, header)?),
-        _ => keys.refuse(CUSTOM, "applies only to `backend = \"custom\"`"),
+    if traits.is_user_defined {
+        target.custom = Some(custom(keys, header, &mut target.hidden)?);
+    } else {
+        keys.refuse_all(key::CUSTOM, "applies only to `backend = \"custom\"`");
     }
     let can_stream = traits.streams && target.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json);
-    let stream = keys.get("stream", &shape::TRUTH);
+    let stream = keys.get(&key::STREAM);
     if stream == Some(true) && !can_stream {
         let reason = if traits.streams { "`framing = json`".into() } else { format!("the backend `{}`", traits.name) };
-        keys.refuse(&["stream"], &format!("cannot be true, since {reason} does not stream"));
+        keys.refuse(&key::STREAM, &format!("cannot be true, since {reason} does not stream"));
     }
     target.stream = can_stream && stream != Some(false);
     read_requests(keys, &mut target);
-    Some(Resolved { target, traits: Some(traits) })
+    Some(ResolvedTarget { target, traits: Some(traits) })
 }
 
 /// The protocol, and whether it is the simulator that speaks it.
 fn backend(keys: &Keys) -> Option<(BackendTraits, bool)> {
-    let catalog = &keys.scope.options().backends;
-    let spellings = |traits: &BackendTraits| [&[traits.name], traits.aliases].concat();
-    let named = catalog.iter().flat_map(|traits| spellings(traits).into_iter().map(|name| (name, Some(*traits))));
-    let choose = |key, choices: Vec<_>| match keys.has(key) {
-        true => keys.choice(key, &choices),
-        false => Some(catalog.iter().find(|traits| traits.name == DEFAULT_BACKEND).copied()),
-    };
-    match choose("backend", named.clone().chain([("sim", None)]).collect())? {
-        Some(traits) => Some((traits, false)),
-        None => Some((choose("protocol", named.filter(|(name, _)| *name != "custom").collect())??, true)),
+    let mut by_name = Vec::new();
+    for traits in &keys.scope.options().backends {
+        by_name.extend([traits.name].iter().chain(traits.aliases).map(|name| (*name, *traits)));
     }
+    let backends: Vec<_> = by_name.iter().map(|&(name, traits)| (name, Some(traits))).chain([(SIM, None)]).collect();
+    if let Some(traits) = keys.choose(&key::BACKEND, &keys.valid(&key::BACKEND)?, &backends)? {
+        return Some((traits, false));
+    }
+    by_name.retain(|(_, traits)| !traits.is_user_defined);
+    Some((keys.choose(&key::PROTOCOL, &keys.valid(&key::PROTOCOL)?, &by_name)?, true))
 }
 
 fn read_server(keys: &Keys, target: &mut Target, header: &Span) {
-    if !keys.has("url") && keys.scope.sends() {
+    if !keys.has(&key::URL) && keys.scope.sends() {
         let error = header.error(format!("the target `{}` has no `url`", target.name));
         keys.report_missing(error.help("give it one, or pass `--url`"));
     }
-    target.url = keys.get("url", &URL).or_else(placeholder_url);
-    target.metrics_urls = keys.get("metrics_url", &URLS).unwrap_or_default();
+    target.url = keys.get(&key::URL).or_else(placeholder_url);
+    target.metrics_urls = keys.get(&key::METRICS_URL).unwrap_or_default();
     target.transport = Transport {
-        ca_cert: keys.path("ca_cert"),
-        client_cert: keys.path("client_cert"),
-        insecure: keys.get("insecure", &shape::TRUTH).unwrap_or(false),
-        proxy: keys.get("proxy", &URL),
-        http2: keys.get("http2", &shape::TRUTH).unwrap_or(false),
+        ca_cert: keys.path(&key::CA_CERT),
+        client_cert: keys.path(&key::CLIENT_CERT),
+        insecure: keys.value(&key::INSECURE),
+        proxy: keys.get(&key::PROXY),
+        http2: keys.value(&key::HTTP2),
     };
-    if let (Some(command), Some(entry)) = (keys.get("launch", &shape::TEXT), keys.entry("launch")) {
+    if let (Some(command), Some(entry)) = (keys.get(&key::LAUNCH), keys.entry(&key::LAUNCH)) {
         let folder = &entry.value.span.source.folder;
         let folder = if folder.as_os_str().is_empty() { PathBuf::from(".") } else { folder.clone() };
         target.launch = Some(Launch { command: Secret::new(command), folder });
@@ -162,68 +82,88 @@ fn read_server(keys: &Keys, target: &mut Target, header: &Span) {
 }
 
 fn read_requests(keys: &Keys, target: &mut Target) {
-    if keys.has("model") {
-        keys.refuse(&["models"], "cannot be set beside `model`");
+    if keys.has(&key::MODEL) {
+        keys.refuse(&key::MODELS, "cannot be set beside `model`");
     }
-    let model = keys.get("model", &shape::TEXT).map(|model| IndexMap::from([(model, 1.0)]));
-    target.models = model.or_else(|| keys.get("models", &shape::WEIGHTS)).unwrap_or_default();
-    target.path = keys.get("path", &shape::TEXT);
-    target.ignore_eos = keys.get("ignore_eos", &shape::TRUTH);
-    target.max_rate = keys.get("max_rate", &shape::POSITIVE);
-    target.max_requests = keys.get("max_requests", &shape::REQUESTS);
-    target.api_key = keys.get("api_key", &KEY);
-    target.headers = keys.get("headers", &HEADERS).unwrap_or_default();
-    target.body = keys.get("body", &BODY).unwrap_or_default();
+    let model = keys.get(&key::MODEL).map(|model| IndexMap::from([(model, 1.0)]));
+    target.models = model.or_else(|| keys.get(&key::MODELS)).unwrap_or_default();
+    target.path = keys.get(&key::PATH).map(|path| hide_query(path, &mut target.hidden));
+    target.ignore_eos = keys.get(&key::IGNORE_EOS);
+    target.max_rate = keys.get(&key::MAX_RATE);
+    target.max_requests = keys.get(&key::MAX_REQUESTS);
+    target.api_key = keys.get(&key::API_KEY);
+    target.headers = keys.get(&key::HEADERS).unwrap_or_default();
+    let body = keys.get(&key::BODY).unwrap_or_default();
+    (target.body, target.hidden.body) = (body.fields, body.secrets);
     target.tokenizer = tokenizer(keys);
-    target.timeout = keys.get("timeout", &shape::DURATION).unwrap_or(target.timeout);
-    target.stall_timeout = keys.get("stall_timeout", &shape::DURATION).unwrap_or(target.stall_timeout);
-    target.ready_timeout = keys.get("ready_timeout", &shape::WAIT).unwrap_or(target.ready_timeout);
+    target.timeout = keys.value(&key::TIMEOUT);
+    target.stall_timeout = keys.value(&key::STALL_TIMEOUT);
+    target.ready_timeout = keys.get(&key::READY_TIMEOUT).unwrap_or(target.ready_timeout);
+}
+
+fn hide_query(path: String, hidden: &mut HiddenParts) -> String {
+    let Some((before, query)) = path.split_once('?') else { return path };
+    let (values, shown) = query_secrets(query);
+    (hidden.path, hidden.path_values) = (Some(Secret::new(&path)), values);
+    format!("{before}?{shown}")
+}
+
+/// A variable that holds a number is a setting of the template, and hiding it would leave no valid JSON to show.
+fn hide_variables(template: Text, hidden: &mut HiddenParts) -> String {
+    let Text { content, mut variables, .. } = template;
+    variables.retain(|value| value.expose().parse::<f64>().is_err());
+    variables.sort_by_key(|value| std::cmp::Reverse(value.expose().len()));
+    let shown = variables.iter().fold(content.clone(), |shown, value| shown.replace(value.expose(), HIDDEN));
+    hidden.request = (!variables.is_empty()).then(|| Secret::new(content));
+    hidden.request_variables = variables;
+    shown
 }
 
 /// `org/model` is a hub name unless there is such a folder.
 fn tokenizer(keys: &Keys) -> Option<String> {
-    let written = keys.get("tokenizer", &shape::TEXT)?;
-    let path = keys.path("tokenizer")?;
+    let written = keys.get(&key::TOKENIZER)?;
+    let path = keys.path(&key::TOKENIZER)?;
     let is_path =
         path.exists() || written.starts_with('.') || written.ends_with(".json") || Path::new(&written).is_absolute();
     Some(if is_path { path.display().to_string() } else { written })
 }
 
 fn simulator(keys: &Keys) -> Simulator {
-    let default = Simulator::default();
-    if !keys.has("freeze_at") {
-        keys.refuse(&["freeze_for"], "has no effect without `freeze_at`");
-    }
+    keys.refuse_without(&key::FREEZE_FOR, &key::FREEZE_AT);
     Simulator {
-        slots: keys.get("slots", &shape::POSITIVE_COUNT).unwrap_or(default.slots),
-        max_queue: keys.get("max_queue", &shape::COUNT).or(default.max_queue),
-        prefill_rate: keys.get("prefill_rate", &shape::POSITIVE).unwrap_or(default.prefill_rate),
-        step_time: keys.get("step_time", &shape::WAIT).unwrap_or(default.step_time),
-        batch_cost: keys.get("batch_cost", &shape::WAIT).unwrap_or(default.batch_cost),
-        kv_tokens: keys.get("kv_tokens", &shape::POSITIVE_COUNT).unwrap_or(default.kv_tokens),
-        prefix_cache: keys.get("prefix_cache", &shape::TRUTH).unwrap_or(default.prefix_cache),
-        fail_share: keys.get("fail_share", &shape::SHARE).unwrap_or(default.fail_share),
-        reject_share: keys.get("reject_share", &shape::SHARE).unwrap_or(default.reject_share),
-        error_event_share: keys.get("error_event_share", &shape::SHARE).unwrap_or(default.error_event_share),
-        cut_share: keys.get("cut_share", &shape::SHARE).unwrap_or(default.cut_share),
-        stall_share: keys.get("stall_share", &shape::SHARE).unwrap_or(default.stall_share),
-        freeze_at: keys.get("freeze_at", &shape::WAIT).or(default.freeze_at),
-        freeze_for: keys.get("freeze_for", &shape::DURATION).unwrap_or(default.freeze_for),
-        fault_seed: keys.get("fault_seed", &shape::SEED).unwrap_or(default.fault_seed),
+        slots: keys.value(&key::SLOTS),
+        max_queue: keys.get(&key::MAX_QUEUE),
+        prefill_rate: keys.value(&key::PREFILL_RATE),
+        step_time: keys.value(&key::STEP_TIME),
+        batch_cost: keys.value(&key::BATCH_COST),
+        kv_tokens: keys.value(&key::KV_TOKENS),
+        prefix_cache: keys.value(&key::PREFIX_CACHE),
+        fail_share: keys.value(&key::FAIL_SHARE),
+        reject_share: keys.value(&key::REJECT_SHARE),
+        error_event_share: keys.value(&key::ERROR_EVENT_SHARE),
+        cut_share: keys.value(&key::CUT_SHARE),
+        stall_share: keys.value(&key::STALL_SHARE),
+        freeze_at: keys.get(&key::FREEZE_AT),
+        freeze_for: keys.value(&key::FREEZE_FOR),
+        fault_seed: keys.value(&key::FAULT_SEED),
     }
 }
 
-fn custom(keys: &Keys, header: &Span) -> Option<Custom> {
-    const OWNER: &str = "a `custom` target";
-    let request = keys.required("request", &shape::TEXT, header, OWNER);
-    let framings = [("sse", Framing::Sse), ("ndjson", Framing::Ndjson), ("json", Framing::Json)];
-    let framing = keys.required("framing", &shape::NAME, header, OWNER).and_then(|_| keys.choice("framing", &framings));
-    let text_pointer = keys.required("text_pointer", &POINTER, header, OWNER);
+fn custom(keys: &Keys, header: &Span, hidden: &mut HiddenParts) -> Option<Custom> {
+    const FRAMINGS: [(&str, Framing); 3] =
+        [("sse", Framing::Sse), ("ndjson", Framing::Ndjson), ("json", Framing::Json)];
+    for required in [key::REQUEST.info, key::FRAMING.info, key::TEXT_POINTER.info] {
+        keys.require(&required, header, "a `custom` target");
+    }
+    // Each key is read before any `?`, so that all their errors are reported.
+    let request = keys.get(&key::REQUEST).map(|template| hide_variables(template, hidden));
+    let framing = keys.get(&key::FRAMING).and_then(|written| keys.choose(&key::FRAMING, &written, &FRAMINGS));
+    let text_pointer = keys.get(&key::TEXT_POINTER);
     Some(Custom {
-        input_tokens_pointer: keys.get("input_tokens_pointer", &POINTER),
-        output_tokens_pointer: keys.get("output_tokens_pointer", &POINTER),
-        error_pointer: keys.get("error_pointer", &POINTER),
-        done_pointer: keys.get("done_pointer", &POINTER),
+        input_tokens_pointer: keys.get(&key::INPUT_TOKENS_POINTER),
+        output_tokens_pointer: keys.get(&key::OUTPUT_TOKENS_POINTER),
+        error_pointer: keys.get(&key::ERROR_POINTER),
+        done_pointer: keys.get(&key::DONE_POINTER),
         request: request?,
         framing: framing?,
         text_pointer: text_pointer?,

@@ -3,6 +3,8 @@
 mod limits;
 mod properties;
 mod scenarios;
+mod schema;
+mod secrets;
 mod targets;
 
 use std::fs;
@@ -10,16 +12,13 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::{Input, Options, Suite, compile};
-use crate::plan::{BackendTraits, Load, Scenario, Task};
+use crate::plan::{Load, Scenario};
 
 const SIM: &str = "default_target = \"sim\"\n[target.sim]\nbackend = \"sim\"\n";
 const STAGE: &str = "stage one { rate = 1; duration = 1s }";
 
 fn options() -> Options {
-    let text = |name, aliases| BackendTraits { name, aliases, streams: true, task: Task::Text, sees_images: true };
-    let embeddings = BackendTraits { streams: false, task: Task::Embedding, ..text("openai-embeddings", &[]) };
-    let backends = vec![text("openai-chat", &[]), text("openai", &["vllm"]), text("custom", &[]), embeddings];
-    Options { backends, ..Options::default() }
+    Options { backends: crate::backend::catalog(), ..Options::default() }
 }
 
 fn with_set(name: &str, value: &str) -> Options {

@@ -101,7 +101,7 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
-    fn fmt_keeps_the_plan_and_the_comments_and_settles_at_once(source in untidy_scenario()) {
+    fn fmt_keeps_the_plan_and_the_comments_and_is_idempotent(source in untidy_scenario()) {
         let tidy = |text: &str| format(&Source::new("a", "".as_ref(), text)).unwrap();
         let formatted = tidy(&source);
         prop_assert_eq!(&tidy(&formatted), &formatted);

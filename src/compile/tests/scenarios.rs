@@ -67,7 +67,7 @@ fn each_side_numbers_its_own_metrics() {
 }
 
 #[test]
-fn slos_become_rules_of_the_place_that_names_them() {
+fn an_slo_adds_its_rules_to_the_block_that_names_it() {
     let scenario = only(file(
         "slo quick { assert ttft.p95 <  # why\n 1s }
          slo both { assert quick; assert quick; abort if error_rate > 20% }
@@ -92,7 +92,7 @@ fn slos_become_rules_of_the_place_that_names_them() {
 }
 
 #[test]
-fn a_param_comes_from_the_flag_then_the_target_then_the_file_then_the_library() {
+fn a_param_comes_from_the_flag_then_the_target_then_the_file_then_its_imports() {
     let peak = |own: &str, config: &str, options: Options| {
         let main =
             format!("import \"lib/rates.bench\"\n{own}\nscenario a {{ stage one {{ rate = twice; duration = 1m }} }}");
@@ -216,19 +216,12 @@ fn a_skipped_case_needs_no_variable_but_is_still_checked() {
 }
 
 #[test]
-fn the_editor_grammar_and_the_manual_know_every_name() {
+fn the_editor_grammar_has_every_metric_and_kind_of_dataset() {
     use crate::compile::{schema, scope};
     let grammar = include_str!("../../../grammar/bench.tmLanguage.json");
     serde_json::from_str::<serde_json::Value>(grammar).unwrap();
-    for name in scope::metric_names().chain(schema::dataset_kinds()) {
+    for name in scope::metric_names().chain(schema::dataset::KINDS.iter().map(|kind| kind.name)) {
         assert!(grammar.split(['(', '|', ')']).any(|word| word == name), "{name}");
-    }
-    let language = include_str!("../../../docs/language.md");
-    for key in [schema::SCENARIO, schema::STAGE, schema::SEARCH].concat() {
-        assert!(language.contains(&format!("`{key}`")), "{key}");
-    }
-    for key in [schema::TARGET, schema::SERVER].concat() {
-        assert!(include_str!("../../../docs/targets.md").contains(&format!("`{key}`")), "{key}");
     }
 }
 

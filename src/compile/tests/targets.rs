@@ -62,10 +62,10 @@ fn toml_values_are_read_as_their_keys_need() {
 }
 
 #[test]
-fn inline_keys_lie_over_the_named_target() {
-    let laid = target("target { model = \"mine\"; timeout = 5s }", &[("target", "staging")]);
-    assert_eq!((laid.models.keys().collect::<Vec<_>>(), laid.timeout.as_secs()), (vec![&"mine".to_owned()], 5));
-    assert!(laid.api_key.is_some());
+fn inline_keys_override_the_named_target() {
+    let merged = target("target { model = \"mine\"; timeout = 5s }", &[("target", "staging")]);
+    assert_eq!((merged.models.keys().collect::<Vec<_>>(), merged.timeout.as_secs()), (vec![&"mine".to_owned()], 5));
+    assert!(merged.api_key.is_some());
 }
 
 #[test]

@@ -1,8 +1,38 @@
 //! Reads Prometheus text. The usual crate for it skips every name with a colon, which is all of vLLM's.
 
+use std::collections::HashMap;
+
+use crate::backend::Redactor;
+
 /// The finite samples, but for histogram buckets and creation times, which no assertion can use.
-pub fn parse(text: &str) -> Vec<(String, f64)> {
-    text.lines().filter_map(|line| sample(line.trim())).collect()
+/// Secrets in the values of labels are hidden.
+pub fn parse(text: &str, redactor: &Redactor) -> Vec<(String, f64)> {
+    let mut times_seen = HashMap::new();
+    let mut redacted = |series: String| {
+        let shown = with_redacted_labels(&series, redactor);
+        if shown == series {
+            return series;
+        }
+        // Two series that differ only in a secret must stay two.
+        match times_seen.entry(shown.clone()).and_modify(|times| *times += 1).or_insert(1) {
+            1 => shown,
+            times => shown.replacen('{', &format!("{{redacted=\"{times}\","), 1),
+        }
+    };
+    text.lines().filter_map(|line| sample(line.trim())).map(|(series, value)| (redacted(series), value)).collect()
+}
+
+fn with_redacted_labels(series: &str, redactor: &Redactor) -> String {
+    let mut escaped = false;
+    let is_quote = |character: char| {
+        let is_quote = character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        is_quote
+    };
+    // Between the quotes, every second part is a label's value.
+    let parts = series.split(is_quote).enumerate();
+    let parts = parts.map(|(index, part)| if index % 2 == 1 { redactor.redact(part) } else { part.to_owned() });
+    parts.collect::<Vec<_>>().join("\"")
 }
 
 fn sample(line: &str) -> Option<(String, f64)> {
@@ -46,6 +76,14 @@ mod tests {
             (r#"vllm:num_requests_running{model_name="a} \"b\", c",engine="0"}"#.to_owned(), 3.0),
             ("llamacpp:tokens_predicted_total".to_owned(), 1500.0),
         ];
-        assert_eq!(parse(text), expected);
+        assert_eq!(parse(text, &Redactor::of_secrets([])), expected);
+    }
+
+    #[test]
+    fn series_that_differ_only_in_a_secret_stay_apart() {
+        let text = "n_total{key=\"sk-first-key\"} 1\nn_total{key=\"sk-other-one\"} 2\n";
+        let expected =
+            [(r#"n_total{key="***"}"#.to_owned(), 1.0), (r#"n_total{redacted="2",key="***"}"#.to_owned(), 2.0)];
+        assert_eq!(parse(text, &Redactor::of_secrets(["sk-first-key", "sk-other-one"])), expected);
     }
 }

@@ -3,6 +3,7 @@
 pub mod exposition;
 pub mod launch;
 pub mod scraper;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,7 +31,9 @@ pub struct Server {
 }
 
 struct Route {
-    model: Option<Arc<str>>,
+    model: Option<String>,
+    /// The name for records. One that the server gave has passed the filter.
+    recorded_model: Option<Arc<str>>,
     endpoint: Url,
 }
 
@@ -43,7 +46,7 @@ pub fn check_target(target: &Target) -> Result<(), String> {
 impl Server {
     pub fn new(target: &Target) -> Result<Self, String> {
         let url = target.url.clone().ok_or_else(|| format!("target `{}` has no `url`", target.name))?;
-        let codec = Codec::new(target)?;
+        let codec = Codec::for_sending(target)?;
         let mut headers = HeaderMap::new();
         for (name, value) in codec.headers() {
             let header = HeaderName::try_from(&name).map_err(|_| format!("`{name}` cannot be a header's name"))?;
@@ -55,9 +58,9 @@ impl Server {
         Ok(Self {
             target: target.clone(),
             client,
+            redactor: codec.redactor().clone(),
             codec,
             headers,
-            redactor: Redactor::new(target),
             url,
             routes: Vec::new(),
         })
@@ -83,20 +86,24 @@ impl Server {
             }
             tokio::time::sleep(CHECK_INTERVAL).await;
         };
-        if self.hangs_up_unannounced(&answer) {
+        if self.closes_kept_connections(&answer) {
             self.headers.entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
         drop(answer);
         let models = self.models().await.map_err(|reason| self.redactor.redact(&reason))?;
         let route = |model: Option<String>| Route {
             endpoint: self.codec.endpoint(model.as_deref()),
-            model: model.map(Into::into),
+            recorded_model: model.as_deref().map(|name| match self.target.models.contains_key(name) {
+                true => name.into(),
+                false => self.redactor.redact(name).into(),
+            }),
+            model,
         };
         self.routes = models.into_iter().map(route).collect();
         Ok(self)
     }
 
-    /// Before a launch: otherwise the load would go to whatever already holds the port.
+    /// Fails if a server already holds the port, since the load would go to it and not to the launched one.
     pub async fn expect_absent(&self) -> Result<(), String> {
         match self.get(self.codec.health_url()).await {
             Ok(_) => Err(format!("a server already answers at {}; stop it, or leave out `launch`", self.url)),
@@ -105,7 +112,7 @@ impl Server {
     }
 
     pub fn model(&self, index: Option<usize>) -> Option<Arc<str>> {
-        self.route(index).model.clone()
+        self.route(index).recorded_model.clone()
     }
 
     pub fn prepare(&self, prompt: &Prompt, model: Option<usize>, keep_text: bool) -> Result<(Request, Reader), String> {
@@ -119,7 +126,7 @@ impl Server {
         &self.routes[model.unwrap_or(0)]
     }
 
-    /// Any answer will do but "unavailable", since gateways often hide or guard the health route.
+    /// Any status but 502 to 504 counts as ready, since gateways often hide or guard the health route.
     async fn check(&self) -> Result<Response, String> {
         let response = self.get(self.codec.health_url()).await?;
         match response.status() {
@@ -129,8 +136,8 @@ impl Server {
     }
 
     /// llama.cpp promises to keep a connection and closes it after each stream. The next request could go out before
-    /// the close arrives, and would fail through no fault that a user could see.
-    fn hangs_up_unannounced(&self, answer: &Response) -> bool {
+    /// the close arrives, and would then fail.
+    fn closes_kept_connections(&self, answer: &Response) -> bool {
         let is_llama = answer.headers().get(SERVER).is_some_and(|name| name.as_bytes().starts_with(b"llama.cpp"));
         is_llama && self.target.stream && !self.target.transport.http2
     }

@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::{Server, exposition};
+use crate::backend::Redactor;
 use crate::engine::conversation::{Context, Event};
 use crate::engine::transport::client;
 use crate::measure::Scrape;
@@ -23,7 +24,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Scraper {
     task: JoinHandle<()>,
-    demands: mpsc::Sender<oneshot::Sender<()>>,
+    read_requests: mpsc::Sender<oneshot::Sender<()>>,
 }
 
 impl Scraper {
@@ -35,22 +36,24 @@ impl Scraper {
         let endpoints: Vec<_> = addresses.map(|address| Endpoint::new(address, server)).collect::<Result<_, _>>()?;
         let (scenario, target, redactor) = (scenario.to_owned(), server.target.name.clone(), server.redactor.clone());
 
-        let (demands, mut demanded) = mpsc::channel(1);
+        let (read_requests, mut requested) = mpsc::channel(1);
         let task = side.spawn(async move {
             // The first reading is on demand, just before the load, and the rest count from it.
-            let mut waiter = demanded.recv().await;
+            let mut waiter = requested.recv().await;
             let mut ticks = interval(INTERVAL);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
             ticks.reset();
             let mut ever_answered = false;
             loop {
                 let outcome = read_all(&endpoints).await;
-                let no_endpoint = !ever_answered && matches!(outcome, Err(Fault::Absent(_)));
+                let no_endpoint = !ever_answered && matches!(outcome, Err(ScrapeError::Absent(_)));
                 let give_up = optional && no_endpoint;
                 ever_answered |= outcome.is_ok();
                 let (series, error) = match outcome {
                     Ok(series) => (series, None),
-                    Err(Fault::Absent(reason) | Fault::Passing(reason)) => (Vec::new(), Some(redactor.redact(&reason))),
+                    Err(ScrapeError::Absent(reason) | ScrapeError::Transient(reason)) => {
+                        (Vec::new(), Some(redactor.redact(&reason)))
+                    }
                 };
                 let (scenario, target) = (scenario.clone(), target.clone());
                 let scrape = Scrape { scenario, target, at: clock.now(), series, error, no_endpoint };
@@ -60,17 +63,17 @@ impl Scraper {
                 drop(waiter);
                 waiter = tokio::select! {
                     _ = ticks.tick() => None,
-                    Some(waiter) = demanded.recv() => Some(waiter),
+                    Some(waiter) = requested.recv() => Some(waiter),
                 };
             }
         });
-        Ok(Self { task, demands })
+        Ok(Self { task, read_requests })
     }
 
     /// Takes a reading at once, so that counters are known at the edges of the load. It waits a second at most.
     pub async fn read_now(&self) {
         let (waiter, done) = oneshot::channel();
-        if self.demands.try_send(waiter).is_ok() {
+        if self.read_requests.try_send(waiter).is_ok() {
             let _ = timeout(INTERVAL, done).await;
         }
     }
@@ -82,10 +85,10 @@ impl Drop for Scraper {
     }
 }
 
-enum Fault {
+enum ScrapeError {
     /// There is no such endpoint.
     Absent(String),
-    Passing(String),
+    Transient(String),
 }
 
 type Series = Vec<(String, f64)>;
@@ -95,6 +98,7 @@ struct Endpoint {
     address: Address,
     client: Client,
     headers: HeaderMap,
+    redactor: Redactor,
 }
 
 impl Endpoint {
@@ -103,13 +107,14 @@ impl Endpoint {
         let mut headers = if same_origin { server.headers.clone() } else { HeaderMap::new() };
         // A kept connection would stay with one replica behind a load balancer, and hide that there are others.
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
-        Ok(Self { client: client::build(&server.target.transport, address.expose())?, address, headers })
+        let client = client::build(&server.target.transport, address.expose())?;
+        Ok(Self { address, client, headers, redactor: server.redactor.clone() })
     }
 
-    async fn read(&self) -> Result<Series, Fault> {
+    async fn read(&self) -> Result<Series, ScrapeError> {
         let began = Instant::now();
         match self.read_once().await {
-            Err(Fault::Passing(_)) if began.elapsed() < INTERVAL => {
+            Err(ScrapeError::Transient(_)) if began.elapsed() < INTERVAL => {
                 sleep(RETRY_DELAY).await;
                 self.read_once().await
             }
@@ -117,23 +122,23 @@ impl Endpoint {
         }
     }
 
-    async fn read_once(&self) -> Result<Series, Fault> {
-        let passing = |reason: String| Fault::Passing(format!("{}: {reason}", self.address));
+    async fn read_once(&self) -> Result<Series, ScrapeError> {
+        let transient = |reason: String| ScrapeError::Transient(format!("{}: {reason}", self.address));
         let request = self.client.get(self.address.expose().clone()).headers(self.headers.clone()).timeout(TIMEOUT);
-        let response = request.send().await.map_err(|error| passing(client::causes(&error)))?;
+        let response = request.send().await.map_err(|error| transient(client::causes(&error)))?;
         let status = response.status();
         match status.as_u16() {
             200..=299 => {}
-            408 | 425 | 429 | 500 | 502.. => return Err(passing(format!("it answers {status}"))),
-            _ => return Err(Fault::Absent(format!("{}: it answers {status}", self.address))),
+            408 | 425 | 429 | 500 | 502.. => return Err(transient(format!("it answers {status}"))),
+            _ => return Err(ScrapeError::Absent(format!("{}: it answers {status}", self.address))),
         }
-        let body = client::small_body(response).await.map_err(passing)?;
+        let body = client::small_body(response).await.map_err(transient)?;
         let page = String::from_utf8_lossy(&body);
         // Some servers list nothing until their first request, which says that their counters are at zero.
         let is_blank = page.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
-        match exposition::parse(&page) {
+        match exposition::parse(&page, &self.redactor) {
             series if series.is_empty() && !is_blank => {
-                Err(Fault::Absent(format!("{}: it holds no Prometheus metrics", self.address)))
+                Err(ScrapeError::Absent(format!("{}: it holds no Prometheus metrics", self.address)))
             }
             series => Ok(series),
         }
@@ -141,7 +146,7 @@ impl Endpoint {
 }
 
 /// A total over only some replicas would be too low, so one failure fails the whole reading.
-async fn read_all(endpoints: &[Endpoint]) -> Result<Series, Fault> {
+async fn read_all(endpoints: &[Endpoint]) -> Result<Series, ScrapeError> {
     let mut pages = try_join_all(endpoints.iter().map(Endpoint::read)).await?;
     if pages.len() == 1 {
         return Ok(pages.remove(0));

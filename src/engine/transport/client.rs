@@ -38,12 +38,13 @@ pub fn build(transport: &Transport, url: &Url) -> Result<Client, String> {
             builder.proxy(Proxy::all(proxy.expose().clone()).map_err(|error| format!("`proxy`: {}", causes(&error)))?);
     }
     if let Some(path) = &transport.client_cert {
-        builder = builder.identity(read_pem("client_cert", path, |pem| Identity::from_pem(pem).ok())?);
+        let parse = |pem: &[u8]| Identity::from_pem(pem).ok();
+        builder = builder.identity(read_pem("client_cert", path, "a certificate and its private key", parse)?);
     }
     let secure_proxy = transport.proxy.as_ref().is_some_and(|proxy| proxy.expose().scheme() == "https");
     if let Some(path) = &transport.ca_cert {
         let parse = |pem: &[u8]| Certificate::from_pem_bundle(pem).ok().filter(|bundle| !bundle.is_empty());
-        builder = builder.tls_certs_only(read_pem("ca_cert", path, parse)?);
+        builder = builder.tls_certs_only(read_pem("ca_cert", path, "a certificate", parse)?);
     } else if url.scheme() == "http" && !secure_proxy {
         // Loading the system's roots takes time and memory, and fails on a machine that has none.
         builder = builder.tls_certs_only([]);
@@ -51,10 +52,10 @@ pub fn build(transport: &Transport, url: &Url) -> Result<Client, String> {
     builder.build().map_err(|error| format!("cannot set up the HTTP client: {}", causes(&error)))
 }
 
-fn read_pem<T>(key: &str, path: &Path, parse: impl Fn(&[u8]) -> Option<T>) -> Result<T, String> {
-    let pem = std::fs::read(path).map_err(|error| format!("cannot read `{key}` `{}`: {error}", path.display()))?;
-    let wanted = if key == "client_cert" { "a certificate and its private key" } else { "a certificate" };
-    parse(&pem).ok_or_else(|| format!("`{key}` `{}` is not a PEM file with {wanted}", path.display()))
+/// The errors leave the path out, since a private key may have been given in its place.
+fn read_pem<T>(key: &str, path: &Path, contents: &str, parse: impl Fn(&[u8]) -> Option<T>) -> Result<T, String> {
+    let pem = std::fs::read(path).map_err(|error| format!("cannot read the file that `{key}` names: {error}"))?;
+    parse(&pem).ok_or_else(|| format!("`{key}` is not a PEM file with {contents}"))
 }
 
 /// A body that is not measured, such as a list of models.

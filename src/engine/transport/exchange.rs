@@ -17,7 +17,7 @@ use crate::measure::{ErrorKind, Failure, Moment, Record};
 
 /// How long a body may stay open after its last event. Reading it to the end lets the connection be used again.
 const CLOSING_TIME: Duration = Duration::from_millis(250);
-/// One `client` error makes a run inconclusive, so a hiccup that falls on a real timeout must not give one.
+/// One `client` error makes a run inconclusive, so a short pause during a real timeout must not give one.
 const LONG_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Exchange<'a> {
@@ -43,13 +43,13 @@ impl<'a> Exchange<'a> {
         if now >= deadline {
             return Err(self.timeout());
         }
-        let mut alarm = pin!(sleep_until(clock.instant(deadline).into()));
+        let mut timer = pin!(sleep_until(clock.instant(deadline).into()));
         self.record.sent = Some(now);
         progress.sent_late(self.record.lag().unwrap_or_default());
         let mut response = tokio::select! {
             biased;
             response = server.client.execute(request) => response.map_err(|error| client::failure(&error))?,
-            () = &mut alarm => return Err(self.timeout()),
+            () = &mut timer => return Err(self.timeout()),
         };
         reader.begin(response.status().as_u16());
         // The headers point into the connection's read buffer, which could not be used again while they live.
@@ -57,7 +57,7 @@ impl<'a> Exchange<'a> {
 
         let (stream, ending) = Stream::open(read_scheduler.clone(), response, reader, progress, deadline);
         self.stream = Some(stream.clone());
-        let end = self.await_end(&stream, ending, alarm).await?;
+        let end = self.await_end(&stream, ending, timer).await?;
         let (Some((reader, mut response, last_byte)), End::LastEvent | End::Body) = (self.close(), &end) else {
             return Err(self.timeout());
         };
@@ -70,12 +70,12 @@ impl<'a> Exchange<'a> {
         Ok(reply)
     }
 
-    /// Moving the alarm at each token would cost more than letting it ring early now and then.
+    /// Resetting the timer at each token would cost more than letting it fire early now and then.
     async fn await_end(
         &self,
         stream: &Arc<Stream>,
         mut ending: Ending,
-        mut alarm: Pin<&mut Sleep>,
+        mut timer: Pin<&mut Sleep>,
     ) -> Result<End, Failure> {
         let (clock, stall_timeout) = (&self.context.clock, self.context.server.target.stall_timeout);
         loop {
@@ -84,12 +84,12 @@ impl<'a> Exchange<'a> {
             if now >= limit {
                 return ending.try_recv().unwrap_or(Ok(End::Deadline));
             }
-            alarm.as_mut().reset(clock.instant(limit).into());
+            timer.as_mut().reset(clock.instant(limit).into());
             tokio::select! {
                 biased;
                 Ok(end) = &mut ending => return end,
-                // A token that is waiting its turn is no stall.
-                () = &mut alarm => stream.clone().collect(clock.now()),
+                // A token that has arrived but has not been read yet is no stall.
+                () = &mut timer => stream.clone().collect(clock.now()),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Decides which reply is read next, so that a first token never waits behind a thousand streams in mid-flow.
+//! Decides which reply is read next, so that a first token never waits behind a thousand open streams.
 //!
 //! A connection takes one piece off its socket and reads no more until that piece is collected. Its arrival is stamped
 //! at once. While the sockets have a backlog, collecting is put off for the streams that can wait, which keeps the
@@ -22,12 +22,12 @@ use crate::measure::Moment;
 /// Sending takes several turns of the scheduler. With tokio's 1,024 events a tick, each turn would queue behind every
 /// stream that has a token ready.
 pub const EVENTS_PER_TICK: usize = 8;
-/// When this many pieces wait at once, more may lie behind them in the sockets.
-const CROWD: usize = 5;
-/// How many of them are served each time that the sockets' backlog has been cleared. A first token waits for about as
-/// many, and each round costs two system calls.
-const ROUND: usize = 6;
-/// Past this, streams are served whatever the backlog, so that a client far beyond its means sends late and shows it.
+/// When this many pieces wait at once, the sockets may hold a backlog.
+const BACKLOG_THRESHOLD: usize = 5;
+/// How many waiting pieces are read each time that the sockets' backlog has been cleared. A first token waits for
+/// about this many reads, and each round costs two system calls.
+const READS_PER_ROUND: usize = 6;
+/// Past this, streams are served whatever the backlog, so that an overloaded client shows as late sends.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
 
 /// A reply with a piece to collect.
@@ -45,13 +45,13 @@ pub struct ReadScheduler {
     pub clock: Clock,
     pub stall_detector: StallDetector,
     /// One for each timing thread.
-    trays: Vec<WorkerQueue>,
+    workers: Vec<WorkerQueue>,
 }
 
 #[derive(Default)]
 struct WorkerQueue {
     queues: Mutex<Queues>,
-    bell: Notify,
+    wakeup: Notify,
 }
 
 #[derive(Default)]
@@ -63,11 +63,11 @@ struct Queues {
 impl ReadScheduler {
     /// Its tasks last as long as the runtime.
     pub fn start(runtime: &tokio::runtime::Handle, clock: Clock) -> io::Result<Arc<Self>> {
-        let trays = (0..runtime.metrics().num_workers()).map(|_| WorkerQueue::default()).collect();
-        let read_scheduler = Arc::new(Self { stall_detector: StallDetector::new(clock.now()), clock, trays });
-        for index in 0..read_scheduler.trays.len() {
+        let workers = (0..runtime.metrics().num_workers()).map(|_| WorkerQueue::default()).collect();
+        let read_scheduler = Arc::new(Self { stall_detector: StallDetector::new(clock.now()), clock, workers });
+        for index in 0..read_scheduler.workers.len() {
             let read_scheduler = read_scheduler.clone();
-            runtime.spawn(async move { read_scheduler.trays[index].serve(&read_scheduler.clock).await });
+            runtime.spawn(async move { read_scheduler.workers[index].serve(&read_scheduler.clock).await });
         }
         let _entered = runtime.enter();
         let (watched, timer) = (read_scheduler.clone(), Timer::new()?);
@@ -78,8 +78,8 @@ impl ReadScheduler {
     pub fn post(&self, reply: Arc<dyn Collect>, at: Moment, urgency: Urgency) {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
-        let tray = &self.trays[THREAD.with(|number| number % self.trays.len())];
-        let mut queues = tray.queues();
+        let worker = &self.workers[THREAD.with(|number| number % self.workers.len())];
+        let mut queues = worker.queues();
         let is_first = match urgency {
             Urgency::AtOnce => queues.urgent.is_empty(),
             Urgency::CanWait => queues.waiting.is_empty(),
@@ -90,7 +90,7 @@ impl ReadScheduler {
         }
         drop(queues);
         if is_first {
-            tray.bell.notify_one();
+            worker.wakeup.notify_one();
         }
     }
 }
@@ -101,20 +101,20 @@ impl WorkerQueue {
     }
 
     async fn serve(&self, clock: &Clock) {
-        let mut echo = None;
+        let mut barrier = None;
         loop {
             if self.queues().waiting.is_empty() {
-                self.bell.notified().await;
+                self.wakeup.notified().await;
             }
             rest_of_tick().await;
             self.serve_urgent(clock);
             if self.should_wait(clock.now()) {
-                // With no file to spare, all are simply served in their order.
-                echo = echo.or_else(|| PollBarrier::new().ok());
-                if let Some(echo) = &mut echo {
+                // With no file descriptor left for the pipe, replies are read in order of arrival.
+                barrier = barrier.or_else(|| PollBarrier::new().ok());
+                if let Some(barrier) = &mut barrier {
                     tokio::select! {
                         biased;
-                        _ = echo.round_trip() => {}
+                        _ = barrier.round_trip() => {}
                         () = self.keep_serving_urgent(clock) => {}
                     }
                 }
@@ -125,12 +125,12 @@ impl WorkerQueue {
 
     fn should_wait(&self, now: Moment) -> bool {
         let waiting = &self.queues().waiting;
-        waiting.len() >= CROWD && waiting.front().is_some_and(|(since, _)| now - *since < LONGEST_WAIT)
+        waiting.len() >= BACKLOG_THRESHOLD && waiting.front().is_some_and(|(since, _)| now - *since < LONGEST_WAIT)
     }
 
     async fn keep_serving_urgent(&self, clock: &Clock) {
         loop {
-            self.bell.notified().await;
+            self.wakeup.notified().await;
             self.serve_urgent(clock);
         }
     }
@@ -145,9 +145,9 @@ impl WorkerQueue {
     fn serve_waiting(&self, clock: &Clock) {
         let now = clock.now();
         for served in 0.. {
-            let is_next = |(since, _): &mut (Moment, _)| served < ROUND || now - *since >= LONGEST_WAIT;
+            let is_next = |(since, _): &mut (Moment, _)| served < READS_PER_ROUND || now - *since >= LONGEST_WAIT;
             let Some((_, reply)) = self.queues().waiting.pop_front_if(is_next) else { break };
-            reply.collect(if served < ROUND { now } else { clock.now() });
+            reply.collect(if served < READS_PER_ROUND { now } else { clock.now() });
         }
     }
 }
@@ -165,7 +165,8 @@ async fn rest_of_tick() {
     .await;
 }
 
-/// A byte through a pipe. The kernel reports events in order, so it is back once all earlier ones have been taken.
+/// Waits until all earlier socket events have been handled, by sending a byte through a pipe. The kernel reports
+/// events in order, so the byte arrives after them.
 struct PollBarrier(PipeWriter, Receiver);
 
 impl PollBarrier {
@@ -220,10 +221,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn what_is_urgent_overtakes_a_crowd_which_keeps_its_order() {
+    async fn an_urgent_reply_overtakes_the_backlog_which_keeps_its_order() {
         let mut order = tokio::spawn(order_of_service(Clock::new(None))).await.unwrap();
         let place = order.iter().position(|number| *number == 100).unwrap();
-        assert!(place <= 4 * ROUND, "{order:?}");
+        assert!(place <= 4 * READS_PER_ROUND, "{order:?}");
         order.remove(place);
         assert!(order.into_iter().eq(0..100));
     }

@@ -16,20 +16,20 @@ use crate::backend::Reader;
 use crate::engine::monitor::request_progress::RequestProgress;
 use crate::measure::{Failure, Moment};
 
-/// A piece that comes this soon after the last was collected may have lain behind it, and should not wait again.
+/// A piece that comes this soon after the last was collected may have been queued behind it, and should not wait again.
 const FOLLOWS_AT_ONCE: Duration = Duration::from_millis(1);
 const NO_ARRIVAL: u64 = u64::MAX;
 
-/// It is its own body's waker, so an ordinary token wakes no task of its request.
+/// It is its own body's waker, so an ordinary token does not wake the request's task.
 ///
 /// With a thousand streams open, most of a token's cost is fetching its stream's state into the processor's cache.
-/// So all that a token touches lies here together, in the order of its use.
+/// So the fields that a token touches are kept together, in the order of their use.
 #[repr(C)]
 pub struct Stream {
     read_scheduler: Arc<ReadScheduler>,
     /// When the piece that waits to be collected came, in microseconds.
     arrival: AtomicU64,
-    /// How long that piece may have lain unseen before it was stamped, in microseconds.
+    /// How long that piece may have been in the socket before it was stamped, in microseconds.
     unseen_for: AtomicU64,
     urgent_until: AtomicU64,
     body: Mutex<Option<Body>>,
@@ -40,7 +40,7 @@ pub struct Body {
     /// Taken when the body has ended.
     ending: Option<oneshot::Sender<Result<End, Failure>>>,
     deadline: Moment,
-    /// How long the last piece that waited its turn did so. Whatever lay behind it is late by no more.
+    /// How long the last deferred piece waited. That bounds the delay of the pieces queued behind it.
     held_for: Duration,
     catches_up_until: Moment,
     pub timings: Timings,

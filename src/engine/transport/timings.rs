@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::backend::Output;
 use crate::measure::{Moment, ReadLag, Record};
 
-/// Gaps gather here first, which spares most tokens a visit to the heap.
+/// Gaps gather here first, so that most tokens touch no heap memory.
 const RECENT_GAPS: usize = 12;
-/// A shorter delay is no more than any reading of a socket has.
+/// A shorter delay is normal for any read of a socket.
 const LEAST_READ_LAG: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Timings {
     first_token: Option<Moment>,
     first_answer: Option<Moment>,
     read_lag: ReadLag,
-    /// When the piece came that `read_lag.last_ms` is of.
+    /// The arrival of the piece that `read_lag.last_ms` describes.
     last_late: Option<Moment>,
 }
 

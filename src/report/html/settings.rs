@@ -74,7 +74,7 @@ fn arrival_name(arrival: Arrival) -> String {
     }
 }
 
-/// Going by the serialised form means that a setting added to the plan shows here by itself.
+/// It goes by the serialised form, so a new setting of the plan needs no change here.
 fn flattened(title: String, settings: &impl Serialize) -> Settings {
     let mut entries = Vec::new();
     flatten("", &serde_json::to_value(settings).unwrap_or_default(), &mut entries);

@@ -7,12 +7,14 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::mirror::{Saved, mirror, unchanged};
-use crate::plan::{self, Address, Secret};
+use crate::backend;
+use crate::plan::{self, Address, HiddenParts, Secret, Task};
 
 // These hide their secrets when they are serialised.
 unchanged!(Address, Secret, IndexMap<String, Secret>);
 
-mirror!(struct Target for plan::Target {
+#[derive(Serialize, Deserialize)]
+pub struct Target {
     name: String,
     backend: String,
     url: Option<Address>,
@@ -35,7 +37,64 @@ mirror!(struct Target for plan::Target {
     transport: Transport,
     launch: Option<Launch>,
     custom: Option<Custom>,
-});
+}
+
+impl Saved<plan::Target> for Target {
+    fn save(target: plan::Target) -> Self {
+        Self {
+            name: Saved::save(target.name),
+            backend: Saved::save(target.backend),
+            url: Saved::save(target.url),
+            path: Saved::save(target.path),
+            simulator: Saved::save(target.simulator),
+            models: Saved::save(target.models),
+            stream: Saved::save(target.stream),
+            ignore_eos: Saved::save(target.ignore_eos),
+            max_rate: Saved::save(target.max_rate),
+            max_requests: Saved::save(target.max_requests),
+            api_key: Saved::save(target.api_key),
+            headers: Saved::save(target.headers),
+            body: Saved::save(target.body),
+            tokenizer: Saved::save(target.tokenizer),
+            timeout: Saved::save(target.timeout),
+            stall_timeout: Saved::save(target.stall_timeout),
+            ready_timeout: Saved::save(target.ready_timeout),
+            metrics_urls: Saved::save(target.metrics_urls),
+            transport: Saved::save(target.transport),
+            launch: Saved::save(target.launch),
+            custom: Saved::save(target.custom),
+        }
+    }
+
+    fn load(self) -> plan::Target {
+        let traits = backend::catalog().into_iter().find(|traits| traits.name == self.backend);
+        plan::Target {
+            task: traits.map_or(Task::Text, |traits| traits.task),
+            hidden: HiddenParts::default(),
+            name: Saved::load(self.name),
+            backend: Saved::load(self.backend),
+            url: Saved::load(self.url),
+            path: Saved::load(self.path),
+            simulator: Saved::load(self.simulator),
+            models: Saved::load(self.models),
+            stream: Saved::load(self.stream),
+            ignore_eos: Saved::load(self.ignore_eos),
+            max_rate: Saved::load(self.max_rate),
+            max_requests: Saved::load(self.max_requests),
+            api_key: Saved::load(self.api_key),
+            headers: Saved::load(self.headers),
+            body: Saved::load(self.body),
+            tokenizer: Saved::load(self.tokenizer),
+            timeout: Saved::load(self.timeout),
+            stall_timeout: Saved::load(self.stall_timeout),
+            ready_timeout: Saved::load(self.ready_timeout),
+            metrics_urls: Saved::load(self.metrics_urls),
+            transport: Saved::load(self.transport),
+            launch: Saved::load(self.launch),
+            custom: Saved::load(self.custom),
+        }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]

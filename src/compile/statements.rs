@@ -2,21 +2,23 @@
 
 use super::dataset::Choice;
 use super::keys::{out_of_place, repeated};
+use super::schema::key::KeyInfo;
+use super::schema::scenario::{DATASET, STAGE_DATASET};
 use super::scope::Scope;
 use crate::syntax::{Block, Entry, Expr, RuleLine, Span, Statement, Verb};
 
 #[derive(Default)]
-pub struct Body<'a> {
+pub struct Statements<'a> {
     pub entries: Vec<&'a Entry>,
     pub dataset: Option<Choice<'a>>,
     pub rules: Vec<&'a RuleLine>,
     /// Only a scenario has these.
-    pub stages: Vec<(&'a Block, Body<'a>)>,
+    pub stages: Vec<(&'a Block, Statements<'a>)>,
     pub matrix: Option<&'a Block>,
     pub target: Option<&'a Block>,
 }
 
-impl<'a> Body<'a> {
+impl<'a> Statements<'a> {
     pub fn of(scope: &Scope, block: &'a Block) -> Self {
         let kind = block.keyword.text.as_str();
         let mut body = Self::default();
@@ -34,34 +36,37 @@ impl<'a> Body<'a> {
         body
     }
 
-    /// Files a statement away, unless it chooses a dataset.
+    /// Adds a statement to its group. One that chooses a dataset is returned instead.
     fn take(&mut self, scope: &Scope, kind: &str, statement: &'a Statement) -> Option<Choice<'a>> {
-        let stray = || scope.report(out_of_place(statement, &format!("a {kind}")));
+        let report_misplaced = || scope.report(out_of_place(statement, &format!("a {kind}")));
+        let dataset_key = if kind == "scenario" { DATASET.name } else { STAGE_DATASET.name };
         match statement {
-            Statement::Entry(entry) if entry.key.text == "dataset" => return Some(Choice::Named(entry.value.clone())),
+            Statement::Entry(entry) if entry.key.text == dataset_key => {
+                return Some(Choice::Named(entry.value.clone()));
+            }
             Statement::Entry(entry) => self.entries.push(entry),
-            Statement::Mention { keyword, name } if keyword.text == "dataset" => {
+            Statement::Mention { keyword, name } if keyword.text == dataset_key => {
                 return Some(Choice::Named(Expr::name(name.clone())));
             }
             Statement::Rule(line) if line.verb != Verb::Require || kind == "search" => self.rules.push(line),
             Statement::Block(block) => match (block.keyword.text.as_str(), kind) {
                 ("dataset", _) => return Some(Choice::Inline(block)),
                 ("stage" | "search", "scenario") => self.stages.push((block, Self::of(scope, block))),
-                ("matrix", "scenario") => keep_one(scope, &mut self.matrix, block),
-                ("target", "scenario") => keep_one(scope, &mut self.target, block),
-                _ => stray(),
+                ("matrix", "scenario") => set_once(scope, &mut self.matrix, block),
+                ("target", "scenario") => set_once(scope, &mut self.target, block),
+                _ => report_misplaced(),
             },
-            _ => stray(),
+            _ => report_misplaced(),
         }
         None
     }
 
-    pub fn entry(&self, key: &str) -> Option<&'a Entry> {
-        self.entries.iter().copied().find(|entry| entry.key.text == key)
+    pub fn entry(&self, key: &KeyInfo) -> Option<&'a Entry> {
+        self.entries.iter().copied().find(|entry| entry.key.text == key.name)
     }
 }
 
-fn keep_one<'a>(scope: &Scope, slot: &mut Option<&'a Block>, block: &'a Block) {
+fn set_once<'a>(scope: &Scope, slot: &mut Option<&'a Block>, block: &'a Block) {
     let keyword = &block.keyword.text;
     if block.name.is_some() || block.kind.is_some() {
         scope.report(block.header.error(format!("expected `{keyword} {{ ... }}`, with no name")));

@@ -1,28 +1,46 @@
-//! What a scenario has, for checking that its rules ask only for things that a run of it can measure.
+//! Checks that a rule uses only metrics that a run of its scenario can measure.
 
-use super::condition::{Measuring, Within};
 use crate::compile::problems::{Checked, suggest};
-use crate::compile::targets::resolve::Resolved;
+use crate::compile::targets::resolved::ResolvedTarget;
 use crate::plan::{Dataset, Length, Load, Measure, Operand, RequestMetric, Selector, Stage, Task};
 use crate::syntax::{Span, Verb};
 
-pub struct Outline<'a> {
+/// Where a rule is written, which decides the metrics that it may use.
+#[derive(Clone, Copy)]
+pub struct RuleContext<'a> {
+    /// `None` for an slo on its own, which could be used anywhere.
+    pub parts: Option<&'a ScenarioParts<'a>>,
+    pub stage: Option<&'a str>,
+    pub verb: Verb,
+    pub within: Within,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Within {
+    Whole,
+    /// Under `every` or inside `recovery`.
+    Window,
+    /// Inside `attainment` or `goodput`.
+    Request,
+}
+
+pub struct ScenarioParts<'a> {
     pub stages: &'a [Stage],
-    pub targets: &'a [Resolved],
+    pub targets: &'a [ResolvedTarget],
     pub datasets: &'a [Dataset],
 }
 
-impl Outline<'_> {
-    /// Checks an operand, and names the stage of one that needs a stage where only one fits.
-    pub fn bind(&self, operand: &mut Operand, place: Measuring, span: &Span) -> Checked<()> {
+impl ScenarioParts<'_> {
+    /// Checks an operand. If it needs a stage and only one fits, that stage is filled in.
+    pub fn bind(&self, operand: &mut Operand, context: RuleContext, span: &Span) -> Checked<()> {
         self.check_selectors(&operand.selector, span)?;
         self.check_streaming(operand, span)?;
-        let stage = operand.selector.stage.as_deref().or(place.stage);
+        let stage = operand.selector.stage.as_deref().or(context.stage);
         let stage = stage.and_then(|name| self.stages.iter().find(|stage| stage.name == name));
         let is_search = |stage: &Stage| matches!(stage.load, Load::Search(_));
         let mut measured = self.stages.iter().filter(|stage| !stage.warmup && !is_search(stage));
         let text = &operand.text;
-        let fitting: Vec<_> = match (&operand.measure, stage) {
+        let candidates: Vec<_> = match (&operand.measure, stage) {
             (Measure::Capacity, Some(stage)) if !is_search(stage) => {
                 return Err(span
                     .error(format!("only a `search` has a `capacity`, and `{}` is a stage", stage.name))
@@ -34,13 +52,13 @@ impl Outline<'_> {
             (_, Some(_)) => return Ok(()),
             (Measure::Capacity, None) => self.stages.iter().filter(|stage| is_search(stage)).collect(),
             (Measure::Recovery { .. }, None) => measured.collect(),
-            _ if place.verb == Verb::Assert && place.within != Within::Request && measured.next().is_none() => {
+            _ if context.verb == Verb::Assert && context.within != Within::Request && measured.next().is_none() => {
                 let error = span.error(format!("no stage counts towards `{text}`"));
                 return Err(error.help("warm-ups and the probes of a search stay out of a scenario's metrics").into());
             }
             _ => return Ok(()),
         };
-        match fitting.as_slice() {
+        match candidates.as_slice() {
             [only] => operand.selector.stage = Some(only.name.clone()),
             [] if operand.measure == Measure::Capacity => {
                 return Err(span.error("only a `search` has a `capacity`, and this scenario has none").into());
@@ -90,9 +108,9 @@ impl Outline<'_> {
     fn check_streaming(&self, operand: &Operand, span: &Span) -> Checked<()> {
         use RequestMetric::{AnswerTtft, Itl, MaxItl, Tpot, Ttft};
         let (Measure::Statistic(metric, _) | Measure::OfRequest(metric)) = operand.measure else { return Ok(()) };
-        let silent = self.selected(&operand.selector).find(|resolved| !resolved.target.stream);
-        match silent {
-            Some(Resolved { target, traits: Some(traits) })
+        let unstreamed = self.selected(&operand.selector).find(|resolved| !resolved.target.stream);
+        match unstreamed {
+            Some(ResolvedTarget { target, traits: Some(traits) })
                 if [Ttft, AnswerTtft, Tpot, Itl, MaxItl].contains(&metric) =>
             {
                 let reason = match traits.streams && traits.task == Task::Text && target.custom.is_none() {
@@ -106,7 +124,7 @@ impl Outline<'_> {
         }
     }
 
-    fn selected(&self, selector: &Selector) -> impl Iterator<Item = &Resolved> {
+    fn selected(&self, selector: &Selector) -> impl Iterator<Item = &ResolvedTarget> {
         let wanted = selector.target.clone();
         self.targets.iter().filter(move |resolved| wanted.as_ref().is_none_or(|name| *name == resolved.target.name))
     }

@@ -1,0 +1,92 @@
+//! The kinds of dataset, and the keys of each.
+
+use std::time::Duration;
+
+use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional};
+use super::value_type as types;
+use crate::plan::Length;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Synthetic,
+    Sharegpt,
+    Sonnet,
+    File,
+    Trace,
+    Mix,
+}
+
+pub struct KindInfo {
+    pub kind: Kind,
+    pub name: &'static str,
+    pub keys: &'static [Table],
+}
+
+pub const KINDS: &[KindInfo] = &[
+    KindInfo { kind: Kind::Synthetic, name: "synthetic", keys: &[SYNTHETIC, SALTED, CONVERSATION] },
+    KindInfo { kind: Kind::Sharegpt, name: "sharegpt", keys: &[FROM_FILE, RECORDED, SALTED, ROW_LIMITS, CONVERSATION] },
+    KindInfo { kind: Kind::Sonnet, name: "sonnet", keys: &[FROM_FILE, SONNET, SALTED, CONVERSATION] },
+    KindInfo { kind: Kind::File, name: "file", keys: &[FROM_FILE, FILE, RECORDED, SALTED, ROW_LIMITS, CONVERSATION] },
+    KindInfo { kind: Kind::Trace, name: "trace", keys: &[FROM_FILE, TRACE, SALTED, ROW_LIMITS] },
+    // The keys of a mix are the names of datasets.
+    KindInfo { kind: Kind::Mix, name: "mix", keys: &[] },
+];
+
+pub fn kind_named(name: &str) -> Option<&'static KindInfo> {
+    KINDS.iter().find(|kind| kind.name == name)
+}
+
+keys!(SYNTHETIC {
+    INPUT_TOKENS: Defaulted<Length> = defaulted("input_tokens", &types::LENGTH, "128", "The length of a prompt");
+    OUTPUT_TOKENS: Defaulted<Length> = defaulted("output_tokens", &types::LENGTH, "128", "The length of a reply");
+    PREFIX_TOKENS: Defaulted<u32> = defaulted("prefix_tokens", &types::COUNT, "0",
+        "A shared prefix, counted inside `input_tokens`");
+    PREFIXES: Defaulted<u32> = defaulted("prefixes", &types::POSITIVE_COUNT, "1", "How many prefixes there are");
+    BATCH: Defaulted<u32> = defaulted("batch", &types::BATCH, "1", "Texts in an embedding or rerank request");
+    IMAGES: Defaulted<u32> = defaulted("images", &types::IMAGES, "0", "Images to send, or to ask for");
+    IMAGE_SIZE: Defaulted<(u32, u32)> = defaulted("image_size", &types::IMAGE_SIZE, "512x512",
+        "The width and height of each image");
+});
+
+keys!(SONNET {
+    SONNET_INPUT_TOKENS: Defaulted<Length> = defaulted("input_tokens", &types::LENGTH, "550", "The length of a prompt");
+    SONNET_OUTPUT_TOKENS: Defaulted<Length> = defaulted("output_tokens", &types::LENGTH, "150",
+        "The length of a reply");
+    SONNET_PREFIX_TOKENS: Defaulted<u32> = defaulted("prefix_tokens", &types::COUNT, "200",
+        "A shared prefix, counted inside `input_tokens`");
+});
+
+keys!(FILE {
+    PROMPT_FIELD: Key<String> = derived("prompt_field", &types::TEXT, "the usual fields", "The field with the prompt");
+    TEMPLATE: Key<String> = optional("template", &types::TEXT, "A minijinja template over `row`");
+});
+
+keys!(TRACE {
+    BLOCK_TOKENS: Defaulted<u32> = defaulted("block_tokens", &types::TOKENS, "512",
+        "The tokens that each of `hash_ids` stands for");
+    SKIP: Defaulted<Duration> = defaulted("skip", &types::OFFSET, "0s", "Starts this far into the trace");
+});
+
+keys!(FROM_FILE {
+    PATH: Key<String> = optional("path", &types::TEXT, "The file to read, relative to the file that names it");
+    SHUFFLE: Defaulted<bool> = defaulted("shuffle", &types::TRUTH, "true", "Draws the rows in a seeded random order");
+});
+
+keys!(RECORDED {
+    REPLY_TOKENS: Key<Length> = derived("output_tokens", &types::LENGTH, "the row's", "The length of a reply");
+});
+
+keys!(SALTED {
+    SALT: Key<bool> = derived("salt", &types::TRUTH, "`true`", "Starts prompts with words that no cache has seen");
+});
+
+keys!(ROW_LIMITS {
+    MAX_INPUT_TOKENS: Key<u32> = optional("max_input_tokens", &types::POSITIVE_COUNT, "Longer prompts are dropped");
+    MAX_OUTPUT_TOKENS: Key<u32> = optional("max_output_tokens", &types::POSITIVE_COUNT, "Longer replies are dropped");
+    MAX_TOTAL_TOKENS: Key<u32> = optional("max_total_tokens", &types::POSITIVE_COUNT, "Longer rows are dropped");
+});
+
+keys!(CONVERSATION {
+    TURNS: Key<Length> = optional("turns", &types::LENGTH, "Makes each request a conversation of this many turns");
+    THINK_TIME: Key<Length> = optional("think_time", &types::THINK_TIME, "The wait between a reply and the next turn");
+});

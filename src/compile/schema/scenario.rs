@@ -1,0 +1,64 @@
+//! The keys of a scenario, a stage and a search, and those at the top of `benchrun.toml`.
+
+use std::time::Duration;
+
+use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional};
+use super::value_type as types;
+use crate::plan::Arrival;
+
+keys!(SCENARIO {
+    DATASET: Key<()> = derived("dataset", &types::EXPRESSION, "`synthetic`, with a warning",
+        "`dataset name`, or inline: `dataset synthetic { input_tokens = 512 }`");
+    TARGET: Key<String> = derived("target", &types::NAME, "`default_target`",
+        "`target = name`, an inline `target { ... }`, or both: see [targets](targets.md)");
+    TARGETS: Key<Vec<String>> = optional("targets", &types::NAMES,
+        "`[a, b]`: the same requests at the same times against each, one after the other");
+    TAGS: Key<Vec<String>> = optional("tags", &types::NAMES, "For `--tag` and `--skip-tag`");
+    SEED: Defaulted<u64> = defaulted("seed", &types::SEED, "0",
+        "Fixes arrivals, lengths, order and model choice. `--seed` replaces it");
+    TOTAL_REQUESTS: Key<u64> = optional("requests", &types::REQUESTS,
+        "A cap on the whole scenario. It must leave [enough for each stage](gating.md#built-in-checks)");
+    PAUSE: Key<Duration> = optional("pause", &types::WAIT,
+        "Wait for a stage's requests to end, then this long. Without it, stages follow each other with no drain, so a \
+         backlog carries over");
+    CONFIDENCE: Key<f64> = optional("confidence", &types::CONFIDENCE, "Such as `95%`: see [gating](gating.md)");
+});
+
+pub const STAGE: &[Table] = &[STAGE_ONLY, STAGE_AND_SEARCH];
+pub const SEARCH: &[Table] = &[SEARCH_ONLY, STAGE_AND_SEARCH];
+
+keys!(STAGE_ONLY {
+    RATE: Key<()> = optional("rate", &types::EXPRESSION,
+        "Open loop, in requests a second. `inf` makes all `requests` due at once");
+    CONCURRENCY: Key<()> = optional("concurrency", &types::EXPRESSION,
+        "Closed loop: this many in flight, rounded down. A request is sent as soon as another ends");
+    REPLAY: Key<f64> = optional("replay", &types::POSITIVE,
+        "Timing from a `trace` dataset, at this speed (`1` is as recorded)");
+    WARMUP: Defaulted<bool> = defaulted("warmup", &types::TRUTH, "false",
+        "`true`: reported, but left out of the scenario's metrics and assertions. Not every stage can be one");
+});
+
+keys!(SEARCH_ONLY {
+    RATE_RANGE: Key<(f64, f64)> = optional("rate", &types::RANGE, "The rates to search, such as `1..200`");
+    CONCURRENCY_RANGE: Key<(f64, f64)> = optional("concurrency", &types::RANGE,
+        "The numbers of users to search, in place of `rate`");
+    PRECISION: Defaulted<f64> = defaulted("precision", &types::PRECISION, "5%",
+        "The search stops when the capacity is known this closely");
+});
+
+keys!(STAGE_AND_SEARCH {
+    DURATION: Key<Duration> = optional("duration", &types::DURATION, "Ends the stage after this long");
+    REQUESTS: Key<u64> = optional("requests", &types::REQUESTS, "Ends the stage after this many requests");
+    ARRIVAL: Defaulted<Arrival> = defaulted("arrival", &types::ARRIVAL, "poisson",
+        "With `rate`: `poisson`, `even`, or `gamma(shape)`, where 1 is Poisson and lower is burstier");
+    MAX_IN_FLIGHT: Key<u32> = optional("max_in_flight", &types::POSITIVE_COUNT,
+        "A cap for the open loop. Requests wait for a slot, and the wait counts in their latency");
+    STAGE_DATASET: Key<()> = derived("dataset", &types::EXPRESSION, "the scenario's", "The dataset for this stage");
+});
+
+keys!(CONFIG {
+    DEFAULT_TARGET: Key<String> = optional("default_target", &types::NAME, "The target of a scenario that names none");
+    SKIP_TAGS: Key<Vec<String>> = optional("skip_tags", &types::NAMES,
+        "Scenarios with one of these tags are skipped, unless `--tag` names it");
+    TARGET_TABLES: Key<()> = optional("target", &types::EXPRESSION, "One `[target.NAME]` table for each target");
+});
