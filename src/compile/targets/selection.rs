@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::resolved::ResolvedTarget;
+use super::resolved::{ResolvedTarget, placeholder_url};
 use super::settings::read_target;
 use crate::compile::expression::evaluate::constant;
 use crate::compile::files::config::{Config, NamedTarget};
@@ -14,6 +14,7 @@ use crate::compile::schema::key::{KeyInfo, Secrecy};
 use crate::compile::schema::scenario::{TARGET, TARGETS};
 use crate::compile::schema::target::{self as key, SIM};
 use crate::compile::scope::Scope;
+use crate::plan::Target;
 use crate::syntax::{Block, Diagnostic, Entry, Expr, ExprKind, Source, Span, Statement, Word};
 
 const UNNAMED: &str = "default";
@@ -49,17 +50,17 @@ impl<'a> TargetSelection<'a> {
                 if scope.sends() || error.cause != Cause::UnsetVariable {
                     scope.report(error);
                 }
-                return vec![ResolvedTarget::placeholder(UNNAMED)];
+                return vec![placeholder(UNNAMED)];
             }
         };
         let inline = if self.stands_alone(scope) && !choices.is_empty() { Vec::new() } else { inline };
         let build = |name: &str, named| self.build(scope, name, named, &inline);
         if choices.is_empty() {
-            return vec![build(UNNAMED, None).unwrap_or_else(|| ResolvedTarget::placeholder(UNNAMED))];
+            return vec![build(UNNAMED, None).unwrap_or_else(|| placeholder(UNNAMED))];
         }
         let each = choices.iter().map(|choice| {
             let resolved = self.named(scope, choice).and_then(|named| build(&choice.name, Some(named)));
-            resolved.unwrap_or_else(|| ResolvedTarget::placeholder(&choice.name))
+            resolved.unwrap_or_else(|| placeholder(&choice.name))
         });
         each.collect()
     }
@@ -154,6 +155,12 @@ impl<'a> TargetSelection<'a> {
         };
         self.header.error("this scenario has no target").help(advice).into()
     }
+}
+
+/// For a case that sends nothing, or whose real target has an error that has been reported.
+fn placeholder(name: &str) -> ResolvedTarget {
+    let target = Target { url: placeholder_url(), ..Target::new(name, &key::BACKEND.default_value()) };
+    ResolvedTarget { target, traits: None }
 }
 
 fn inline_entries(scope: &Scope, block: &Block) -> Vec<Entry> {
