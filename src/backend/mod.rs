@@ -1,6 +1,7 @@
 //! Wire protocols, with no I/O: a backend builds a request and decodes bytes into output.
 
 mod body;
+mod custom_protocol;
 mod error_body;
 mod event_template;
 mod framing;
@@ -25,9 +26,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
+use self::custom_protocol::CustomProtocol;
 use self::limits::{ReplyCap, SharedBuffer};
 use self::protocols::BACKENDS;
-use self::protocols::custom::CustomProtocol;
 pub use self::reader::Reader;
 use self::reader::Safeguards;
 pub use self::redact::Redactor;
@@ -86,7 +87,7 @@ impl Codec {
         });
         let custom = custom.transpose().map_err(redacted)?;
         if let Some(custom) = &custom {
-            custom.complete(&mut backend);
+            protocols::custom::complete(&mut backend, custom);
         }
         if target.simulator.is_some() && backend.default_model.is_empty() {
             backend.default_model = "sim";

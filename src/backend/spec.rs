@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::custom_protocol::CustomProtocol;
 use super::framing::Framing;
-use super::protocols::custom::CustomProtocol;
 use super::reply_state::ReplyState;
 use crate::measure::Failure;
 use crate::plan::{BackendTraits, Target, Task};

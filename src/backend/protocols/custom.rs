@@ -1,72 +1,30 @@
-//! A protocol that the user describes: a template for the request, and JSON pointers into the reply.
+//! The backend of a target that describes its own protocol.
 
 use std::sync::Arc;
 
 use minijinja::{Value, context};
 
-use crate::backend::error_body;
+use crate::backend::custom_protocol::CustomProtocol;
 use crate::backend::framing::Framing;
-use crate::backend::json::Raw;
-use crate::backend::pointer::Pointer;
-use crate::backend::reply_state::ReplyState;
 use crate::backend::spec::{Backend, Decoder, RequestContext, role_name};
-use crate::backend::template::RequestTemplate;
-use crate::measure::Failure;
-use crate::plan::{self, Custom};
+use crate::plan;
 
 /// With no path of its own, the target's URL is the endpoint.
 pub const BACKEND: Backend =
     Backend { path: "", echoes: true, ..Backend::native("custom", encode, decoder).seeing_images() };
 
-pub struct CustomProtocol {
-    template: RequestTemplate,
-    framing: plan::Framing,
-    text: Pointer,
-    input_tokens: Option<Pointer>,
-    output_tokens: Option<Pointer>,
-    error: Option<Pointer>,
-    done: Option<Pointer>,
-}
-
-impl CustomProtocol {
-    pub fn new(custom: &Custom) -> Result<Self, String> {
-        let optional = |key, written: &Option<String>| written.as_ref().map(|path| Pointer::new(key, path)).transpose();
-        Ok(Self {
-            template: RequestTemplate::new(&custom.request)?,
-            framing: custom.framing,
-            text: Pointer::new("text_pointer", &custom.text_pointer)?,
-            input_tokens: optional("input_tokens_pointer", &custom.input_tokens_pointer)?,
-            output_tokens: optional("output_tokens_pointer", &custom.output_tokens_pointer)?,
-            error: optional("error_pointer", &custom.error_pointer)?,
-            done: optional("done_pointer", &custom.done_pointer)?,
-        })
-    }
-
-    /// Sets the properties of the backend that depend on the user's description.
-    pub fn complete(&self, backend: &mut Backend) {
-        backend.framing = match self.framing {
-            plan::Framing::Sse => Framing::Sse,
-            plan::Framing::Ndjson => Framing::Lines,
-            plan::Framing::Json => Framing::Whole,
-        };
-        backend.traits.streams = backend.framing != Framing::Whole;
-        backend.marks_its_end = self.done.is_some();
-        backend.finds_own_errors = self.error.is_some();
-        backend.needs_model = self.template.uses("model");
-        backend.models = backend.needs_model.then_some("/v1/models");
-    }
-
-    fn decode(&self, event: &str, reply: &mut ReplyState) -> Result<(), Failure> {
-        let find =
-            |pointer: &Option<Pointer>| pointer.as_ref().map_or(Ok(Raw::default()), |path| path.find_rare(event));
-        let error = find(&self.error)?;
-        if error.is_set() {
-            return Err(error_body::in_stream(if error.0 == "true" { event } else { error.0 }));
-        }
-        reply.answer(self.text.find(event)?.text());
-        reply.usage(find(&self.input_tokens)?.count(), find(&self.output_tokens)?.count());
-        reply.finish_reason(find(&self.done)?)
-    }
+/// Sets the properties of the backend that depend on the user's description.
+pub fn complete(backend: &mut Backend, protocol: &CustomProtocol) {
+    backend.framing = match protocol.framing {
+        plan::Framing::Sse => Framing::Sse,
+        plan::Framing::Ndjson => Framing::Lines,
+        plan::Framing::Json => Framing::Whole,
+    };
+    backend.traits.streams = backend.framing != Framing::Whole;
+    backend.marks_its_end = protocol.marks_its_end();
+    backend.finds_own_errors = protocol.finds_own_errors();
+    backend.needs_model = protocol.template.uses("model");
+    backend.models = backend.needs_model.then_some("/v1/models");
 }
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
