@@ -112,7 +112,7 @@ fn prompt_lengths(keys: &str, length: &str, requests: usize) -> Vec<(f64, f64)> 
 #[test]
 #[ignore = "needs .ci/servers/install"]
 fn with_the_tokenizer_prompts_have_exactly_the_length_asked() {
-    let tokenizer = format!("tokenizer = {:?}", installed("tokenizer.json"));
+    let tokenizer = format!("tokenizer = {:?}", installed("smollm2/tokenizer.json"));
     let lengths = prompt_lengths(&tokenizer, "uniform(8, 120)", 200);
     let exact = lengths.iter().filter(|(asked, counted)| asked == counted).count();
     assert!(lengths.iter().all(|(asked, _)| (8.0..=120.0).contains(asked)));

@@ -75,7 +75,7 @@ impl Server {
             "--web.listen-address 127.0.0.1:0 --storage.tsdb.path \"$HOME/data\" --config.file \"$1/prometheus.yml\"";
         command
             .args(["-c", &format!("exec \"$0\" {flags}")])
-            .arg(installed("prometheus/prometheus"))
+            .arg(installed("prometheus/usr/bin/prometheus"))
             .arg(folder.path());
         let server = Self::start(&mut command, "msg=\"Listening on\" address=127.0.0.1:");
         server.wait_for_log("Server is ready");
