@@ -173,11 +173,11 @@ impl LoadReader<'_> {
     fn search(&self) -> Option<Load> {
         let is_rate = self.keys.has(&key::RATE_RANGE);
         let precision = self.keys.value(&key::PRECISION);
-        let knob = if is_rate { SearchVariable::Rate(self.arrival()) } else { SearchVariable::Concurrency };
+        let variable = if is_rate { SearchVariable::Rate(self.arrival()) } else { SearchVariable::Concurrency };
         let (low, high) = self.keys.get(if is_rate { &key::RATE_RANGE } else { &key::CONCURRENCY_RANGE })?;
-        let search = Search { knob, low, high, precision, requirements: Vec::new() };
+        let search = Search { variable, low, high, precision, requirements: Vec::new() };
         let span = &self.entry.value.span;
-        if knob == SearchVariable::Concurrency {
+        if variable == SearchVariable::Concurrency {
             self.refuse_open_loop_keys();
             if low.fract() != 0.0 || high.fract() != 0.0 {
                 self.keys.scope.report(span.error("the ends of a range of `concurrency` must be whole numbers"));

@@ -55,7 +55,7 @@ impl ProbeJudge {
 
     /// Called each second. When true, the engine stops sending and lets the probe drain.
     pub fn is_hopeless(&mut self, now: Moment, waiting: &[Waiting]) -> bool {
-        if let (SearchVariable::Rate(_), Some(quickest)) = (self.search.knob, self.quickest_ttft_ms) {
+        if let (SearchVariable::Rate(_), Some(quickest)) = (self.search.variable, self.quickest_ttft_ms) {
             let is_stuck =
                 |it: &&Waiting| it.first_token.is_none() && now.ms() - it.due.ms() > (10.0 * quickest).max(2e3);
             let (stuck, all) = (waiting.iter().filter(is_stuck).count() as u64, self.ended + waiting.len() as u64);
@@ -82,7 +82,7 @@ impl ProbeJudge {
         let mut doubts = self.doubts(&delivery);
         let is_client_limited = doubts.iter().any(Reason::is_the_clients);
         let mut bad = Vec::from_iter(checks::failed_requests(&delivery, 0, &rules));
-        let growth = backlog.growth(span).filter(|_| self.search.knob != SearchVariable::Concurrency);
+        let growth = backlog.growth(span).filter(|_| self.search.variable != SearchVariable::Concurrency);
         // A client that is behind sends in bursts, which is no fair test of the server's queue.
         let has_stalled = delivery.stalls.stalled_between(span.start, span.end) > delivery.spans[0].length() / 50;
         match growth.or(self.overload) {
@@ -131,7 +131,7 @@ impl ProbeJudge {
 
     fn too_weak(&self, delivered: &SpanDelivery) -> Option<Reason> {
         let started = delivered.span.started as f64;
-        if self.search.knob == SearchVariable::Concurrency {
+        if self.search.variable == SearchVariable::Concurrency {
             return (started < self.load).then_some(Reason::ProbeTooLight { offered: started / self.load });
         }
         let (probe, reply) = (delivered.length(), delivered.reply_time());

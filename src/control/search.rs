@@ -10,7 +10,7 @@ const STEP: f64 = 3.0;
 
 /// The load to try after these probes of one search on one target, or `None` when the search is over.
 pub fn next_probe(search: &Search, probes: &[Probe]) -> Option<f64> {
-    let is_whole = search.knob == SearchVariable::Concurrency;
+    let is_whole = search.variable == SearchVariable::Concurrency;
     let low = if is_whole {
         search.low.ceil().max(1.0)
     } else {

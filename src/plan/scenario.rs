@@ -127,7 +127,7 @@ pub enum Arrival {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Search {
-    pub knob: SearchVariable,
+    pub variable: SearchVariable,
     pub low: f64,
     pub high: f64,
     /// The widest bracket that ends the search, as a share of its good end.
@@ -146,7 +146,7 @@ pub enum SearchVariable {
 impl Search {
     pub fn probe_load(&self, level: f64) -> Load {
         let curve = Curve::constant(level);
-        match self.knob {
+        match self.variable {
             SearchVariable::Rate(arrival) => Load::Rate { curve, arrival },
             SearchVariable::Concurrency => Load::Concurrency { curve },
         }

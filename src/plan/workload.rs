@@ -135,8 +135,8 @@ fn same_load(ours: &Load, theirs: &Load) -> bool {
         }
         (Load::Concurrency { curve }, Load::Concurrency { curve: other }) => curve.formula == other.formula,
         // The range and the precision change how the capacity is found, and not what it is.
-        (Load::Search(Search { knob, requirements, low: _, high: _, precision: _ }), Load::Search(other)) => {
-            *knob == other.knob
+        (Load::Search(Search { variable, requirements, low: _, high: _, precision: _ }), Load::Search(other)) => {
+            *variable == other.variable
                 && requirements.len() == other.requirements.len()
                 && requirements.iter().all(|rule| other.requirements.iter().any(|it| it.means_the_same(rule)))
         }

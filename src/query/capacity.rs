@@ -44,7 +44,7 @@ pub fn capacity(case: Case, scope: &Scope) -> Reading {
         return Err(Missing::Absent("it needs one search; name it, as in `stage(\"limit\").capacity`".into()));
     };
     let bracket = Bracket::new(case.recording, case.target_name(&scope.target), name);
-    let high = match (bracket.bad, search.knob) {
+    let high = match (bracket.bad, search.variable) {
         (None, _) => f64::INFINITY,
         (Some(bad), SearchVariable::Concurrency) => bad - 1.0,
         (Some(bad), SearchVariable::Rate(_)) => bad * (1.0 - 1e-9),

@@ -133,7 +133,7 @@ pub fn groups(scenario: &ScenarioResult) -> [(&'static str, &[Group]); 4] {
 
 /// One for each probe, in the order in which they ran.
 pub fn probe_rows(search: &SearchResult) -> Vec<Row<'_>> {
-    let rows = search.probes.iter().map(|probe| (wording::load(&search.knob, probe.probe.load), &probe.metrics));
+    let rows = search.probes.iter().map(|probe| (wording::load(&search.variable, probe.probe.load), &probe.metrics));
     rows.map(|(label, metrics)| Row { label, muted: false, metrics }).collect()
 }
 

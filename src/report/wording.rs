@@ -111,7 +111,7 @@ pub fn load(key: &str, load: f64) -> String {
 /// A search's answer, or `None` for any other stage.
 pub fn bracket(stage: &StageResult) -> Option<String> {
     let search = stage.search.as_ref()?;
-    let show = |level| load(&search.knob, level);
+    let show = |level| load(&search.variable, level);
     let answer = match (stage.capacity.map(show), search.lowest_bad.map(show)) {
         (Some(good), _) if search.lower_bound => format!("capacity at least {good}, the top of the range"),
         (Some(good), Some(bad)) => format!("capacity {good}, and {bad} is too much"),

@@ -241,7 +241,7 @@ fn search_result<'a>(
         metrics,
     };
     SearchResult {
-        knob: if search.knob == SearchVariable::Concurrency { "concurrency" } else { "rate" }.to_owned(),
+        variable: if search.variable == SearchVariable::Concurrency { "concurrency" } else { "rate" }.to_owned(),
         lowest_bad: bracket.bad,
         lower_bound: bracket.good.is_some() && bracket.bad.is_none() && bracket.undecided().next().is_none(),
         probes: bracket.probes.iter().zip(spans).map(probe_result).collect(),

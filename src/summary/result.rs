@@ -97,7 +97,8 @@ pub struct Gauge {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SearchResult {
     /// `rate` or `concurrency`.
-    pub knob: String,
+    #[serde(rename = "knob")]
+    pub variable: String,
     pub lowest_bad: Option<f64>,
     /// The top of the range was good, so the capacity is at least that.
     pub lower_bound: bool,

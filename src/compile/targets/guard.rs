@@ -45,7 +45,7 @@ fn planned_requests(compiled: &CompiledStage) -> u64 {
 fn peak_rate(compiled: &CompiledStage) -> Option<f64> {
     match compiled.stage.load {
         Load::Burst => compiled.stage.requests.map(|requests| requests as f64),
-        Load::Search(Search { knob: SearchVariable::Rate(_), high, .. }) => Some(high),
+        Load::Search(Search { variable: SearchVariable::Rate(_), high, .. }) => Some(high),
         _ => compiled.survey.map(|survey| survey.peak),
     }
 }

@@ -85,7 +85,7 @@ fn an_slo_adds_its_rules_to_the_block_that_names_it() {
     assert_eq!((scenario.aborts.len(), scenario.aborts[0].every), (1, None));
     let Load::Search(search) = &scenario.stages[1].load else { panic!() };
     assert_eq!(
-        (search.knob, search.low, search.high, search.precision),
+        (search.variable, search.low, search.high, search.precision),
         (SearchVariable::Rate(Arrival::Even), 1.0, 200.0, 0.05)
     );
     assert_eq!(search.requirements[0].text, "ttft.p95 < 1s");

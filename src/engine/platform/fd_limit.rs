@@ -49,7 +49,7 @@ fn known_peak_in_flight(stage: &Stage) -> u64 {
     let peak = match &stage.load {
         Load::Burst => stage.max_in_flight.map_or(u64::MAX, u64::from),
         Load::Concurrency { curve } => survey_concurrency(curve, stage.duration).map_or(0, |peak| peak as u64),
-        Load::Search(search) if search.knob == SearchVariable::Concurrency => search.low as u64,
+        Load::Search(search) if search.variable == SearchVariable::Concurrency => search.low as u64,
         Load::Rate { .. } | Load::Replay { .. } | Load::Search(_) => 0,
     };
     peak.min(stage.requests.unwrap_or(u64::MAX))

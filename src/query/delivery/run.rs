@@ -63,7 +63,7 @@ impl<'a> Delivery<'a> {
 
     pub fn is_closed_loop(&self, span: usize) -> bool {
         self.stage(span).is_some_and(|stage| match &stage.load {
-            Load::Search(search) => search.knob == SearchVariable::Concurrency,
+            Load::Search(search) => search.variable == SearchVariable::Concurrency,
             load => matches!(load, Load::Concurrency { .. }),
         })
     }

@@ -61,7 +61,7 @@ pub fn of_search(search: &SearchResult, limits: impl Fn(&str) -> Vec<Limit>) -> 
     let probes = search.probes.iter().sorted_by(|a, b| a.probe.load.total_cmp(&b.probe.load));
     let points = probes.map(|result| {
         let (load, outcome) =
-            (wording::load(&search.knob, result.probe.load), grid::outcome_name(result.probe.outcome));
+            (wording::load(&search.variable, result.probe.load), grid::outcome_name(result.probe.outcome));
         (format!("{load}, {outcome}"), &result.metrics)
     });
     against_throughput(&[Curve { name: String::new(), points: points.collect() }], limits)

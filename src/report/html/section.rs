@@ -82,7 +82,7 @@ fn tiles(result: &ScenarioResult) -> Vec<(String, String)> {
     let capacities = result.stages.iter().filter_map(|stage| {
         let search = stage.search.as_ref()?;
         let at_least = if search.lower_bound { "≥ " } else { "" };
-        let capacity = or_absent(stage.capacity, |capacity| wording::load(&search.knob, capacity));
+        let capacity = or_absent(stage.capacity, |capacity| wording::load(&search.variable, capacity));
         Some((format!("capacity of {}", wording::stage_name(result, stage)), format!("{at_least}{capacity}")))
     });
     let metrics = grid::headline_metrics(result);

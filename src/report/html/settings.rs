@@ -46,7 +46,7 @@ fn stage(plan: &Scenario, stage: &Stage) -> Settings {
         Load::Replay { speed } => vec![("replay", number(*speed))],
         Load::Search(search) => {
             let range = format!("{}..{}", search.low, search.high);
-            let mut entries = match search.knob {
+            let mut entries = match search.variable {
                 SearchVariable::Rate(arrival) => vec![("rate", range), ("arrival", arrival_name(arrival))],
                 SearchVariable::Concurrency => vec![("concurrency", range)],
             };

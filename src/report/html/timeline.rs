@@ -78,7 +78,9 @@ impl<'a> TimeCharts<'a> {
             return vec![band(wording::stage_name(self.result, stage), stage.start_s, stage.end_s)];
         };
         let probes = search.probes.iter();
-        probes.map(|probe| band(wording::load(&search.knob, probe.probe.load), probe.start_s, probe.end_s)).collect()
+        probes
+            .map(|probe| band(wording::load(&search.variable, probe.probe.load), probe.start_s, probe.end_s))
+            .collect()
     }
 
     fn rate(&self) -> Option<Chart> {
@@ -133,7 +135,7 @@ impl<'a> TimeCharts<'a> {
             stage.target == sample.timeline.target && (stage.start_s..stage.end_s).contains(&sample.at_s)
         };
         let stage = self.result.stages.iter().find(holds_it)?;
-        if let Some(search) = stage.search.as_ref().filter(|search| search.knob == key) {
+        if let Some(search) = stage.search.as_ref().filter(|search| search.variable == key) {
             let probe = search.probes.iter().find(|probe| (probe.start_s..probe.end_s).contains(&sample.at_s))?;
             return Some(probe.probe.load);
         }

@@ -62,7 +62,8 @@ mirror!(struct Curve for plan::Curve { text: String, formula: Formula });
 mirror!(enum Arrival for plan::Arrival { Poisson, Even, Gamma { shape: f64 } });
 
 mirror!(struct Search for plan::Search {
-    knob: SearchVariable,
+    #[serde(rename = "knob")]
+    variable: SearchVariable,
     low: f64,
     high: f64,
     precision: f64,

@@ -45,7 +45,7 @@ fn is_about(rule: &Rule, stage: &Stage) -> bool {
 fn too_few_users(stage: &Stage) -> Option<Diagnostic> {
     let Load::Search(search) = &stage.load else { return None };
     let offered = stage.requests? as f64 / search.low;
-    (search.knob == SearchVariable::Concurrency && offered < 1.0)
+    (search.variable == SearchVariable::Concurrency && offered < 1.0)
         .then(|| refusal(&Reason::ProbeTooLight { offered }, stage))
 }
 

@@ -29,7 +29,7 @@ fn size(plan: &Scenario, stage: &Stage) -> Option<(u64, Option<Duration>)> {
         return None;
     }
     let load = match &stage.load {
-        Load::Search(search) if search.knob != SearchVariable::Concurrency => &search.probe_load(search.high),
+        Load::Search(search) if search.variable != SearchVariable::Concurrency => &search.probe_load(search.high),
         load => load,
     };
     match load {

@@ -215,7 +215,7 @@ fn describe(stage: &Stage) -> String {
         Load::Concurrency { curve: users } => format!("concurrency = {}", curve(users)),
         Load::Replay { speed } => format!("replay = {speed}"),
         Load::Search(search) => {
-            let variable = if search.knob == SearchVariable::Concurrency { "concurrency" } else { "rate" };
+            let variable = if search.variable == SearchVariable::Concurrency { "concurrency" } else { "rate" };
             format!("search of {variable} = {}..{}", search.low, search.high)
         }
     };
