@@ -4,6 +4,8 @@ use std::error::Error;
 
 use itertools::Itertools;
 
+use crate::backend::Redactor;
+use crate::plan::is_secret_name;
 use crate::syntax::without_credentials;
 
 const LONGEST: usize = 400;
@@ -20,11 +22,14 @@ pub fn scrubbed(error: &dyn Error, variables: &[(String, String)]) -> String {
         let field = |name| Some(body.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
         text = format!("{before}{}", ["Code", "Message"].into_iter().filter_map(field).join(": "));
     }
-    let is_secret = |name: &str| ["KEY", "SECRET", "TOKEN", "SAS"].iter().any(|word| name.contains(word));
-    for (_, secret) in variables.iter().filter(|(name, _)| is_secret(name)) {
-        text = text.replace(secret, "***");
-    }
+    let secrets = variables.iter().filter(|(name, _)| holds_secret(name)).map(|(_, value)| value.as_str());
+    let text = Redactor::of_secrets(secrets).redact(&text);
     text.split_whitespace().map(without_credentials).join(" ").chars().take(LONGEST).collect()
+}
+
+/// `GOOGLE_APPLICATION_CREDENTIALS` and `AWS_CONTAINER_CREDENTIALS_FULL_URI` only say where a secret is.
+fn holds_secret(variable: &str) -> bool {
+    is_secret_name(variable) && !variable.contains("_CREDENTIALS")
 }
 
 #[cfg(test)]
@@ -39,5 +44,16 @@ mod tests {
         );
         let variables = [("AWS_ACCESS_KEY_ID".into(), "AKIA1".into()), ("AWS_REGION".into(), "run".into())];
         assert_eq!(scrubbed(&error, &variables), "GET https://box.test/run?sig=*** gave 403: Denied: no key ***");
+    }
+
+    #[test]
+    fn a_key_is_hidden_however_it_is_echoed_and_a_path_is_not() {
+        let variables =
+            [("AWS_SECRET_ACCESS_KEY", "wJalr/K7MDENG+bPxRfi"), ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/gcs.json")];
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let shown = |message: &str| scrubbed(&std::io::Error::other(message), &variables);
+        assert_eq!(shown("bad key wJalr%2FK7MDENG%2BbPxRfi"), "bad key ***");
+        assert_eq!(shown("bad key wJalr/K7MD..."), "bad key ***...");
+        assert_eq!(shown("cannot open /etc/gcs.json"), "cannot open /etc/gcs.json");
     }
 }
