@@ -11,7 +11,7 @@ use super::expression::value::{Text, Value};
 use super::files::names::Names;
 use super::options::Options;
 use super::problems::{Cause, Checked, CompileError, Problems, nearest};
-use crate::plan::{CurveFault, RequestMetric, Secret, Survey, Total};
+use crate::plan::{CurveFault, GuardKey, RequestMetric, Secret, Survey, Total};
 use crate::syntax::{Entry, Expr, ExprKind, Source, Span, Word, parse_expression};
 
 /// The work that one file may take, in steps of about one evaluated node: enough for the largest matrix of a long scenario, and a few seconds of work.
@@ -25,12 +25,20 @@ pub struct Compilation<'a> {
     pub options: &'a Options,
     pub problems: Problems,
     pub surveys: RefCell<HashMap<SurveyKey, Result<Survey, CurveFault>>>,
+    /// The requests that the selected cases so far plan for each guarded target.
+    pub planned_requests: RefCell<HashMap<GuardKey, u64>>,
     steps: Cell<usize>,
 }
 
 impl<'a> Compilation<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, problems: Problems::default(), surveys: RefCell::default(), steps: Cell::new(0) }
+        Self {
+            options,
+            problems: Problems::default(),
+            surveys: RefCell::default(),
+            planned_requests: RefCell::default(),
+            steps: Cell::new(0),
+        }
     }
 
     pub fn begin_file(&self) {

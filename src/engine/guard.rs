@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::schedule::rate_limiter::{RateLimit, RateLimiter};
 use super::shard::Shard;
-use crate::plan::Target;
+use crate::plan::{GuardKey, Target};
 
 /// How long a new conversation waits when there is room but a held turn has not woken yet.
 const HELD_TURN_LEAD: Duration = Duration::from_millis(10);
@@ -32,11 +32,8 @@ pub enum Arrival {
 /// What has been sent to each guarded target, over all the scenarios of a run.
 #[derive(Default)]
 pub struct Guards {
-    usage: HashMap<TargetKey, Arc<Mutex<Usage>>>,
+    usage: HashMap<GuardKey, Arc<Mutex<Usage>>>,
 }
-
-/// A target's name and URL. Inline targets all have the same name, and a simulated one's URL changes.
-type TargetKey = (String, Option<String>);
 
 #[derive(Default)]
 struct Usage {
@@ -57,11 +54,10 @@ pub struct Guard {
 
 impl Guards {
     pub fn for_target(&mut self, target: &Target, shard: Shard) -> Guard {
-        let url = target.url.as_ref().filter(|_| target.simulator.is_none()).map(|url| url.expose().to_string());
         Guard {
             max_requests: target.max_requests.map(|most| shard.share(most)),
             rate_limit: target.max_rate.map(|rate| RateLimit::new(rate, shard)),
-            usage: self.usage.entry((target.name.clone(), url)).or_default().clone(),
+            usage: self.usage.entry(target.guard_key()).or_default().clone(),
             turn_queue: tokio::sync::Mutex::default(),
         }
     }

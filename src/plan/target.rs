@@ -52,6 +52,9 @@ pub struct Target {
     pub hidden: HiddenParts,
 }
 
+/// A target's name and URL. Inline targets all have the same name, and a simulated one's URL changes.
+pub type GuardKey = (String, Option<String>);
+
 /// What `***` stands for in a target's `path`, `body` and `request`. It is never saved.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HiddenParts {
@@ -66,6 +69,12 @@ pub struct HiddenParts {
 }
 
 impl Target {
+    /// `max_rate` and `max_requests` count over all the scenarios of a run whose targets have the same key.
+    pub fn guard_key(&self) -> GuardKey {
+        let url = self.url.as_ref().filter(|_| self.simulator.is_none());
+        (self.name.clone(), url.map(|url| url.expose().to_string()))
+    }
+
     /// A target with every default and no server yet.
     pub fn new(name: &str, backend: &str) -> Self {
         Self {

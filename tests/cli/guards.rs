@@ -79,7 +79,12 @@ fn a_search_that_max_rate_holds_back_stops_and_finds_no_capacity() {
 fn the_guards_count_over_all_the_scenarios_of_a_run() {
     let server = Mock::answering_after(0);
     let burst = server.scenario("max_rate = 2; max_requests = 5", "stage s { rate = inf; requests = 2 }");
-    let source = ["a", "b", "c"].map(|name| burst.replace("\"load\"", &format!("{name:?}"))).concat();
+    let named = |scenario: &str, name: &str| scenario.replace("\"load\"", &format!("{name:?}"));
+    let planned = ["a", "b", "c"].map(|name| named(&burst, name)).concat();
+    Project::new().file("a.bench", planned).run("a.bench").exits(2).says("earlier scenarios plan 4");
+    // Only the run can tell how many requests a closed loop sends.
+    let closed_loop = burst.replace("rate = inf; requests = 2", "concurrency = 1; duration = 1h");
+    let source = [named(&burst, "a"), named(&burst, "b"), named(&closed_loop, "c")].concat();
     let scenarios = run_held_back(&Project::new().file("a.bench", source), "max_requests");
     assert_eq!([0, 1, 2].map(|index| scenarios[index]["verdict"].clone()), ["pass", "pass", "inconclusive"]);
     let posts = server.posts();

@@ -7,9 +7,14 @@ use crate::plan::{Dataset, Length, Load, Search, SearchVariable, Source, Target}
 
 /// Closed loops, replays and the probes of a search are held to the limits as they run.
 pub fn check_guards(scope: &Scope, target: &Target, stages: &[CompiledStage], datasets: &[Dataset], cap: Option<u64>) {
+    if target.max_rate.is_none() && target.max_requests.is_none() {
+        return;
+    }
     let name = &target.name;
     let mut left = cap.unwrap_or(u64::MAX);
-    let mut total = 0_u64;
+    let mut of_run = scope.compilation.planned_requests.borrow_mut();
+    let total = of_run.entry(target.guard_key()).or_default();
+    let earlier = *total;
     for compiled in stages {
         let planned = planned_requests(compiled).min(left);
         if let Some(most) = target.max_rate
@@ -23,12 +28,18 @@ pub fn check_guards(scope: &Scope, target: &Target, stages: &[CompiledStage], da
             scope.report(compiled.load_span.error(message));
         }
         left -= planned;
-        total = total.saturating_add(planned.saturating_mul(least_turns(compiled.stage.dataset, datasets)));
-        if let Some(most) = target.max_requests.filter(|&most| total > most) {
+        *total = total.saturating_add(planned.saturating_mul(least_turns(compiled.stage.dataset, datasets)));
+        if let Some(most) = target.max_requests.filter(|&most| *total > most) {
             let message = format!(
                 "this brings the plan to {total} requests, and the target `{name}` has `max_requests = {most}`"
             );
-            return scope.report(compiled.load_span.error(message));
+            let error = compiled.load_span.error(message);
+            // Or every later scenario would be refused too, however small.
+            *total = earlier;
+            return scope.report(match earlier {
+                0 => error,
+                _ => error.help(format!("it counts over the whole run, and earlier scenarios plan {earlier}")),
+            });
         }
     }
 }

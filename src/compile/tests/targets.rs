@@ -133,6 +133,23 @@ fn a_plan_may_go_right_up_to_a_guard() {
 }
 
 #[test]
+fn max_requests_counts_over_the_selected_scenarios_of_one_target() {
+    let scenario = |name: &str, host: &str, rest: &str| {
+        let target = format!("target {{ url = \"http://{host}.test\"; max_requests = 100 }}");
+        format!("scenario {name} {{ {target}; {rest}; stage one {{ rate = 10; requests = 50 }} }}\n")
+    };
+    let two = scenario("a", "paid", "seed = 1") + &scenario("b", "paid", "seed = 1");
+    let compiled = |third: String, options: Options| folder(&[("a.bench", &(two.clone() + &third))], &options);
+    let refusal = compiled(scenario("c", "paid", "seed = 1"), options()).unwrap_err();
+    assert!(refusal.contains("this brings the plan to 150 requests"), "{refusal}");
+    assert!(compiled(scenario("c", "other", "seed = 1"), options()).is_ok());
+    let skipping = Options { skip_tags: vec!["slow".into()], ..options() };
+    assert!(compiled(scenario("c", "paid", "tags = [\"slow\"]"), skipping).is_ok());
+    assert!(file(&scenario("a", "paid", "matrix { n = [1, 2] }")).is_ok());
+    assert!(file(&scenario("a", "paid", "matrix { n = [1, 2, 3] }")).is_err());
+}
+
+#[test]
 fn submitted_text_reads_no_file_and_no_variable() {
     for (top, inside) in [
         ("import \"a.bench\"", ""),
