@@ -89,11 +89,11 @@ impl<'a> Keys<'a> {
     }
 
     /// A file, relative to the one that names it.
-    pub fn path(&self, key: &Key<String>) -> Option<PathBuf> {
+    pub fn path(&self, key: &Key<PathBuf>) -> Option<PathBuf> {
         const PEM_START: &str = "-----BEGIN";
         const PEM_START_IN_BASE64: &str = "LS0tLS1CRUdJT";
         let span = &self.entry(key)?.value.span;
-        let written = self.get(key)?;
+        let written = self.get(key)?.display().to_string();
         self.ok_or_report(self.scope.check_access("read a file", span))?;
         // A path is printed and saved, and a private key must not be.
         if written.contains(PEM_START) || written.starts_with(PEM_START_IN_BASE64) {

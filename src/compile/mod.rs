@@ -22,6 +22,8 @@ use std::{panic, thread};
 
 pub use files::discover::discover;
 pub use options::{Input, Options};
+#[cfg(feature = "kube")]
+pub use schema::lookup::names_file;
 pub use suite::Suite;
 
 use crate::syntax::Diagnostic;

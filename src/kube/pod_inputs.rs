@@ -6,10 +6,8 @@
 use std::path::Path;
 
 use super::source::SCENARIO_FILE;
+use crate::compile::names_file;
 use crate::syntax::{self, Entry, Expr, ExprKind, Quote, Source, Statement};
-
-/// The keys whose value names a file.
-const FILE_KEYS: [&str; 4] = ["path", "ca_cert", "client_cert", "tokenizer"];
 
 /// `params` are the names and values of `--set`.
 pub fn places(text: &str, params: &[(String, String)]) -> Vec<Quote> {
@@ -29,7 +27,7 @@ fn in_statements(statements: &[Statement], places: &mut Vec<Quote>) {
     for statement in statements {
         match statement {
             Statement::Entry(Entry { key, value }) => {
-                places.extend(FILE_KEYS.contains(&key.text.as_str()).then(|| value.span.quote()));
+                places.extend(names_file(&key.text).then(|| value.span.quote()));
                 in_expr(value, places);
             }
             Statement::Param(entry) => in_expr(&entry.value, places),
@@ -54,4 +52,19 @@ fn in_expr(expr: &Expr, places: &mut Vec<Quote>) {
         ExprKind::Number(_) | ExprKind::Text(_) | ExprKind::Setting(_) | ExprKind::Argument(_) => Vec::new(),
     };
     children.into_iter().for_each(|child| in_expr(child, places));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_keys_that_name_a_file_are_left_to_the_pods() {
+        let text = r#"scenario a {
+            target { model = "m"; tokenizer = "t"; ca_cert = "ca"; client_cert = "me" }
+            dataset file { path = "rows"; prompt_field = "text" }
+        }"#;
+        let quoted: Vec<_> = places(text, &[]).iter().map(|it| it.lines[it.start + 1..it.end - 1].to_owned()).collect();
+        assert_eq!(quoted, ["t", "ca", "me", "rows"]);
+    }
 }

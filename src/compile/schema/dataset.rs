@@ -1,5 +1,6 @@
 //! The kinds of dataset, and the keys of each.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional};
@@ -68,7 +69,7 @@ keys!(TRACE {
 });
 
 keys!(FROM_FILE {
-    PATH: Key<String> = optional("path", &types::TEXT, "The file to read, relative to the file that names it");
+    PATH: Key<PathBuf> = optional("path", &types::PATH, "The file to read, relative to the file that names it");
     SHUFFLE: Defaulted<bool> = defaulted("shuffle", &types::TRUTH, "true", "Draws the rows in a seeded random order");
 });
 

@@ -14,6 +14,7 @@ pub struct KeyInfo {
     /// One line of Markdown, as the reference shows it.
     pub help: &'static str,
     pub secrecy: Secrecy,
+    pub names_file: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +73,10 @@ impl<T, const HAS_DEFAULT: bool> Key<T, HAS_DEFAULT> {
         default: KeyDefault,
         help: &'static str,
     ) -> Self {
-        Self { info: KeyInfo { name, default, help, secrecy: Secrecy::Public }, value_type }
+        Self {
+            info: KeyInfo { name, default, help, secrecy: Secrecy::Public, names_file: value_type.is_path() },
+            value_type,
+        }
     }
 
     pub const fn classed(self, secrecy: Secrecy) -> Self {

@@ -26,6 +26,13 @@ pub fn blocks_with_key(key: &str) -> Option<String> {
     Some(blocks.into_iter().flatten().join(" and of ")).filter(|blocks| !blocks.is_empty())
 }
 
+/// Whether the value of a dataset's or a target's key with this name is a file to read.
+#[cfg_attr(not(feature = "kube"), expect(dead_code, reason = "only the controller asks"))]
+pub fn names_file(key: &str) -> bool {
+    let tables = dataset::KINDS.iter().flat_map(|kind| kind.keys).chain(target::ALL);
+    tables.copied().flatten().any(|known| known.name == key && known.names_file)
+}
+
 /// The error for declaring a keyword. Any other built-in name may be declared, and the declaration then wins.
 pub fn reserved(name: &Word) -> Option<Diagnostic> {
     let text = name.text.as_str();

@@ -1,5 +1,6 @@
 //! The keys of a target. Each one is classed as `Public`, `Secret` or a `Credential`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -29,14 +30,14 @@ target_keys!(COMMON {
         "`true` for generated text, but not on hosted APIs known to refuse it", "Asks for replies of the full length");
     Public MAX_RATE: Key<f64> = optional("max_rate", &types::POSITIVE, "Requests a second: see [guards](#guards)");
     Public MAX_REQUESTS: Key<u64> = optional("max_requests", &types::REQUESTS,
-        "Requests in one scenario: see [guards](#guards)");
+        "Requests in a whole run: see [guards](#guards)");
     Credential API_KEY: Key<Secret> = optional("api_key", &types::API_KEY,
         "Sent in the backend's form. Inline, write `api_key = env(\"LLM_KEY\")`");
     Credential HEADERS: Key<IndexMap<String, Secret>> = optional("headers", &types::HEADERS,
         "Such as `{ \"X-Team\": \"search\" }`");
     Secret BODY: Key<Body> = optional("body", &types::BODY,
         "Merged into each request. `null` removes a field; TOML has no null, so write `\"null\"` there");
-    Public TOKENIZER: Key<String> = optional("tokenizer", &types::TEXT,
+    Public TOKENIZER: Key<PathBuf> = optional("tokenizer", &types::PATH,
         "A hub name, a folder or a `tokenizer.json`. Never needed, and never fetched unless named");
     Public TIMEOUT: Defaulted<Duration> = defaulted("timeout", &types::DURATION, "10m",
         "For a whole request, from when it was due");
@@ -56,8 +57,8 @@ target_keys!(
     Credential METRICS_URL: Key<Vec<Address>> = derived("metrics_url", &types::URLS,
         "`/metrics` of `url`, if it answers",
         "Prometheus text, scraped each second. A list has one address for each replica");
-    Public CA_CERT: Key<String> = optional("ca_cert", &types::TEXT, "The path of a PEM file with a CA to trust");
-    Credential CLIENT_CERT: Key<String> = optional("client_cert", &types::TEXT,
+    Public CA_CERT: Key<PathBuf> = optional("ca_cert", &types::PATH, "The path of a PEM file with a CA to trust");
+    Credential CLIENT_CERT: Key<PathBuf> = optional("client_cert", &types::PATH,
         "The path of a PEM file with a certificate and its key");
     Public INSECURE: Defaulted<bool> = defaulted("insecure", &types::TRUTH, "false", "Accepts any certificate");
     Secret PROXY: Key<Address> = optional("proxy", &types::URL, "An http or https URL");

@@ -1,5 +1,6 @@
 //! The types of value that keys take, each with the words that describe it in an error.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -33,10 +34,15 @@ enum Form {
     Text,
     Names,
     Map,
+    Path,
     Other,
 }
 
 impl<T> ValueType<T> {
+    pub const fn is_path(&self) -> bool {
+        matches!(self.form, Form::Path)
+    }
+
     /// `subject` is what the value is for, as a message would name it.
     pub fn read(&self, scope: &Scope, subject: &str, expr: &Expr) -> Checked<T> {
         let value = constant(scope, expr)?;
@@ -80,6 +86,10 @@ pub const TEXT: ValueType<String> = ValueType {
     expected: "a string",
     convert: |value| value.text().filter(|text| !text.is_empty()).map(String::from),
 };
+
+/// As it is written. `Keys::path` says where it leads.
+pub const PATH: ValueType<PathBuf> =
+    ValueType { form: Form::Path, expected: "a string", convert: |value| (TEXT.convert)(value).map(PathBuf::from) };
 
 pub const NAME: ValueType<String> = ValueType { form: Form::Other, expected: "a name", convert: name };
 

@@ -121,7 +121,7 @@ fn hide_variables(template: Text, hidden: &mut HiddenParts) -> String {
 
 /// `org/model` is a hub name unless there is such a folder.
 fn tokenizer(keys: &Keys) -> Option<String> {
-    let written = keys.get(&key::TOKENIZER)?;
+    let written = keys.get(&key::TOKENIZER)?.display().to_string();
     let path = keys.path(&key::TOKENIZER)?;
     let is_path =
         path.exists() || written.starts_with('.') || written.ends_with(".json") || Path::new(&written).is_absolute();
