@@ -64,6 +64,10 @@ pub enum Reason {
         tool: &'static str,
     },
     SlotWaitLeftOut,
+    Unfinished {
+        tool: &'static str,
+        requests: u64,
+    },
 
     // These concern a verdict or a probe, and no one figure.
     Noise {

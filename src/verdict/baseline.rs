@@ -36,10 +36,10 @@ impl Results<'_> {
                 let difference = difference.map(|it| format!("is of another workload: {it}"));
                 target_mismatch(first.plan, case.plan).or(difference)
             }
-            (Self::Run(case), Results::External(first)) => first
-                .unlike_plan(case.plan)
-                .map(|it| format!("cannot be set against the other tool's file, which {it}")),
-            (Self::External(result), Results::Run(first)) => result.unlike_plan(first.plan),
+            (Self::Run(case), Results::External(first)) => {
+                first.unlike_run(case).map(|it| format!("cannot be set against the other tool's file, which {it}"))
+            }
+            (Self::External(result), Results::Run(first)) => result.unlike_run(first),
             (Self::External(result), Results::External(first)) => result.unlike(first),
         }
     }

@@ -71,7 +71,10 @@ pub fn describe(reason: &Reason) -> String {
         Reason::ZeroTimings { tool } => {
             format!("{tool} timed some requests as 0, which means that it did not measure them")
         }
-        Reason::SlotWaitLeftOut => "the file leaves out the wait for `--max-concurrency`".into(),
+        Reason::SlotWaitLeftOut => "the file leaves out the wait before a request was sent".into(),
+        Reason::Unfinished { tool, requests } => {
+            format!("{tool} cancelled {} in flight when its time was up", counted(*requests, "request"))
+        }
         Reason::Noise { confidence, requests_needed, is_bounded } => {
             let outlook = match requests_needed {
                 Some(needed) => format!("which needs about {}", counted(*needed, "more request")),
@@ -110,9 +113,10 @@ pub fn code(reason: &Reason) -> ReasonCode {
         Reason::SharedScrapeInterval => ReasonCode::StageEdge,
         Reason::SeveralProcesses => ReasonCode::SeveralProcesses,
         Reason::OpenSearch => ReasonCode::OpenSearch,
-        Reason::UncountedFailures { .. } | Reason::ZeroTimings { .. } | Reason::SlotWaitLeftOut => {
-            ReasonCode::ExternalFile
-        }
+        Reason::UncountedFailures { .. }
+        | Reason::ZeroTimings { .. }
+        | Reason::SlotWaitLeftOut
+        | Reason::Unfinished { .. } => ReasonCode::ExternalFile,
         Reason::Noise { .. } => ReasonCode::Noise,
         Reason::ProbeTooShort { .. } | Reason::ProbeTooLight { .. } => ReasonCode::WeakProbe,
         Reason::AbortUnchecked { .. } => ReasonCode::AbortUnchecked,

@@ -15,7 +15,7 @@ use crate::compile::{Options, Suite};
 use crate::engine::Sink;
 use crate::plan::Scenario;
 use crate::query::ExternalResult;
-use crate::store::{Header, RunWriter, SavedCase, SavedRun};
+use crate::store::{Header, RunWriter, SavedCase, SavedRun, external};
 use crate::syntax::Diagnostic;
 use crate::verdict;
 
@@ -104,7 +104,7 @@ fn reopen(written: &Scenario, run: &SavedRun) -> Result<Option<SavedCase>, Vec<D
 
 fn create_folder(args: &Args, out: &Path, run: &Path, header: &Header) -> Result<RunWriter, Error> {
     let holds = |read: &Path| {
-        let (out, read) = (out.canonicalize().ok(), read.canonicalize().ok());
+        let (out, read) = (out.canonicalize().ok(), external::file_and_number(read).0.canonicalize().ok());
         out.is_some()
             && (out == read || out.as_deref() == read.as_deref().filter(|it| it.is_file()).and_then(Path::parent))
     };

@@ -1,9 +1,10 @@
 //! Answers queries from another tool's result.
 
+use super::omissions::{SendDelay, Unfinished};
 use super::pace::{Pace, lone_stage};
 use super::result::{ExternalResult, fixed_lengths};
 use crate::measure::Doubt;
-use crate::plan::{Measure, Range, RequestMetric, Scenario, Statistic, Total};
+use crate::plan::{Measure, MetricKind, Range, RequestMetric, Scenario, Statistic, Total, Unit};
 use crate::query::estimate::{Coverage, Estimate, Missing, Reading};
 use crate::query::lengths::{Lengths, is_cut, is_short};
 use crate::query::reason::Reason;
@@ -11,14 +12,20 @@ use crate::query::scope::Query;
 use crate::query::window::Answer;
 use crate::stats::Blocks;
 
+/// An unfinished request is taken to hang if it waited this many times as long as the slowest success took.
+const HANG_FACTOR: f64 = 2.0;
+
 impl ExternalResult {
     /// `plan` is the scenario that the file stands for, if there is one.
     pub fn answer(&self, queries: &[Query], plan: Option<&Scenario>) -> Vec<Answer> {
         let shortfalls = self.shortfalls(plan);
         let coverage = Coverage { share: shortfalls.is_empty().then_some(1.0), shortfalls };
+        let send_delay = plan.and_then(SendDelay::of_burst).or(self.send_delay);
         let read = |query: &Query| {
             self.check_scope(query, plan)?;
             let mut estimate = self.figure(query.measure)?;
+            self.allow_for_unfinished(&mut estimate, query.measure);
+            self.allow_for_delay(&mut estimate, query.measure, send_delay);
             if self.partial || self.errors.is_none() {
                 // Requests that it does not list could have been the quickest, or the failures.
                 estimate.range = estimate.range.union(self.range_with_unlisted(query.measure, estimate.range));
@@ -46,6 +53,7 @@ impl ExternalResult {
             self.partial.then_some(Reason::Interrupted),
             other_load,
             self.errors.is_none().then_some(Reason::UncountedFailures { tool: self.tool }),
+            self.unfinished.filter(|it| self.may_hang(*it)).map(|it| self.unfinished_reason(it)),
             lengths_if(is_cut, prompts, RequestMetric::InputTokens).map(Reason::CutPrompts),
             lengths_if(is_short, replies, RequestMetric::OutputTokens).filter(|_| is_forced).map(Reason::ShortReplies),
         ];
@@ -81,13 +89,46 @@ impl ExternalResult {
                     estimate.allow(f64::INFINITY, Reason::ZeroTimings { tool: self.tool });
                     estimate.value = estimate.value.filter(|value| *value > 0.0);
                 }
-                if self.leaves_out_slot_wait && metric.counts_from_due() {
-                    estimate.allow(f64::INFINITY, Reason::SlotWaitLeftOut);
-                }
                 Ok(estimate)
             }
             _ => Err(absent()),
         }
+    }
+
+    fn allow_for_delay(&self, estimate: &mut Estimate, measure: &Measure, delay: Option<SendDelay>) {
+        let (&Measure::Statistic(metric, statistic), Some(delay)) = (measure, delay) else { return };
+        let shared_by = match metric.kind() {
+            _ if metric.counts_from_due() => 1.0,
+            MetricKind::PerToken => self.statistic(RequestMetric::OutputTokens, Statistic::Min).unwrap_or(1.0).max(1.0),
+            _ => return,
+        };
+        let added = delay.most_added(statistic, self.typical_ms()) / shared_by;
+        estimate.allow(estimate.range.high + added, Reason::SlotWaitLeftOut);
+    }
+
+    fn allow_for_unfinished(&self, estimate: &mut Estimate, measure: &Measure) {
+        let (Some(unfinished), Some(value)) = (self.unfinished, estimate.value) else { return };
+        let (more, ended) = (unfinished.requests as f64, self.metrics().requests as f64);
+        let range = match *measure {
+            Measure::Statistic(metric, statistic) if metric.unit() == Unit::Ms => {
+                unfinished.range(statistic, value, self.successes, &self.percentiles(metric))
+            }
+            Measure::Total(Total::Requests | Total::Errors) => Range::new(value, value + more),
+            Measure::Total(Total::ErrorRate) => {
+                Range::new(value * ended / (ended + more), (value * ended + more) / (ended + more))
+            }
+            _ => return,
+        };
+        estimate.widen(range, self.unfinished_reason(unfinished));
+    }
+
+    fn may_hang(&self, unfinished: Unfinished) -> bool {
+        let slowest = self.statistic(RequestMetric::Latency, Statistic::Max);
+        unfinished.longest_wait_ms.zip(slowest).is_none_or(|(waited, slowest)| waited > HANG_FACTOR * slowest)
+    }
+
+    fn unfinished_reason(&self, unfinished: Unfinished) -> Reason {
+        Reason::Unfinished { tool: self.tool, requests: unfinished.requests }
     }
 
     fn range_with_unlisted(&self, measure: &Measure, listed: Range) -> Range {

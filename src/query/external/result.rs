@@ -3,9 +3,11 @@
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
+use super::omissions::{SendDelay, Unfinished};
 use super::pace::{Pace, lone_stage};
 use crate::measure::{Metrics, Summary};
 use crate::plan::{Length, Measure, RequestMetric, Scenario, Source, Statistic, Synthetic, Total, Unit};
+use crate::query::case::Case;
 
 /// The figures of a result file, under our names and in our units.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +18,8 @@ pub struct ExternalResult {
     pub successes: u64,
     /// `None` if the file does not tell.
     pub errors: Option<u64>,
+    /// What makes the tool count them, where it can.
+    pub how_to_count_errors: Option<&'static str>,
     /// What one of them said.
     pub error_message: Option<String>,
     pub duration_s: Option<f64>,
@@ -23,13 +27,50 @@ pub struct ExternalResult {
     pub statistics: Vec<(RequestMetric, Statistic, f64)>,
     pub simulated: bool,
     pub partial: bool,
-    /// Its latencies start after the wait for a slot, which benchrun's would count.
-    pub leaves_out_slot_wait: bool,
+    /// `None` if the file gives no sign of any.
+    pub send_delay: Option<SendDelay>,
+    pub unfinished: Option<Unfinished>,
 }
 
 impl ExternalResult {
-    /// Why it cannot be set against a run of `plan`, as the rest of a sentence about it.
-    pub fn unlike_plan(&self, plan: &Scenario) -> Option<String> {
+    /// Why it cannot be set against a run of benchrun's, as the rest of a sentence about it.
+    pub fn unlike_run(&self, case: Case) -> Option<String> {
+        self.unlike_plan(case.plan).or_else(|| self.other_clock(case))
+    }
+
+    /// Its timings start at sending, and a run's when a request is due. These agree only if neither side waited.
+    fn other_clock(&self, case: Case) -> Option<String> {
+        let is_large = |delay: Option<SendDelay>| delay.is_some_and(|delay| delay.is_large(self.typical_ms()));
+        let difference = match SendDelay::of_slots(case) {
+            _ if is_large(self.send_delay) => "it leaves out a wait before sending, which benchrun counts",
+            Ok(slot_wait) if is_large(slot_wait) => {
+                "the run counts its wait for `max_in_flight`, and the file has none"
+            }
+            Ok(_) => return None,
+            Err(error) => return Some(format!("cannot be checked against a run that cannot be read: {error}")),
+        };
+        Some(format!("uses another clock: {difference}"))
+    }
+
+    /// The mean of its shortest timing that counts from the start of a request.
+    pub(super) fn typical_ms(&self) -> f64 {
+        let mean = |metric| self.statistic(metric, Statistic::Mean);
+        mean(RequestMetric::Ttft).or(mean(RequestMetric::Latency)).unwrap_or(0.0)
+    }
+
+    /// Its percentiles of a metric, with the least value as 0 and the greatest as 100.
+    pub(super) fn percentiles(&self, metric: RequestMetric) -> Vec<(f64, f64)> {
+        let of_metric = self.statistics.iter().filter(|held| held.0 == metric);
+        let ranked = |&(_, statistic, value): &(_, Statistic, f64)| match statistic {
+            Statistic::Min => Some((0.0, value)),
+            Statistic::Percentile(percent) => Some((percent, value)),
+            Statistic::Max => Some((100.0, value)),
+            _ => None,
+        };
+        of_metric.filter_map(ranked).collect()
+    }
+
+    fn unlike_plan(&self, plan: &Scenario) -> Option<String> {
         let several = || "is of one server, and the scenario has several `targets`".to_owned();
         let difference = self.differs_from(Some(Pace::of(plan)), fixed_lengths(plan)[0], plan.is_simulated());
         difference.or((plan.targets.len() > 1).then(several))

@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::plan::{Statistic, Total};
+use crate::plan::{RequestMetric, Statistic, Total};
 
 pub type Keys = Map<String, Value>;
+pub type Figure = (RequestMetric, Statistic, f64);
 
 pub fn present<const N: usize>(totals: [(Total, Option<f64>); N]) -> Vec<(Total, f64)> {
     totals.into_iter().filter_map(|(total, value)| Some((total, value?))).collect()
@@ -22,11 +23,29 @@ pub fn count(name: &str, value: Option<&Value>) -> Result<Option<u64>, String> {
     whole.map(|count| Some(count as u64)).ok_or_else(|| format!("is damaged: its `{name}` is not a count of requests"))
 }
 
+/// A count without which the file does not say how much was measured, or how much failed.
+pub fn required_count(name: &str, value: Option<&Value>) -> Result<u64, String> {
+    count(name, value)?.ok_or_else(|| format!("is damaged: it has no `{name}`"))
+}
+
+/// The value of a key, or null.
+pub fn at<'a>(keys: &'a Keys, key: &str) -> &'a Value {
+    keys.get(key).unwrap_or(&Value::Null)
+}
+
+/// The figures in an object such as `{"mean": 0.2, "p99": 0.5}`. `scale` gives our unit.
+pub fn figures(metric: RequestMetric, object: &Value, scale: f64) -> impl Iterator<Item = Figure> {
+    object.as_object().into_iter().flatten().filter_map(move |(name, value)| {
+        let (statistic, value) = (statistic(name)?, figure(Some(value))?);
+        Some((metric, statistic, if statistic == Statistic::Count { value } else { value * scale }))
+    })
+}
+
 /// By any of the tools' spellings.
 pub fn statistic(name: &str) -> Option<Statistic> {
     Some(match name {
         "mean" | "avg" => Statistic::Mean,
-        "std" | "stddev" => Statistic::Sd,
+        "std" | "stddev" | "std_dev" => Statistic::Sd,
         "min" => Statistic::Min,
         "max" => Statistic::Max,
         "count" => Statistic::Count,

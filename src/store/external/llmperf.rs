@@ -35,7 +35,7 @@ fn external(keys: &Keys) -> Result<ExternalResult, String> {
     let statistics = itertools::iproduct!(METRICS, keys).filter_map(|((start, metric, scale), (key, value))| {
         let statistic = statistic(key.strip_prefix(start)?.trim_start_matches("quantiles_"))?;
         let scale = if statistic == Statistic::Sd { scale * of_population } else { *scale };
-        Some((*metric, statistic, figure(Some(value))? * scale))
+        Some((*metric, statistic, quoted_or_plain(value)? * scale))
     });
     let codes = keys.get("results_error_code_frequency").and_then(Value::as_str).filter(|codes| *codes != "{}");
     Ok(ExternalResult {
@@ -52,4 +52,9 @@ fn external(keys: &Keys) -> Result<ExternalResult, String> {
         statistics: statistics.collect(),
         ..ExternalResult::default()
     })
+}
+
+/// The least and the greatest length are NumPy integers, which llmperf saves as strings.
+fn quoted_or_plain(value: &Value) -> Option<f64> {
+    figure(Some(value)).or_else(|| value.as_str()?.parse::<u32>().ok().map(f64::from))
 }

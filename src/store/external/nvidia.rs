@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::fields::{Keys, count, figure, present, statistic};
+use super::fields::{Figure, Keys, at, count, figure, figures, present};
 use crate::plan::RequestMetric::{self, *};
-use crate::plan::{Statistic, Total, Unit};
-use crate::query::{ExternalResult, Pace};
+use crate::plan::{Total, Unit};
+use crate::query::{ExternalResult, Pace, SendDelay};
 
 const SHARED: &[(&str, RequestMetric)] = &[
     ("time_to_first_token", Ttft),
@@ -22,6 +22,17 @@ const OF_AIPERF: &[(&str, RequestMetric)] = &[
 /// GenAI-Perf's first token is the first text of the answer.
 const OF_GENAI_PERF: &[(&str, RequestMetric)] = &[("time_to_first_token", AnswerTtft)];
 
+/// Any of these in a load's settings makes it change during the run.
+const RAMPS: [&str; 7] = [
+    "rate_ramp",
+    "rate_series",
+    "concurrency_ramp",
+    "prefill_ramp",
+    "request_rate_ramp_duration",
+    "concurrency_ramp_duration",
+    "prefill_concurrency_ramp_duration",
+];
+
 pub fn read(keys: &Keys) -> Option<Result<ExternalResult, String>> {
     let is_aiperf = ["aiperf_version", "error_summary", "was_cancelled"].iter().any(|key| keys.contains_key(*key));
     let is_genai_perf = ["request_throughput", "request_latency"].iter().all(|key| average(keys, key).is_some());
@@ -29,10 +40,13 @@ pub fn read(keys: &Keys) -> Option<Result<ExternalResult, String>> {
 }
 
 fn external(keys: &Keys, is_aiperf: bool) -> Result<ExternalResult, String> {
+    if at(keys, "records").is_object() {
+        return Err("has the layout of AIPerf's first versions, with `records`; run a newer AIPerf".into());
+    }
     let rate = |key| figure(average(keys, key));
-    let counted = |key| count(key, keys.get(key).map(|metric| metric.get("avg").unwrap_or(&Value::Null)));
-    // AIPerf leaves out a count of 0.
-    let successes = counted("request_count")?.or((!keys.contains_key("request_latency")).then_some(0));
+    // AIPerf leaves out a count of 0, or saves it as null.
+    let counted = |key| count(key, keys.get(key).filter(|metric| !metric.is_null()).map(|metric| &metric["avg"]));
+    let successes = counted("request_count")?.or(at(keys, "request_latency").is_null().then_some(0));
     let successes = successes.ok_or("has no `request_count`, so it does not say how much was measured")?;
     let failures = || keys.get("error_summary").and_then(Value::as_array).into_iter().flatten();
     let listed = failures().map(|failure| failure["count"].as_u64().unwrap_or(1)).fold(0, u64::saturating_add);
@@ -41,9 +55,12 @@ fn external(keys: &Keys, is_aiperf: bool) -> Result<ExternalResult, String> {
     let statistics =
         SHARED.iter().chain(own).filter_map(|(key, metric)| Some(statistics(key, *metric, keys.get(*key)?)));
     let flag = |key| keys.get(key).and_then(Value::as_bool);
+    let loads = loads(at(keys, "input_config"));
+    let may_wait_for_slot = is_aiperf && loads.iter().copied().any(is_rate_with_cap);
     Ok(ExternalResult {
         tool: if is_aiperf { "AIPerf" } else { "GenAI-Perf" },
-        pace: keys.get("input_config").and_then(pace),
+        pace: pace(&loads),
+        send_delay: may_wait_for_slot.then_some(SendDelay::UNKNOWN),
         successes,
         errors: if is_aiperf { Some(errors) } else { shortfall(keys, successes)? },
         error_message: failures().find_map(|failure| failure["error_details"]["message"].as_str()).map(str::to_owned),
@@ -76,37 +93,47 @@ fn average<'a>(keys: &'a Keys, key: &str) -> Option<&'a Value> {
     keys.get(key)?.get("avg")
 }
 
-fn statistics(
-    key: &str,
-    metric: RequestMetric,
-    figures: &Value,
-) -> Result<Vec<(RequestMetric, Statistic, f64)>, String> {
-    let Some(figures) = figures.as_object() else { return Ok(Vec::new()) };
-    let scale = match figures.get("unit").and_then(Value::as_str) {
-        _ if metric.unit() != Unit::Ms => 1.0,
+fn statistics(key: &str, metric: RequestMetric, object: &Value) -> Result<Vec<Figure>, String> {
+    let scale = match object["unit"].as_str() {
+        _ if metric.unit() != Unit::Ms || !object.is_object() => 1.0,
         Some("ns") => 1e-6,
         Some("us") => 1e-3,
         Some("ms") => 1.0,
         Some("s" | "sec" | "seconds") => 1e3,
         _ => return Err(format!("gives `{key}` in no known unit of time; expected ns, us, ms or sec")),
     };
-    let scaled = |(name, value): (&String, &Value)| match (statistic(name)?, figure(Some(value))?) {
-        (Statistic::Count, count) => Some((metric, Statistic::Count, count)),
-        (statistic, value) => Some((metric, statistic, value * scale)),
-    };
-    Ok(figures.iter().filter_map(scaled).collect())
+    Ok(figures(metric, object, scale).collect())
 }
 
-/// Each version of each tool keeps its load in another place.
-fn pace(config: &Value) -> Option<Pace> {
-    let phases = config["phases"].as_array().into_iter().flatten();
-    let phases = phases.filter(|phase| phase["name"] != "warmup" && phase["exclude_from_results"] != true);
-    if phases.clone().count() > 1 {
-        return Some(Pace::Varying);
+/// The settings of each load that was measured. Each version of each tool keeps them in another place.
+fn loads(config: &Value) -> Vec<&Value> {
+    let is_warm_up = |phase: &Value| phase["name"] == "warmup" || phase["exclude_from_results"] == true;
+    let phases: Vec<_> = config["phases"].as_array().into_iter().flatten().filter(|phase| !is_warm_up(phase)).collect();
+    if !phases.is_empty() {
+        return phases;
     }
-    let mut places = phases.chain([&config["loadgen"], &config["perf_analyzer"]["stimulus"], config]);
-    places.find_map(|load| {
-        let rate = figure(load.get("request_rate")).or(figure(load.get("rate")));
-        rate.map(Pace::Rate).or(figure(load.get("concurrency")).map(Pace::Concurrency))
-    })
+    let places = [&config["loadgen"], &config["perf_analyzer"]["stimulus"], config];
+    places.into_iter().find(|load| steady_pace(load).is_some()).into_iter().collect()
+}
+
+fn pace(loads: &[&Value]) -> Option<Pace> {
+    match loads {
+        [] => None,
+        [load] if load["type"] != "fixed_schedule" && RAMPS.iter().all(|ramp| load[ramp].is_null()) => {
+            steady_pace(load)
+        }
+        _ => Some(Pace::Varying),
+    }
+}
+
+fn steady_pace(load: &Value) -> Option<Pace> {
+    request_rate(load).map(Pace::Rate).or(figure(load.get("concurrency")).map(Pace::Concurrency))
+}
+
+fn is_rate_with_cap(load: &Value) -> bool {
+    request_rate(load).is_some() && ["concurrency", "prefill_concurrency"].iter().any(|cap| load[cap].is_number())
+}
+
+fn request_rate(load: &Value) -> Option<f64> {
+    figure(load.get("request_rate")).or(figure(load.get("rate")))
 }

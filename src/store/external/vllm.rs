@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::fields::{Keys, count, figure, present, statistic};
+use super::fields::{Figure, Keys, at, count, figure, present, required_count, statistic};
 use crate::plan::{RequestMetric, Statistic, Total};
-use crate::query::{ExternalResult, Pace};
+use crate::query::{ExternalResult, Pace, SendDelay};
 
-const METRICS: [(&str, RequestMetric); 4] = [
+const METRICS: &[(&str, RequestMetric)] = &[
     ("_ttft_ms", RequestMetric::Ttft),
     ("_tpot_ms", RequestMetric::Tpot),
     ("_itl_ms", RequestMetric::Itl),
@@ -18,13 +18,11 @@ pub fn read(keys: &Keys) -> Option<Result<ExternalResult, String>> {
 }
 
 fn external(keys: &Keys) -> Result<ExternalResult, String> {
-    let (number, counted) = (|key| figure(keys.get(key)), |key| count(key, keys.get(key)));
-    let successes = counted("completed")?.unwrap_or(0);
+    let number = |key| figure(keys.get(key));
+    let successes = required_count("completed", keys.get("completed"))?;
     // Older versions have no `failed`, and any version may lose requests without counting them.
-    let unaccounted = counted("num_prompts")?.map(|planned| planned.saturating_sub(successes));
-    let errors = counted("failed")?.max(unaccounted);
-    let is_set = |key| keys.get(key).and_then(Value::as_bool).unwrap_or(false);
-    let may_have_waited = |cap: f64| number("max_concurrent_requests").is_none_or(|peak| peak >= cap);
+    let errors = count("failed", keys.get("failed"))?.max(unaccounted(keys, successes)?);
+    let is_set = |key| at(keys, key) == true;
     Ok(ExternalResult {
         tool: if keys.contains_key("steady_state") { "vllm-bench" } else { "vllm bench serve" },
         pace: pace(keys),
@@ -37,32 +35,61 @@ fn external(keys: &Keys) -> Result<ExternalResult, String> {
             (Total::OutputThroughput, number("output_throughput")),
             (Total::AllTokensThroughput, number("total_token_throughput")),
         ]),
-        statistics: timings(keys).chain(mean_lengths(keys, successes)).collect(),
+        statistics: timings(keys, METRICS).chain(mean_lengths(keys, successes)).collect(),
         simulated: is_set("simulated"),
         partial: is_set("partial"),
-        leaves_out_slot_wait: number("request_rate").and(number("max_concurrency")).is_some_and(may_have_waited),
-        // Its `date` is in a time zone that it does not name.
-        started_at: None,
+        send_delay: slot_wait(keys),
+        // Its `date` is in a time zone that it does not name, so it gives no `started_at`.
+        ..ExternalResult::default()
     })
 }
 
-fn timings(keys: &Keys) -> impl Iterator<Item = (RequestMetric, Statistic, f64)> {
+/// The requests that were planned and did not succeed.
+fn unaccounted(keys: &Keys, successes: u64) -> Result<Option<u64>, String> {
+    let listed = listed_failures(keys, successes);
+    // With 0 or -1, each row of a dataset is sent once.
+    let planned = keys.get("num_prompts").filter(|planned| !matches!(planned.as_i64(), Some(-1 | 0)));
+    let Some(planned) = count("num_prompts", planned)? else { return Ok(listed) };
+    // For embeddings and rerank, `num_prompts` counts texts and `completed` counts batches.
+    let Some(texts) = count("total_input_sequences", keys.get("total_input_sequences"))? else {
+        return Ok(listed.max(Some(planned.saturating_sub(successes))));
+    };
+    let batch = texts.checked_div(successes).unwrap_or(1).max(1);
+    Ok(listed.or(Some(planned.saturating_sub(texts).div_ceil(batch))))
+}
+
+/// From the arrays that have an entry for each request that was sent.
+pub fn listed_failures(keys: &Keys, successes: u64) -> Option<u64> {
+    let sent = ["errors", "latencies"].iter().filter_map(|key| Some(at(keys, key).as_array()?.len() as u64)).max();
+    sent?.checked_sub(successes)
+}
+
+/// At a rate, a request that waits for `--max-concurrency` is timed only from when it is sent.
+pub fn slot_wait(keys: &Keys) -> Option<SendDelay> {
+    let cap = figure(keys.get("max_concurrency")).filter(|_| at(keys, "request_rate") != "inf")?;
+    figure(keys.get("max_concurrent_requests")).is_none_or(|peak| peak >= cap).then_some(SendDelay::UNKNOWN)
+}
+
+/// `metrics` has the ending of each metric's keys, such as `_ttft_ms` for `p99_ttft_ms`.
+pub fn timings(keys: &Keys, metrics: &[(&str, RequestMetric)]) -> impl Iterator<Item = Figure> {
     keys.iter().filter_map(|(key, value)| {
-        let (name, metric) = METRICS.iter().find_map(|(ending, metric)| Some((key.strip_suffix(ending)?, *metric)))?;
+        let (name, metric) = metrics.iter().find_map(|(ending, metric)| Some((key.strip_suffix(ending)?, *metric)))?;
         Some((metric, statistic(name)?, figure(Some(value))?))
     })
 }
 
-fn mean_lengths(keys: &Keys, successes: u64) -> impl Iterator<Item = (RequestMetric, Statistic, f64)> {
+/// A total of 0 was not counted.
+pub fn mean_lengths(keys: &Keys, successes: u64) -> impl Iterator<Item = Figure> {
     let totals =
         [(RequestMetric::InputTokens, "total_input_tokens"), (RequestMetric::OutputTokens, "total_output_tokens")];
-    totals
-        .into_iter()
-        .filter_map(move |(metric, key)| Some((metric, Statistic::Mean, figure(keys.get(key))? / successes as f64)))
+    totals.into_iter().filter_map(move |(metric, key)| {
+        let total = figure(keys.get(key)).filter(|total| *total > 0.0)?;
+        Some((metric, Statistic::Mean, total / successes as f64))
+    })
 }
 
-fn pace(keys: &Keys) -> Option<Pace> {
-    if keys.get("ramp_up_strategy").is_some_and(Value::is_string) {
+pub fn pace(keys: &Keys) -> Option<Pace> {
+    if keys.get("ramp_up_strategy").is_some_and(Value::is_string) || at(keys, "request_rate") == "trace" {
         return Some(Pace::Varying);
     }
     if let Some(users) = figure(keys.get("multi_turn_concurrency")) {
@@ -76,7 +103,7 @@ fn pace(keys: &Keys) -> Option<Pace> {
 }
 
 /// The last line of the first, which in a Python traceback is the one that says what happened.
-fn error_message(keys: &Keys) -> Option<String> {
+pub fn error_message(keys: &Keys) -> Option<String> {
     let listed = |key| keys.get(key).and_then(Value::as_array).into_iter().flatten();
     let messages = listed("errors").chain(listed("failed_requests").filter_map(|request| request.get("error")));
     messages.filter_map(|message| message.as_str()?.trim().lines().last()).next().map(str::to_owned)

@@ -3,7 +3,7 @@
 use super::errors::{ALLOW_HELP, bounds_errors};
 use crate::measure::figure::{count, counted};
 use crate::plan::{Load, Rule, Scenario};
-use crate::query::{Answer, ExternalResult, Missing, Query, Scope};
+use crate::query::{Answer, ExternalResult, Missing, Query, Reason, Scope};
 use crate::verdict::assertion::{Placed, abort_holds};
 use crate::verdict::message;
 use crate::verdict::outcome::{Problem, Verdict};
@@ -12,7 +12,7 @@ use crate::verdict::outcome::{Problem, Verdict};
 pub fn external_problems(plan: &Scenario, result: &ExternalResult, rules: &[Placed]) -> Vec<Problem> {
     let tool = result.tool;
     let mut problems = Vec::from_iter(failed_requests(result, rules).map(|problem| problem.at(&plan.quote)));
-    problems.extend(result.shortfalls(Some(plan)).iter().map(|reason| message::problem(reason, None)));
+    problems.extend(result.shortfalls(Some(plan)).iter().map(|reason| shortfall(reason, result)));
     problems.extend(aborts(plan, result));
     if plan.targets.len() > 1 {
         let message = format!("a file of {tool} is of one server, and cannot stand for `targets`");
@@ -23,6 +23,14 @@ pub fn external_problems(plan: &Scenario, result: &ExternalResult, rules: &[Plac
         problems.push(Problem::new(Verdict::Error, message).at(&search.quote));
     }
     problems
+}
+
+fn shortfall(reason: &Reason, result: &ExternalResult) -> Problem {
+    let problem = message::problem(reason, None);
+    match (reason, result.how_to_count_errors) {
+        (Reason::UncountedFailures { .. }, Some(help)) => Problem { help: Some(help.into()), ..problem },
+        _ => problem,
+    }
 }
 
 pub fn failed_requests(result: &ExternalResult, rules: &[Placed]) -> Option<Problem> {

@@ -10,7 +10,9 @@ fn fixture(name: &str) -> String {
 
 fn project(body: &str) -> Project {
     let project = Project::new().file("s.bench", format!("scenario \"s\" {{\n{body}\n}}"));
-    ["vllm", "aiperf", "genai_perf", "llmperf"].into_iter().fold(project, |it, name| it.file(name, fixture(name)))
+    ["vllm", "aiperf", "genai_perf", "llmperf", "sglang", "guidellm", "inference_perf"]
+        .into_iter()
+        .fold(project, |it, name| it.file(name, fixture(name)))
 }
 
 /// With its lines unwrapped, so that a message can be looked for whole.
@@ -25,7 +27,8 @@ fn judge(assertions: &str, results: &str) -> Finished {
 
 #[test]
 fn each_tools_figures_decide_an_assertion() {
-    for (tool, load) in [("vllm", "rate = 10"), ("aiperf", "rate = 10"), ("llmperf", "concurrency = 5")] {
+    for tool in ["vllm", "aiperf", "llmperf", "sglang", "guidellm", "inference_perf"] {
+        let load = if tool == "llmperf" { "concurrency = 5" } else { "rate = 10" };
         let judged = |assertion: &str| {
             let project = project(&format!("stage steady {{ {load}; requests = 200 }}\nassert {assertion}"));
             run(&project, &format!("judge s.bench --results {tool}"))
@@ -143,4 +146,76 @@ fn a_judged_file_leaves_reports() {
     project.run("judge s.bench --results aiperf --out judged").exits(1);
     assert_eq!(project.json("judged/results.json")["scenarios"][0]["metrics"]["ttft_ms"]["p95"], 170.0);
     assert!(project.read("judged/junit.xml").contains("<failure"));
+}
+
+/// Judges a fixture in which `from` has become `to`.
+fn judge_changed(name: &str, [from, to]: [&str; 2], assertion: &str) -> Finished {
+    assert!(fixture(name).contains(from));
+    let project = project(&format!("{STEADY}\nassert {assertion}")).file("r", fixture(name).replace(from, to));
+    run(&project, "judge s.bench --results r")
+}
+
+#[test]
+fn sglangs_file_passes_only_if_it_lists_its_requests() {
+    judge_changed("sglang", ["errors", "other"], "latency.median < 1s").exits(4).says("`--output-details`");
+    let failed = [r#""errors": ["#, r#""errors": ["refused", "#];
+    judge_changed("sglang", failed, "latency.median < 1s").exits(1).says("1 of 201 requests failed: refused");
+}
+
+#[test]
+fn one_of_several_results_is_chosen_by_its_number() {
+    let faster = fixture("sglang").replace(r#""request_rate": 10.0"#, r#""request_rate": 20.0"#);
+    let project = project(&format!("{STEADY}\nassert ttft.p99 < 1s")).file("all", faster + &fixture("sglang"));
+    let judge = |results: &str| run(&project, &format!("judge s.bench --results '{results}'"));
+    judge("all").exits(2).says("#1 with `rate = 20`, #2 with `rate = 10`").says("`all#1`");
+    judge("all#1").exits(4).says("ran with `rate = 20`");
+    judge("all#2").exits(0);
+    judge("all#3").exits(2).says("has no result #3");
+    project.write("all#1", fixture("vllm"));
+    judge("all#1").exits(0);
+}
+
+#[test]
+fn a_tools_delay_in_sending_is_added_to_its_timings() {
+    let late = [r#""mean": 0.0002, "min": -0.0001, "max": 0.0005"#, r#""mean": 2, "max": 5"#];
+    judge_changed("inference_perf", late, "ttft.p99 < 5s").exits(4).says("leaves out the wait");
+    judge_changed("inference_perf", late, "ttft.mean < 2s").exits(4);
+    judge_changed("inference_perf", late, "ttft.p99 < 5.3s and ttft.mean < 2.2s and tpot.p99 < 21ms").exits(0);
+    judge_changed("guidellm", ["0.0002", "2"], "ttft.p99 < 1h").exits(4).says("leaves out the wait");
+}
+
+#[test]
+fn a_closed_loop_does_not_stand_for_a_burst_that_waits_for_slots() {
+    let judged = |load: &str| {
+        let project = project(&format!("stage a {{ {load}; requests = 200 }}\nassert ttft.p99 < 1s"));
+        run(&project, "judge s.bench --results llmperf")
+    };
+    judged("concurrency = 5").exits(0);
+    judged("rate = inf; max_in_flight = 5").exits(4).says("leaves out the wait");
+}
+
+#[test]
+fn requests_that_guidellm_cancelled_could_have_ended_in_any_way() {
+    let cut = [r#""incomplete": 0, "total": 200"#, r#""incomplete": 5, "total": 205"#];
+    judge_changed("guidellm", cut, "ttft.median < 131ms and error_rate < 3%").exits(0);
+    for assertion in ["ttft.median < 101ms", "ttft.p99 < 1h", "ttft.mean < 1h", "error_rate < 2%"] {
+        judge_changed("guidellm", cut, assertion).exits(4).says("cancelled 5 requests in flight");
+    }
+    judge_changed("guidellm", cut, "ttft.median < 79ms").exits(1);
+    let hung = fixture("guidellm").replace(cut[0], cut[1]).replace(r#""max": 0.0"#, r#""max": 20.0"#);
+    run(&project(STEADY).file("r", hung), "judge s.bench --results r").exits(4).says("cancelled 5 requests");
+}
+
+#[test]
+fn a_run_and_a_file_are_compared_only_on_the_same_clock() {
+    let project = project(STEADY);
+    // Each reply takes 100 ms or more, so under a cap of 1 the later requests wait.
+    let flags = "--backend sim --num-prompts 3 --request-rate 1000 --input-len 8 --output-len 21 --save-result";
+    project
+        .run(&format!("bench serve {flags} --max-concurrency 1 --out capped --result-filename capped.json"))
+        .exits(0);
+    project.run(&format!("bench serve {flags} --max-concurrency 9 --out free --result-filename free.json")).exits(0);
+    run(&project, "compare capped capped.json").exits(4).says("another clock: it leaves out a wait");
+    run(&project, "compare capped free.json").exits(4).says("another clock: the run counts its wait");
+    assert!(!run(&project, "compare free free.json").stdout.contains("another clock"));
 }
