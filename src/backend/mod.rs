@@ -27,6 +27,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use self::custom_protocol::CustomProtocol;
+pub use self::hosted::refuses_unknown_fields;
 use self::limits::{ReplyCap, SharedBuffer};
 use self::protocols::BACKENDS;
 pub use self::reader::Reader;

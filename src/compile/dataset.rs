@@ -200,6 +200,9 @@ impl<'a> Datasets<'a> {
             if synthetic.batch > 1 && !matches!(traits.task, Task::Embedding | Task::Rerank) {
                 refuse(&key::BATCH, "a backend that takes one prompt a request");
             }
+            if traits.task != Task::Rerank {
+                refuse(&key::QUERY_TOKENS, "a backend that does not rerank");
+            }
             if traits.task != Task::Image {
                 keys.refuse_without(&key::IMAGE_SIZE, &key::IMAGES);
             }
@@ -255,6 +258,7 @@ fn synthetic(keys: &Keys) -> Synthetic {
         prefix_tokens,
         prefixes: keys.value(&key::PREFIXES),
         batch: keys.value(&key::BATCH),
+        query_tokens: keys.get(&key::QUERY_TOKENS),
         images: keys.value(&key::IMAGES),
         image_size: keys.value(&key::IMAGE_SIZE),
     }

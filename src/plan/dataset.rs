@@ -61,6 +61,9 @@ pub struct Synthetic {
     pub prefixes: u32,
     /// Texts in one embedding or rerank request.
     pub batch: u32,
+    /// The length of a rerank query, where it is not that of a document.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query_tokens: Option<Length>,
     pub images: u32,
     /// Width and height in pixels.
     pub image_size: (u32, u32),

@@ -44,6 +44,7 @@ keys!(SYNTHETIC {
         "A shared prefix, counted inside `input_tokens`");
     PREFIXES: Defaulted<u32> = defaulted("prefixes", &types::POSITIVE_COUNT, "1", "How many prefixes there are");
     BATCH: Defaulted<u32> = defaulted("batch", &types::BATCH, "1", "Texts in an embedding or rerank request");
+    QUERY_TOKENS: Key<Length> = derived("query_tokens", &types::LENGTH, "`input_tokens`", "The length of a rerank query");
     IMAGES: Defaulted<u32> = defaulted("images", &types::IMAGES, "0", "Images to send, or to ask for");
     IMAGE_SIZE: Defaulted<(u32, u32)> = defaulted("image_size", &types::IMAGE_SIZE, "512x512",
         "The width and height of each image");

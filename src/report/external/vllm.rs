@@ -11,7 +11,7 @@ use super::sample::Sample;
 use super::selection::Selection;
 use super::values::{add, constant, per_second, pretty, since_sent, two_decimals};
 use crate::measure::{Moment, Record};
-use crate::plan::{Arrival, Load, Stage};
+use crate::plan::{Arrival, Load, Source, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
@@ -171,6 +171,11 @@ impl<'a> Summary<'a> {
             "partial": selection.partial,
         });
         let mut keys: Map<String, Value> = fixed.as_object().cloned().unwrap_or_default();
+        if let Some(batch) = self.batch_size() {
+            keys.insert("num_prompts".into(), json!((counts.completed + counts.failed) * batch));
+            keys.insert("total_input_sequences".into(), json!(counts.completed * batch));
+            keys.insert("input_sequence_throughput".into(), json!(self.rate(Some(counts.completed * batch))));
+        }
         for (metric, sample) in &counts.samples {
             let statistics = self.statistics(sample).into_iter().chain([("Std".to_owned(), sample.sd())]);
             keys.extend(
@@ -237,6 +242,15 @@ impl<'a> Summary<'a> {
         self.counts.input_tokens.map(|input| input + self.counts.output_tokens.unwrap_or(0))
     }
 
+    /// The texts in each request, where all have the same number and it is above one.
+    fn batch_size(&self) -> Option<u64> {
+        let batch = |stage: &&Stage| match &self.selection.case.plan.datasets.get(stage.dataset)?.source {
+            Source::Synthetic(synthetic) if synthetic.batch > 1 => Some(u64::from(synthetic.batch)),
+            _ => None,
+        };
+        self.selection.stages.iter().map(batch).all_equal_value().ok().flatten()
+    }
+
     /// `None` unless one cap held throughout.
     fn max_concurrency(&self) -> Option<u32> {
         let cap = |stage: &&Stage| match &stage.load {
@@ -247,18 +261,20 @@ impl<'a> Summary<'a> {
     }
 }
 
-/// The most output events in one of the whole seconds that count from `origin`.
+/// The most output tokens in one of the whole seconds that count from `origin`.
+/// A reply's tokens are shared evenly among its events.
 fn busiest_second(selection: &Selection, origin: Moment) -> io::Result<Option<u64>> {
-    let mut events: BTreeMap<u64, u64> = BTreeMap::new();
+    let mut tokens: BTreeMap<u64, f64> = BTreeMap::new();
     selection.records(|record| {
         let Some(first_token) = record.first_token.filter(|_| record.succeeded()) else { return };
+        let per_event = record.output_tokens.map_or(1.0, |all| f64::from(all) / (record.gaps.len() + 1) as f64);
         let mut micros = (first_token - origin).as_micros() as u64;
         for gap in [0].iter().chain(&record.gaps) {
             micros = micros.saturating_add(u64::from(*gap));
-            *events.entry(micros / 1_000_000).or_default() += 1;
+            *tokens.entry(micros / 1_000_000).or_default() += per_event;
         }
     })?;
-    Ok(events.into_values().max())
+    Ok(tokens.into_values().map(|tokens| tokens.round() as u64).max())
 }
 
 fn burstiness(stage: &Stage) -> f64 {

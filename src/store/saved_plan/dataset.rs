@@ -32,6 +32,7 @@ mirror!(struct Synthetic for plan::Synthetic {
     prefix_tokens: u32,
     prefixes: u32,
     batch: u32,
+    query_tokens: Option<Length>,
     images: u32,
     image_size: (u32, u32),
 });

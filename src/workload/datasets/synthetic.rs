@@ -36,7 +36,8 @@ impl SyntheticGenerator {
     }
 
     fn drawn_tokens(&self, context: &DrawContext, text: u32) -> u32 {
-        context.input_tokens(self.keys.input_tokens, text, self.texts.saturating_add(context.turns - 1))
+        let length = self.keys.query_tokens.filter(|_| text == 0).unwrap_or(self.keys.input_tokens);
+        context.input_tokens(length, text, self.texts.saturating_add(context.turns - 1))
     }
 
     fn message(&self, context: &DrawContext, number: u32) -> Message {

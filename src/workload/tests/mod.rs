@@ -51,7 +51,16 @@ fn fixed(tokens: u32) -> Length {
 
 fn synthetic(input_tokens: Length) -> Synthetic {
     let output_tokens = fixed(16);
-    Synthetic { input_tokens, output_tokens, prefix_tokens: 0, prefixes: 1, batch: 1, images: 0, image_size: (40, 24) }
+    Synthetic {
+        input_tokens,
+        output_tokens,
+        prefix_tokens: 0,
+        prefixes: 1,
+        batch: 1,
+        query_tokens: None,
+        images: 0,
+        image_size: (40, 24),
+    }
 }
 
 fn sharegpt(path: PathBuf) -> Source {

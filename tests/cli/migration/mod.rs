@@ -3,6 +3,7 @@
 mod foreign;
 mod jobs;
 mod one_liners;
+mod requests;
 
 fn assert_emitted(name: &str, text: &str) {
     let folder = crate::support::repository().join("golden/emit");

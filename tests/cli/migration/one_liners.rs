@@ -151,7 +151,9 @@ fn flags_that_cannot_be_honoured_are_named() {
         ("serve --dataset-name sonnet", "needs a `--dataset-path`"),
         ("serve --random-range-ratio 1", "below 1"),
         ("serve --request-rate '1; warmup = true'", "--request-rate"),
-        ("serve --result-filename r.json", "--save-result"),
+        (r#"serve --random-range-ratio '{"input": 0.5}'"#, "or two as in"),
+        ("serve --num-prompts -1", "only for `--dataset-name custom`"),
+        ("serve --ramp-up-strategy exponential --ramp-up-start-rps 0 --ramp-up-end-rps 9", "cannot start at 0"),
         ("serve --port 9", "its own server"),
     ] {
         project.run(&format!("bench {flags} --backend sim")).exits(2).says(message);

@@ -6,13 +6,14 @@ use clap::{Arg, Subcommand};
 
 use super::batches::{self, BatchFlags};
 use super::part::Part;
-use super::prompts::{Lengths, PromptFlags};
+use super::prompts::{Lengths, Precedence, PromptFlags};
 use super::server::{Secrets, ServerFlags};
 use super::serving::SummaryFlags;
 use super::traffic::TrafficFlags;
 use super::unsupported::Unsupported;
 use crate::cli::commands::run::RunOptions;
 use crate::cli::exit::Error;
+use crate::syntax::Diagnostic;
 use crate::syntax::writer::{self, Block};
 
 #[derive(clap::Args)]
@@ -139,14 +140,22 @@ impl From<Args> for Bench {
 impl Bench {
     pub fn parts(&self) -> Result<Vec<Part>, Error> {
         let (prompts, lengths) = (&self.prompts, &self.common.lengths);
+        let dataset = |precedence| prompts.dataset(lengths, precedence, self.common.server.task());
         let mut parts: Vec<_> = self.latency.iter().map(|batches| batches.part(lengths)).collect();
         if self.throughput {
-            parts.push(batches::throughput_part(prompts.dataset(lengths)?, prompts.count()));
+            parts.push(batches::throughput_part(dataset(Precedence::DatasetFlag)?, prompts.requests()));
         }
         if let Some(serving) = &self.serving {
-            parts.push(serving.traffic.part(prompts, prompts.dataset(lengths)?)?);
+            parts.push(serving.traffic.part(prompts, dataset(Precedence::GeneralFlag)?)?);
         }
         Ok(parts)
+    }
+
+    /// What the flags ask for that is not sent or saved.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let of_summary = self.serving.iter().flat_map(|serving| serving.summary.warnings());
+        let of_prompts = self.prompts.warnings(&self.common.lengths);
+        self.common.server.warnings().into_iter().chain(of_prompts).chain(of_summary).collect()
     }
 
     pub fn text(&self, parts: &[Part], secrets: Secrets) -> String {

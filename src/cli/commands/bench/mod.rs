@@ -2,9 +2,11 @@
 
 mod args;
 mod batches;
+mod body;
 mod parsers;
 mod part;
 mod prompts;
+mod proxy;
 mod run;
 mod server;
 mod serving;

@@ -2,26 +2,34 @@
 
 use clap::ValueEnum;
 
-use super::parsers::{number, positive_count};
+use super::parsers::{CountOrFile, RangeRatio, count_or_file, positive_count, range_ratio};
 use crate::cli::exit::Error;
+use crate::plan::Task;
 use crate::syntax::Diagnostic;
 use crate::syntax::writer::{Block, quoted};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Prompts")]
 pub struct Lengths {
-    /// Tokens in a prompt; overrides the dataset's own flag [latency's default: 32]
+    /// Tokens in a prompt; in serve it overrides the dataset's own flag [latency's default: 32]
     #[arg(long, value_name = "N", value_parser = positive_count())]
     pub input_len: Option<u32>,
-    /// Tokens in a reply; overrides the dataset's own flag [latency's default: 128]
+    /// Tokens in a reply; in serve it overrides the dataset's own flag [latency's default: 128]
     #[arg(long, value_name = "N", value_parser = positive_count())]
     pub output_len: Option<u32>,
 }
 
+/// Which counts when both `--input-len` and a flag such as `--random-input-len` are given. vLLM's modes differ.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precedence {
+    GeneralFlag,
+    DatasetFlag,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Kind {
-    #[value(alias = "random-rerank")]
     Random,
+    RandomRerank,
     Sharegpt,
     Sonnet,
     Custom,
@@ -32,9 +40,9 @@ enum Kind {
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Prompts")]
 pub struct PromptFlags {
-    /// How many requests to send [default: 1000]
-    #[arg(long, value_name = "N", value_parser = positive_count())]
-    pub num_prompts: Option<u32>,
+    /// How many prompts to send; -1 is each row of a custom dataset once [default: 1000]
+    #[arg(long, value_name = "N", value_parser = count_or_file, allow_negative_numbers = true)]
+    pub num_prompts: Option<CountOrFile>,
     /// [default: sharegpt with --dataset-path, else random]
     #[arg(long, value_name = "NAME")]
     dataset_name: Option<Kind>,
@@ -50,9 +58,9 @@ pub struct PromptFlags {
     /// [default: 128]
     #[arg(long, value_name = "N", value_parser = positive_count())]
     random_output_len: Option<u32>,
-    /// Draw lengths from len × (1 - R) to len × (1 + R) [default: 0]
-    #[arg(long, value_name = "R", value_parser = number("a ratio from 0 (fixed lengths) to below 1", |it| (0.0..1.0).contains(&it)))]
-    random_range_ratio: Option<f64>,
+    /// Draw lengths from len × (1 - R) to len × (1 + R); or {"input": R, "output": R} [default: 0]
+    #[arg(long, value_name = "R", value_parser = range_ratio)]
+    random_range_ratio: Option<RangeRatio>,
     /// Tokens that all prompts share, on top of their length [default: 0]
     #[arg(long, alias = "prefix-len", value_name = "N")]
     random_prefix_len: Option<u32>,
@@ -71,9 +79,9 @@ pub struct PromptFlags {
     /// [default: 200]
     #[arg(long, value_name = "N")]
     sonnet_prefix_len: Option<u32>,
-    /// [default: 256]
-    #[arg(long, value_name = "N", value_parser = positive_count())]
-    custom_output_len: Option<u32>,
+    /// -1 is each row's own `output_tokens` [default: 256]
+    #[arg(long, value_name = "N", value_parser = count_or_file, allow_negative_numbers = true)]
+    custom_output_len: Option<CountOrFile>,
     /// [default: 256]
     #[arg(long, value_name = "N", value_parser = positive_count())]
     prefix_repetition_prefix_len: Option<u32>,
@@ -88,6 +96,12 @@ pub struct PromptFlags {
     prefix_repetition_output_len: Option<u32>,
 }
 
+impl Precedence {
+    fn choose<T>(self, general: Option<T>, of_dataset: Option<T>) -> Option<T> {
+        if self == Self::GeneralFlag { general.or(of_dataset) } else { of_dataset.or(general) }
+    }
+}
+
 impl Kind {
     fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
@@ -99,39 +113,50 @@ impl Kind {
 }
 
 impl PromptFlags {
-    pub fn count(&self) -> u32 {
-        self.num_prompts.unwrap_or(1000)
+    /// How many requests carry the prompts. For `--num-prompts -1` it is 1 until the rows are counted.
+    pub fn requests(&self) -> u32 {
+        self.prompts().div_ceil(self.batch_size())
+    }
+
+    fn prompts(&self) -> u32 {
+        match self.num_prompts {
+            Some(CountOrFile::Count(prompts)) => prompts,
+            Some(CountOrFile::FromFile) => 1,
+            None => 1000,
+        }
+    }
+
+    fn batch_size(&self) -> u32 {
+        self.random_batch_size.filter(|_| self.is_random()).unwrap_or(1).min(self.prompts())
     }
 
     pub fn is_random(&self) -> bool {
-        self.kind() == Kind::Random
+        matches!(self.kind(), Kind::Random | Kind::RandomRerank)
     }
 
     fn kind(&self) -> Kind {
         self.dataset_name.unwrap_or(if self.dataset_path.is_some() { Kind::Sharegpt } else { Kind::Random })
     }
 
-    pub fn dataset(&self, lengths: &Lengths) -> Result<Block, Error> {
+    pub fn dataset(&self, lengths: &Lengths, precedence: Precedence, task: Task) -> Result<Block, Error> {
         let (kind, name) = (self.kind(), self.kind().name());
         if kind.has_file() != self.dataset_path.is_some() {
             let verb = if kind.has_file() { "needs a" } else { "takes no" };
             return Err(Error::bad_input(format!("`--dataset-name {name}` {verb} `--dataset-path`")));
         }
-        let input = |own: Option<u32>, default| lengths.input_len.or(own).unwrap_or(default);
-        let output = |own: Option<u32>, default| lengths.output_len.or(own).unwrap_or(default);
+        if self.num_prompts == Some(CountOrFile::FromFile) && kind != Kind::Custom {
+            return Err(Error::bad_input("`--num-prompts -1` is only for `--dataset-name custom`"));
+        }
+        let input = |own: Option<u32>, default| precedence.choose(lengths.input_len, own).unwrap_or(default);
+        let output = |own: Option<u32>, default| precedence.choose(lengths.output_len, own).unwrap_or(default);
         let of_file = |kind: &str| {
             Block::new(format!("dataset {kind}"))
                 .optional("path", self.dataset_path.as_deref().map(quoted))
                 .optional("shuffle", self.disable_shuffle.then_some(false))
         };
         Ok(match kind {
-            Kind::Random => {
-                let (ratio, prefix) = (self.random_range_ratio.unwrap_or(0.0), self.random_prefix_len.unwrap_or(0));
-                Block::new("dataset synthetic")
-                    .key("input_tokens", spread(input(self.random_input_len, 1024), ratio, prefix))
-                    .key("output_tokens", spread(output(self.random_output_len, 128), ratio, 0))
-                    .optional("prefix_tokens", Some(prefix).filter(|tokens| *tokens > 0))
-                    .optional("batch", self.random_batch_size.filter(|texts| *texts > 1))
+            Kind::Random | Kind::RandomRerank => {
+                self.random(input(self.random_input_len, 1024), output(self.random_output_len, 128), task)?
             }
             Kind::Sharegpt => of_file("sharegpt")
                 .key("max_input_tokens", 1024)
@@ -141,7 +166,12 @@ impl PromptFlags {
                 .key("input_tokens", input(self.sonnet_input_len, 550))
                 .key("output_tokens", output(self.sonnet_output_len, 150))
                 .key("prefix_tokens", self.sonnet_prefix_len.unwrap_or(200)),
-            Kind::Custom => of_file("file").key("output_tokens", output(self.custom_output_len, 256)),
+            Kind::Custom => match precedence.choose(lengths.output_len.map(CountOrFile::Count), self.custom_output_len)
+            {
+                Some(CountOrFile::FromFile) => of_file("file"),
+                Some(CountOrFile::Count(tokens)) => of_file("file").key("output_tokens", tokens),
+                None => of_file("file").key("output_tokens", 256),
+            },
             Kind::PrefixRepetition => {
                 let prefix = self.prefix_repetition_prefix_len.unwrap_or(256);
                 Block::new("dataset synthetic")
@@ -153,16 +183,47 @@ impl PromptFlags {
         })
     }
 
+    fn random(&self, input: u32, output: u32, task: Task) -> Result<Block, Error> {
+        let (ratio, batch) = (self.random_range_ratio.unwrap_or_default(), self.batch_size());
+        let prefix = self.random_prefix_len.filter(|_| self.kind() == Kind::Random).unwrap_or(0);
+        let (mut query, mut input, mut texts) = (None, input, batch);
+        if task == Task::Rerank && self.kind() == Kind::Random && batch > 1 {
+            // vLLM takes the first text of such a batch as the query.
+            texts -= 1;
+        } else if task == Task::Rerank {
+            // The length is that of a pair: the query, one token between, and a document.
+            if input < 4 {
+                return Err(Error::bad_input(format!("a query and a document need 4 tokens or more, and not {input}")));
+            }
+            (query, input) = (Some(input / 2 - 1), input.div_ceil(2));
+        }
+        Ok(Block::new("dataset synthetic")
+            .optional("query_tokens", query.map(|tokens| spread(tokens, ratio.input, 0)))
+            .key("input_tokens", spread(input, ratio.input, prefix))
+            .key("output_tokens", spread(output, ratio.output, 0))
+            .optional("prefix_tokens", Some(prefix).filter(|tokens| *tokens > 0))
+            .optional("batch", Some(texts).filter(|texts| *texts > 1)))
+    }
+
+    pub fn warnings(&self, lengths: &Lengths) -> Vec<Diagnostic> {
+        let (prompts, batch) = (self.prompts(), self.batch_size());
+        let last_batch = (!prompts.is_multiple_of(batch)).then(|| {
+            let sent = u64::from(self.requests()) * u64::from(batch);
+            Diagnostic::warning(format!("every batch is full, so {sent} prompts are sent and not {prompts}"))
+        });
+        self.unused_flag_warnings(lengths).into_iter().chain(last_batch).collect()
+    }
+
     /// A warning for each flag of a dataset that is not in use. vLLM ignores these, so they are not an error.
-    pub fn unused_flag_warnings(&self, lengths: &Lengths) -> Vec<Diagnostic> {
+    fn unused_flag_warnings(&self, lengths: &Lengths) -> Vec<Diagnostic> {
         use Kind::*;
         let flags: [(&str, bool, &[Kind]); _] = [
-            ("input-len", lengths.input_len.is_some(), &[Random, Sonnet]),
-            ("random-input-len", self.random_input_len.is_some(), &[Random]),
-            ("random-output-len", self.random_output_len.is_some(), &[Random]),
-            ("random-range-ratio", self.random_range_ratio.is_some(), &[Random]),
+            ("input-len", lengths.input_len.is_some(), &[Random, RandomRerank, Sonnet]),
+            ("random-input-len", self.random_input_len.is_some(), &[Random, RandomRerank]),
+            ("random-output-len", self.random_output_len.is_some(), &[Random, RandomRerank]),
+            ("random-range-ratio", self.random_range_ratio.is_some(), &[Random, RandomRerank]),
             ("random-prefix-len", self.random_prefix_len.is_some(), &[Random]),
-            ("random-batch-size", self.random_batch_size.is_some(), &[Random]),
+            ("random-batch-size", self.random_batch_size.is_some(), &[Random, RandomRerank]),
             ("sharegpt-output-len", self.sharegpt_output_len.is_some(), &[Sharegpt]),
             ("sonnet-input-len", self.sonnet_input_len.is_some(), &[Sonnet]),
             ("sonnet-output-len", self.sonnet_output_len.is_some(), &[Sonnet]),

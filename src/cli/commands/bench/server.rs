@@ -1,23 +1,27 @@
 //! The flags that say which server to measure and what each request holds, as a `target` block.
 
 use itertools::Itertools;
-use serde_json::{Map, Value};
+use url::Url;
 
-use super::parsers::number;
+use super::body::BodyFlags;
+use super::proxy;
 use crate::backend;
 use crate::cli::exit::Error;
 use crate::cli::select::name_and_value;
-use crate::plan::Task;
-use crate::syntax::without_credentials;
+use crate::plan::{BackendTraits, Task};
 use crate::syntax::writer::{Block, literal, map, quoted, seconds};
+use crate::syntax::{Diagnostic, without_credentials};
 
 const API_KEY: &str = "OPENAI_API_KEY";
 const URL: &str = "BENCHRUN_URL";
 const ENDPOINT: &str = "BENCHRUN_ENDPOINT";
 
 /// vLLM's name for a backend, and benchrun's.
-const RENAMED: &[(&str, &str)] =
-    &[("vllm", "openai"), ("vllm-chat", "openai-chat"), ("vllm-rerank", "rerank"), ("tensorrt-llm", "triton")];
+const RENAMED: &[(&str, &str)] = &[("vllm-chat", "openai-chat"), ("vllm-rerank", "rerank"), ("tensorrt-llm", "triton")];
+
+const SIM: &str = "sim";
+/// The backend that the simulator speaks by default.
+const SIMULATED: &str = "openai-chat";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
@@ -62,34 +66,7 @@ pub struct ServerFlags {
     #[arg(long, value_name = "COMMAND")]
     pub launch: Option<String>,
     #[command(flatten)]
-    sampling: Sampling,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Sampling")]
-struct Sampling {
-    /// Ask for replies of the full length; random prompts always do
-    #[arg(long)]
-    ignore_eos: bool,
-    #[arg(long, value_name = "X", value_parser = finite())]
-    temperature: Option<f64>,
-    #[arg(long, value_name = "X", value_parser = finite())]
-    top_p: Option<f64>,
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    top_k: Option<i32>,
-    #[arg(long, value_name = "X", value_parser = finite())]
-    min_p: Option<f64>,
-    #[arg(long, value_name = "X", value_parser = finite(), allow_negative_numbers = true)]
-    frequency_penalty: Option<f64>,
-    #[arg(long, value_name = "X", value_parser = finite(), allow_negative_numbers = true)]
-    presence_penalty: Option<f64>,
-    #[arg(long, value_name = "X", value_parser = finite())]
-    repetition_penalty: Option<f64>,
-    #[arg(long, value_name = "N")]
-    logprobs: Option<u32>,
-    /// A JSON object to merge into each request
-    #[arg(long, value_name = "JSON", value_parser = json_object)]
-    extra_body: Option<Map<String, Value>>,
+    body: BodyFlags,
 }
 
 /// How header values and the credentials of a URL get into the text.
@@ -115,11 +92,11 @@ impl ServerFlags {
         let problem = match self.protocol() {
             // The message does not quote the flag, because all of it may be secret.
             _ if self.header.iter().any(|header| name_and_value(header).is_err()) => "`--header` takes KEY=VALUE",
-            "sim" if has_address => {
+            SIM if has_address => {
                 "`--backend sim` is its own server, so it takes no `--base-url`, `--host` or `--port`"
             }
             "openai" if is_chat => "this `--endpoint` is for chat, so it needs `--backend openai-chat`",
-            _ if !self.speaks_openai() && !self.sampling.fields().is_empty() => {
+            _ if self.body.has_sampling() && self.traits().is_some_and(|traits| !traits.takes_openai_fields) => {
                 "sampling flags are only for the `openai` backends; give this one its own fields with `--extra-body`"
             }
             _ => return Ok(()),
@@ -132,13 +109,14 @@ impl ServerFlags {
             Some(variable) => format!("env({})", quoted(&variable)),
             None => quoted(value),
         };
-        let is_real = self.protocol() != "sim";
-        let has_key = is_real && self.speaks_openai() && std::env::var(API_KEY).is_ok_and(|key| !key.trim().is_empty());
+        let is_real = self.protocol() != SIM;
+        let takes_key = is_real && self.traits().is_some_and(|traits| traits.takes_openai_fields);
+        let has_key = takes_key && std::env::var(API_KEY).is_ok_and(|key| !key.trim().is_empty());
         let model = self.served_model_name.as_ref().or(self.model.as_ref()).filter(|_| self.lora_modules.is_empty());
-        let mut body = self.sampling.fields();
-        body.extend(self.sampling.extra_body.clone().unwrap_or_default());
+        let is_strict = Url::parse(&self.url()).is_ok_and(|url| backend::refuses_unknown_fields(&url));
+        let body = self.traits().map(|traits| self.body.fields(traits, is_strict)).unwrap_or_default();
         // Without the key, it is on for every backend that supports it.
-        let ignore_eos = Some(self.sampling.ignore_eos).filter(|asked| *asked || !ignores_eos_by_default);
+        let ignore_eos = Some(self.body.ignore_eos).filter(|asked| *asked || !ignores_eos_by_default);
         let headers = self.headers().map(|header| (header.name, text(&header.value, Some(header.variable))));
         Block::new("target")
             .key("backend", quoted(self.protocol()))
@@ -151,6 +129,7 @@ impl ServerFlags {
             .optional("headers", map(headers))
             .optional("body", map(body.iter().map(|(name, value)| (name, literal(value)))))
             .optional("ignore_eos", ignore_eos)
+            .optional("proxy", self.proxy_variable().map(|variable| format!("env({})", quoted(&variable))))
             .optional("insecure", self.insecure.then_some(true))
             .optional(
                 "ready_timeout",
@@ -171,19 +150,33 @@ impl ServerFlags {
         needs.into_iter().flatten().chain(headers).map(|need| format!("# {need}\n")).collect()
     }
 
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let through_proxy = self.proxy_variable().map(|variable| {
+            let warning =
+                Diagnostic::warning(format!("requests go through the proxy in `{variable}`, which adds its delay"));
+            warning.help("to reach the server directly, add its host to `no_proxy`")
+        });
+        self.traits().iter().flat_map(|traits| self.body.warnings(*traits)).chain(through_proxy).collect()
+    }
+
+    pub fn task(&self) -> Task {
+        self.traits().map_or(Task::Text, |traits| traits.task)
+    }
+
+    /// The name for the `backend` key.
     fn protocol(&self) -> &str {
-        RENAMED.iter().find(|(theirs, _)| *theirs == self.backend).map_or(&self.backend, |(_, ours)| ours)
+        self.traits().filter(|_| self.backend != SIM).map_or(&self.backend, |traits| traits.name)
     }
 
-    pub fn generates_text(&self) -> bool {
-        backend::catalog()
-            .iter()
-            .find(|traits| traits.name == self.protocol())
-            .is_none_or(|traits| traits.task == Task::Text)
+    /// `None` for an unknown backend, which the compiler then refuses.
+    fn traits(&self) -> Option<BackendTraits> {
+        let renamed = RENAMED.iter().chain([&(SIM, SIMULATED)]).find(|(given, _)| *given == self.backend);
+        let name = renamed.map_or(self.backend.as_str(), |(_, ours)| ours);
+        backend::catalog().into_iter().find(|traits| traits.name == name || traits.aliases.contains(&name))
     }
 
-    fn speaks_openai(&self) -> bool {
-        self.protocol().starts_with("openai") || ["rerank", "sim"].contains(&self.protocol())
+    fn proxy_variable(&self) -> Option<String> {
+        proxy::variable(&Url::parse(&self.url()).ok()?)
     }
 
     fn url(&self) -> String {
@@ -211,28 +204,4 @@ impl ServerFlags {
             Header { name, value, variable: format!("BENCHRUN_HEADER_{word}") }
         })
     }
-}
-
-impl Sampling {
-    fn fields(&self) -> Map<String, Value> {
-        let fields = [
-            ("temperature", Value::from(self.temperature)),
-            ("top_p", self.top_p.into()),
-            ("top_k", self.top_k.into()),
-            ("min_p", self.min_p.into()),
-            ("frequency_penalty", self.frequency_penalty.into()),
-            ("presence_penalty", self.presence_penalty.into()),
-            ("repetition_penalty", self.repetition_penalty.into()),
-            ("logprobs", self.logprobs.into()),
-        ];
-        fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)).collect()
-    }
-}
-
-fn finite() -> impl Fn(&str) -> Result<f64, String> + Clone {
-    number("a number", f64::is_finite)
-}
-
-fn json_object(text: &str) -> Result<Map<String, Value>, String> {
-    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
 }

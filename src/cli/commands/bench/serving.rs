@@ -11,12 +11,13 @@ use super::parsers::number;
 use super::server::ServerFlags;
 use super::traffic::TrafficFlags;
 use crate::measure::{Moment, Record};
+use crate::plan::Task;
 use crate::query::Case;
 use crate::report::external::vllm::{Metric, Options, Summary};
+use crate::syntax::Diagnostic;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Summary")]
-#[command(group = clap::ArgGroup::new("saving").args(["save_result", "append_result"]).multiple(true))]
 pub struct SummaryFlags {
     /// Of ttft, tpot, itl and e2el [default: ttft,tpot,itl; e2el where no text is generated]
     #[arg(long, value_name = "METRICS", value_parser = metrics)]
@@ -34,14 +35,14 @@ pub struct SummaryFlags {
     #[arg(long)]
     append_result: bool,
     /// Save each request's lengths, times and error too
-    #[arg(long, requires = "saving")]
+    #[arg(long)]
     save_detailed: bool,
     /// The folder of that file
-    #[arg(long, value_name = "DIR", requires = "saving")]
-    pub result_dir: Option<PathBuf>,
+    #[arg(long, value_name = "DIR")]
+    result_dir: Option<PathBuf>,
     /// Its name [default: LABEL-RATEqps-MODEL-DATE.json]
-    #[arg(long, value_name = "FILE", requires = "saving")]
-    pub result_filename: Option<PathBuf>,
+    #[arg(long, value_name = "FILE")]
+    result_filename: Option<PathBuf>,
     /// The start of that name [default: the backend]
     #[arg(long = "label", value_name = "LABEL")]
     result_label: Option<String>,
@@ -50,12 +51,35 @@ pub struct SummaryFlags {
 impl SummaryFlags {
     pub fn options(&self, server: &ServerFlags) -> Options {
         let usual: &[_] =
-            if server.generates_text() { &[Metric::Ttft, Metric::Tpot, Metric::Itl] } else { &[Metric::E2el] };
+            if server.task() == Task::Text { &[Metric::Ttft, Metric::Tpot, Metric::Itl] } else { &[Metric::E2el] };
         Options {
             metrics: self.percentile_metrics.as_deref().unwrap_or(usual).into(),
             percentiles: self.metric_percentiles.to_vec(),
             goodput: self.goodput.clone(),
         }
+    }
+
+    fn saves(&self) -> bool {
+        self.save_result || self.append_result
+    }
+
+    /// vLLM ignores these flags without `--save-result`, so they are not an error.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let flags = [
+            ("save-detailed", self.save_detailed),
+            ("result-dir", self.result_dir.is_some()),
+            ("result-filename", self.result_filename.is_some()),
+        ];
+        let unused = flags.iter().filter(|(_, is_given)| *is_given && !self.saves());
+        unused
+            .map(|(flag, _)| Diagnostic::warning(format!("`--{flag}` has no effect without `--save-result`")))
+            .collect()
+    }
+
+    /// A path in the folder of the file, if one was asked for. Its usual name is known only after the run.
+    pub fn planned_path(&self) -> Option<PathBuf> {
+        let name = self.result_filename.as_deref().unwrap_or(Path::new("result.json"));
+        self.saves().then(|| self.result_dir.clone().unwrap_or_default().join(name))
     }
 
     /// The keys of the file, if one was asked for. Values from the flags override those from the run.
@@ -66,7 +90,7 @@ impl SummaryFlags {
         server: &ServerFlags,
         traffic: &TrafficFlags,
     ) -> io::Result<Option<Map<String, Value>>> {
-        if !self.save_result && !self.append_result {
+        if !self.saves() {
             return Ok(None);
         }
         let mut keys: Map<String, Value> = serde_json::from_str(&summary.json())?;

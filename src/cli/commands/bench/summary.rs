@@ -21,10 +21,7 @@ use crate::verdict::Verdict;
 
 /// Makes the folders of the files that were asked for, so that a bad path is found before the run.
 pub fn make_folders(bench: &Bench) -> Result<(), Error> {
-    let result_file = bench.serving.as_ref().map(|Serving { summary, .. }| {
-        let name = summary.result_filename.as_deref().unwrap_or(Path::new("result.json"));
-        summary.result_dir.clone().unwrap_or_default().join(name)
-    });
+    let result_file = bench.serving.as_ref().and_then(|serving| serving.summary.planned_path());
     result_file.iter().chain(&bench.offline.output_json).try_for_each(|file| {
         let made = match file.is_dir() {
             true => Err(io::ErrorKind::IsADirectory.into()),

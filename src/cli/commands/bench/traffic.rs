@@ -25,7 +25,7 @@ pub struct TrafficFlags {
     /// Raise the rate from the first request to the last
     #[arg(long, value_name = "HOW", requires_all = ["ramp_up_start_rps", "ramp_up_end_rps"])]
     ramp_up_strategy: Option<Strategy>,
-    #[arg(long, value_name = "RATE", requires = "ramp_up_strategy", value_parser = positive_rate())]
+    #[arg(long, value_name = "RATE", requires = "ramp_up_strategy", value_parser = first_rate())]
     ramp_up_start_rps: Option<f64>,
     #[arg(long, value_name = "RATE", requires = "ramp_up_strategy", value_parser = positive_rate())]
     ramp_up_end_rps: Option<f64>,
@@ -55,7 +55,7 @@ impl TrafficFlags {
         let pacing = Pacing { burstiness: self.burstiness, max_concurrency: self.max_concurrency };
         let load =
             |rate: &str, count: u32| JobStage { rate: rate.into(), duration_s: None, requests: Some(count.into()) };
-        let warms_up = self.num_warmups > 0;
+        let (requests, warms_up) = (prompts.requests(), self.num_warmups > 0);
         let warm_up = warms_up.then(|| pacing.stage("warm_up", &load(AT_ONCE, self.num_warmups)).key("warmup", true));
         let mut part = Part {
             name: SERVE,
@@ -67,11 +67,11 @@ impl TrafficFlags {
         };
         match self.job.as_deref().map(StagedJob::read).transpose()? {
             Some(job) => {
-                part.requests = prompts.num_prompts.map(|cap| u64::from(cap) + u64::from(self.num_warmups));
+                part.requests = prompts.num_prompts.map(|_| u64::from(requests) + u64::from(self.num_warmups));
                 part.stages.extend(pacing.job_stages(&job.stages));
                 part.pause_s = (part.stages.len() > 1).then_some(job.pause_s);
             }
-            None => part.stages.push(pacing.stage("load", &load(&self.rate(prompts.count())?, prompts.count()))),
+            None => part.stages.push(pacing.stage("load", &load(&self.rate(requests)?, requests))),
         }
         Ok(part)
     }
@@ -88,6 +88,9 @@ impl TrafficFlags {
             }
             Some(Ramp { start, end, .. }) if start > end => {
                 Err(Error::bad_input(format!("`--ramp-up-start-rps` is {start}, above the end of the ramp at {end}")))
+            }
+            Some(Ramp { strategy: Strategy::Exponential, start: 0.0, .. }) => {
+                Err(Error::bad_input("an exponential ramp cannot start at 0; raise `--ramp-up-start-rps`"))
             }
             Some(ramp) => Ok(ramp.curve(requests)),
         }
@@ -115,14 +118,19 @@ impl Ramp {
     /// vLLM ramps by the number of the request and not by time. With a rate r from a to b over n gaps, requests go by
     /// at r a second, so a linear ramp has r' = r (b - a) / n, and an exponential one r' = r² ln(b / a) / n.
     fn curve(self, requests: u32) -> String {
-        let Self { start: a, end: b, .. } = self;
-        let n = requests.saturating_sub(1).max(1);
+        let (n, b) = (requests.saturating_sub(1).max(1), self.end);
+        // At a rate of 0 no request would ever go by, so such a ramp starts at the rate of its second request.
+        let a = if self.start == 0.0 { b / f64::from(n) } else { self.start };
         match self.strategy {
             _ if a == b => a.to_string(),
             Strategy::Linear => format!("{a} * exp(min(ln({b} / {a}), ({b} - {a}) * t / {n}))"),
             Strategy::Exponential => format!("1 / max(1 / {b}, 1 / {a} - ln({b} / {a}) * t / {n})"),
         }
     }
+}
+
+fn first_rate() -> impl Fn(&str) -> Result<f64, String> + Clone {
+    number("a rate of 0 or more", |it| it >= 0.0 && it.is_finite())
 }
 
 fn positive_rate() -> impl Fn(&str) -> Result<f64, String> + Clone {
@@ -137,8 +145,8 @@ mod tests {
     use crate::plan::Load;
 
     /// The rate when half of 1,001 requests have gone by, found in small steps of time.
-    fn halfway_rate(strategy: Strategy) -> f64 {
-        let rate = Ramp { strategy, start: 4.0, end: 100.0 }.curve(1001);
+    fn halfway_rate(strategy: Strategy, start: f64) -> f64 {
+        let rate = Ramp { strategy, start, end: 100.0 }.curve(1001);
         let text = format!("scenario \"s\" {{ stage load {{ rate = {rate}; requests = 1001 }} }}");
         let suite = generated::compile("test", &text, Options { offline: true, ..Options::default() }).unwrap();
         let Load::Rate { curve, .. } = &suite.scenarios[0].stages[0].load else { panic!("not a rate") };
@@ -152,7 +160,8 @@ mod tests {
 
     #[test]
     fn a_ramp_is_halfway_at_the_middle_request() {
-        assert!((halfway_rate(Strategy::Linear) - 52.0).abs() < 0.1);
-        assert!((halfway_rate(Strategy::Exponential) - 20.0).abs() < 0.1);
+        assert!((halfway_rate(Strategy::Linear, 4.0) - 52.0).abs() < 0.1);
+        assert!((halfway_rate(Strategy::Linear, 0.0) - 50.0).abs() < 0.1);
+        assert!((halfway_rate(Strategy::Exponential, 4.0) - 20.0).abs() < 0.1);
     }
 }

@@ -13,13 +13,16 @@ const REFUSED: &[(&str, &str)] = &[
          load-format download-dir revision block-size swap-space device enable-prefix-caching no-enable-prefix-caching \
          enable-chunked-prefill no-enable-chunked-prefill speculative-config compilation-config async-engine \
          distributed-executor-backend disable-frontend-multiprocessing enable-lora lora-path max-loras max-lora-rank \
-         hf-max-batch-size disable-detokenize",
+         hf-max-batch-size hf-enable-torch-compile prequeue-requests disable-detokenize",
         "it sets up the engine, so give it to the server: `--launch \"vllm serve MODEL ...\"`",
     ),
     ("use-beam-search best-of", "benchrun measures one sequence a request"),
     ("profile", "call the server's `/start_profile` and `/stop_profile` around the run"),
     ("plot-timeline plot-dataset-stats timeline-itl-thresholds", "each run's `report.html` has charts"),
-    ("self-timed no-self-timed", "write a scenario with a `trace` dataset and `replay = 1`"),
+    (
+        "self-timed no-self-timed timed-trace-chunk-hash-size timed-trace-sec-multiplier",
+        "write a scenario with a `trace` dataset and `replay = 1`",
+    ),
     (
         "hf-subset hf-split hf-name hf-output-len no-stream spec-bench-output-len spec-bench-category \
          blazedit-min-distance blazedit-max-distance",
@@ -31,6 +34,7 @@ const REFUSED: &[(&str, &str)] = &[
         "write a scenario whose `synthetic` dataset has `images`; `--emit` gives a start",
     ),
     ("no-oversample", "rows are reused under a new salt when they run out; lower `--num-prompts` to avoid it"),
+    ("chat-template-kwargs", "only the server applies a template, so send `chat_template_kwargs` in `--extra-body`"),
     ("no-reranker", "use `--backend openai-embeddings --random-batch-size N`"),
     ("lora-assignment", "each request draws one of `--lora-modules` at random"),
     ("request-id-prefix", "benchrun sends no request ids; `--header` adds a fixed header"),
