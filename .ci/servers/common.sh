@@ -46,6 +46,18 @@ pip_install() {
   uv pip install --quiet --python "$folder/bin/python" "$@"
 }
 
+# vLLM's official wheel, with all that it needs but the packages for GPUs. Further arguments are conda packages.
+vllm_wheel() {
+  local folder=$1 version=$2
+  shift 2
+  local gpu_only='^(torch|nvidia|flashinfer|pynv|tilelang|nvtx|fastsafe|instanttensor|quack|tokenspeed|humming|apache-tvm)'
+  conda_environment "$folder" python=3.13 "$@"
+  pip_install "$folder" --no-deps "vllm==$version"
+  sed -n 's/^Requires-Dist: //p' "$folder"/lib/python3.13/site-packages/vllm-*.dist-info/METADATA |
+    grep -v 'extra ==' | grep -viE "$gpu_only" >"$folder/requirements.txt"
+  pip_install "$folder" --requirements "$folder/requirements.txt" --excludes <(echo triton)
+}
+
 # Unpacked and not installed, so that no service starts.
 unpack_debian_package() {
   local package=$1 folder=$2

@@ -5,10 +5,16 @@
 #[expect(dead_code, reason = "the other test binary uses the rest")]
 mod support;
 
+#[path = "../cli/mock.rs"]
+#[expect(dead_code, reason = "the other test binary uses the rest")]
+mod mock;
+
+mod frontends;
 mod llama_cpp;
 mod ollama;
 mod prometheus;
 mod server;
+mod vllm_bench;
 
 use serde_json::Value;
 

@@ -12,8 +12,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::mock::free_port;
+use crate::support::repository;
+
 pub const MODEL: &str = "smollm2";
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(400);
 
 /// Servers that share a few cores only slow each other down.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -50,6 +53,21 @@ impl Server {
         Self::start(command.args(flags.split_whitespace()), "listening on http://127.0.0.1:")
     }
 
+    /// `flags` are split as a shell would. vLLM does not say which port the system gave it, so it is given a free one.
+    pub fn vllm(flags: &str) -> Self {
+        let (mut command, port) = (Command::new(installed("vllm/bin/vllm")), free_port().to_string());
+        command.arg("serve").arg(installed("smollm2")).args(["--served-model-name", MODEL, "--port", &port]);
+        command.args("--host 127.0.0.1 --enforce-eager --max-model-len 2048 --max-num-seqs 4".split(' '));
+        command.args(["--kv-cache-memory-bytes", "268435456"]).args(shlex::split(flags).unwrap());
+        command.envs([("VLLM_NO_USAGE_STATS", "1"), ("VLLM_HOST_IP", "127.0.0.1"), ("HF_HUB_OFFLINE", "1")]);
+        // The worker of this checkout, which may be newer than the installed one.
+        command.env("PYTHONPATH", repository().join("tests/real/stand-ins/vllm"));
+        command.envs([("PYTHONDONTWRITEBYTECODE", "1"), ("OMP_NUM_THREADS", "1")]);
+        let server = Self::start(&mut command, "Starting vLLM server on http://127.0.0.1:");
+        server.wait_for_log("Application startup complete");
+        server
+    }
+
     pub fn ollama() -> Self {
         let ollama = || Command::new(installed("ollama/bin/ollama"));
         let settings = [("OLLAMA_HOST", "127.0.0.1:0"), ("OLLAMA_NO_CLOUD", "1")];
@@ -78,11 +96,11 @@ impl Server {
             .arg(installed("prometheus/usr/bin/prometheus"))
             .arg(folder.path());
         let server = Self::start(&mut command, "msg=\"Listening on\" address=127.0.0.1:");
+        // The settings are read by then, and their file may go.
         server.wait_for_log("Server is ready");
         server
     }
 
-    /// The settings are read by then, and their file may go.
     fn wait_for_log(&self, text: &str) {
         let began = Instant::now();
         while !fs::read_to_string(self.home.path().join("log")).unwrap().contains(text) {
@@ -92,7 +110,7 @@ impl Server {
     }
 
     /// Waits until the log has `announcement`, which the port follows.
-    fn start(command: &mut Command, announcement: &str) -> Self {
+    pub fn start(command: &mut Command, announcement: &str) -> Self {
         let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let home = TempDir::new().unwrap();
         let log_path = home.path().join("log");

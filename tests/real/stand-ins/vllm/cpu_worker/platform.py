@@ -8,5 +8,6 @@ class Platform(CpuPlatform):
 
     @classmethod
     def check_and_update_config(cls, config):
-        config.parallel_config.worker_cls = "cpu_worker.worker.Worker"
+        is_reranker = config.model_config.runner_type == "pooling"
+        config.parallel_config.worker_cls = "cpu_worker.scorer.Scorer" if is_reranker else "cpu_worker.worker.Worker"
         config.scheduler_config.async_scheduling = False
