@@ -56,6 +56,10 @@ pub fn check_split(scenarios: &[Scenario], count: u32) -> Result<(), Vec<Diagnos
         if plan.targets.iter().any(|target| target.launch.is_some()) {
             errors.push(refuse("each would `launch` a server of its own").at(plan.quote.clone()));
         }
+        if plan.interleave.is_some() {
+            let reason = "with `interleave`, each block must have drained on all of them before the next begins";
+            errors.push(refuse(reason).at(plan.quote.clone()));
+        }
         let on_totals = plan.aborts.iter().filter(|rule| rule.condition.operands().into_iter().any(grows_with_load));
         errors.extend(on_totals.map(|rule| {
             let help = "use a share or a latency, such as `error_rate`";
@@ -79,6 +83,7 @@ fn grows_with_load(operand: &Operand) -> bool {
 fn obstacle(stage: &Stage, count: u32) -> Option<String> {
     let (key, slots) = match &stage.load {
         Load::Search(_) => return Some("a `search` chooses each probe from the whole of the last one".into()),
+        _ if stage.until_decided => return Some("`until = decided` needs all the requests so far to decide".into()),
         Load::Concurrency { curve } => ("concurrency", survey_concurrency(curve, stage.duration).ok()? as u32),
         _ => ("max_in_flight", stage.max_in_flight?),
     };

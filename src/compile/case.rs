@@ -15,6 +15,7 @@ use super::statements::Statements;
 use super::targets::guard::check_guards;
 use super::targets::resolved::ResolvedTarget;
 use super::targets::selection::TargetSelection;
+use super::{interleave, until};
 use crate::plan::{Dataset, Load, Rule, Scenario, Source, Stage};
 use crate::syntax::{Block, Diagnostic, Verb};
 
@@ -34,6 +35,8 @@ impl<'a> CaseCompiler<'a> {
         let seed = keys.value(&key::SEED);
         let requests = keys.get(&key::TOTAL_REQUESTS);
         let pause = keys.get(&key::PAUSE);
+        let interleave = keys.get(&key::INTERLEAVE);
+        keys.refuse_without(&key::INTERLEAVE, &key::TARGETS);
         let confidence = keys.get(&key::CONFIDENCE);
         let targets = self.targets.resolve(scope);
         let (compiled_stages, datasets) = self.stages(&targets, requests);
@@ -55,6 +58,7 @@ impl<'a> CaseCompiler<'a> {
             seed: scope.options().seed.unwrap_or(seed),
             requests,
             pause,
+            interleave: interleave.filter(|_| keys.has(&key::TARGETS)),
             confidence,
             targets: targets.into_iter().map(|resolved| resolved.target).collect(),
             datasets,
@@ -63,6 +67,8 @@ impl<'a> CaseCompiler<'a> {
             aborts: Vec::new(),
         };
         rules.into_iter().for_each(|(verb, rule)| add_rule(&mut scenario, verb, rule));
+        let problems = [interleave::problems(&scenario), until::problems(&scenario, keys.has(&key::CONFIDENCE))];
+        problems.into_iter().flatten().for_each(|problem| scope.report(problem));
         Some(scenario)
     }
 

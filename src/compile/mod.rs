@@ -5,6 +5,7 @@ mod case;
 mod dataset;
 mod expression;
 mod files;
+mod interleave;
 mod keys;
 mod matrix;
 mod options;
@@ -17,6 +18,7 @@ mod suite;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod until;
 
 use std::{panic, thread};
 

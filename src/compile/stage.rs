@@ -40,6 +40,7 @@ pub fn read_stage(scope: &Scope, block: &Block, body: &Statements, cap: Option<u
     let (duration, requests) = (keys.get(&key::DURATION), keys.get(&key::REQUESTS));
     let max_in_flight = keys.get(&key::MAX_IN_FLIGHT);
     let warmup = keys.value(&key::WARMUP);
+    let until_decided = keys.get(&key::UNTIL).is_some();
     let entry = load_entry(&keys, block)?;
     let reader = LoadReader { keys: &keys, entry, header: &block.header, duration, requests, cap };
     let has_bounds = reader.check_bounds();
@@ -50,7 +51,7 @@ pub fn read_stage(scope: &Scope, block: &Block, body: &Statements, cap: Option<u
         _ => (reader.concurrency(has_bounds)?, None),
     };
     let (name, quote) = (name?.text.clone(), block.header.quote());
-    let stage = Stage { name, quote, load, duration, requests, max_in_flight, warmup, dataset: 0 };
+    let stage = Stage { name, quote, load, duration, requests, max_in_flight, warmup, until_decided, dataset: 0 };
     Some(CompiledStage { stage, load_span: entry.key.span.to(&entry.value.span), survey })
 }
 

@@ -53,10 +53,15 @@ impl AbortWatch {
         Self { plan: plan.clone(), target: target.to_owned(), recent, tracks }
     }
 
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
     pub fn observe(&mut self, record: &Record) {
         for recent in &mut self.recent {
             let scope = &recent.scope;
             if scope.target == self.target
+                && *record.target == self.target
                 && scope.has_stage(&self.plan, &record.stage)
                 && scope.takes(&self.plan, record)
             {

@@ -33,9 +33,9 @@ pub enum Event {
         record: Record,
         conversation: u64,
     },
-    /// `max_rate` is delaying a later turn of the stage with this index.
+    /// `max_rate` is delaying a later turn.
     TurnHeld {
-        stage: usize,
+        conversation: u64,
     },
     Scraped(Scrape),
 }

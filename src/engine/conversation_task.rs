@@ -69,7 +69,7 @@ impl ConversationTask {
         if let Some(permit) = self.context.guard.try_next_turn(Instant::now()) {
             return permit;
         }
-        let _ = self.context.events.send(Event::TurnHeld { stage: self.progress.read().stage });
+        let _ = self.context.events.send(Event::TurnHeld { conversation: self.number });
         self.set_due(NOT_YET_DUE);
         let permit = self.context.guard.wait_for_next_turn().await;
         self.set_due(self.context.clock.now());

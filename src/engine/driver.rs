@@ -1,10 +1,16 @@
 //! The one engine loop: it starts what is due, collects what has ended, and watches for reasons to stop.
+//!
+//! It drives any number of loads at once. Each belongs to a lane, which has a server to send to and its own count of
+//! requests in flight. A lane's stages share that count, so a closed loop waits for the users of the stage before it.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
@@ -16,12 +22,14 @@ use super::guard::{Arrival, Refusal};
 use super::job::Stop;
 use super::monitor::cpu_monitor::CpuMonitor;
 use super::monitor::request_progress::RequestProgress;
-use super::platform::clock::{Timer, cpu_time};
+use super::platform::clock::{Clock, Timer, cpu_time};
 use super::recorder::{Message, RecorderHandle, Status};
 use super::schedule::prefetch::Prefetch;
-use super::schedule::scheduler::HeldRequest;
+use super::schedule::scheduler::{HeldRequest, Scheduler};
+use super::transport::read_scheduler::ReadScheduler;
 use crate::control::AbortWatch;
 use crate::measure::{Doubt, Ending, Evidence, Moment, Record, Recording, SHORTEST_STALL, StallLog, Waiting};
+use crate::plan::Scenario;
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,19 +50,31 @@ pub enum Halt {
     Undelivered(Doubt),
 }
 
+struct Lane {
+    context: Arc<Context>,
+    in_flight: u64,
+}
+
 struct InFlight {
+    /// An index into the driver's stages.
+    stage: usize,
+    /// The index of the conversation in its stage, and when its first turn was due.
+    origin: (u64, Moment),
     task: AbortHandle,
     progress: RequestProgress,
 }
 
 pub struct Driver {
-    context: Arc<Context>,
+    lanes: Vec<Lane>,
+    clock: Clock,
+    read_scheduler: Arc<ReadScheduler>,
     events: mpsc::UnboundedReceiver<Event>,
     recorder: RecorderHandle,
     stop: Stop,
     timer: Timer,
-    aborts: AbortWatch,
-    /// The scenario so far, without the spans, doubts and stalls that `snapshot` adds.
+    /// One for each target.
+    aborts: Vec<AbortWatch>,
+    /// The scenario so far, without the active stages and the stalls, which `snapshot` adds.
     pub recording: Recording,
     pub stages: Vec<ActiveStage>,
     /// The stages before this one have sent everything.
@@ -69,27 +89,29 @@ pub struct Driver {
     /// Since when there has always been a request in flight. A stall before that delayed no reply.
     busy_since: Moment,
     cpu_monitor: CpuMonitor,
-    /// The stage whose next request is due but has not been prepared yet.
-    awaiting_prefetch: Option<usize>,
 }
 
 impl Driver {
+    /// Each of `contexts` becomes a lane. There is at least one, and they share a clock and a read scheduler.
     pub fn new(
-        context: Arc<Context>,
+        plan: &Scenario,
+        contexts: &[Arc<Context>],
         events: mpsc::UnboundedReceiver<Event>,
         recorder: RecorderHandle,
         stop: Stop,
-        aborts: AbortWatch,
         recording: Recording,
     ) -> io::Result<Self> {
-        let now = context.clock.now();
+        let now = contexts[0].clock.now();
+        let targets = contexts.iter().map(|context| &context.server.target.name).unique();
         Ok(Self {
-            context,
+            lanes: contexts.iter().map(|context| Lane { context: context.clone(), in_flight: 0 }).collect(),
+            clock: contexts[0].clock.clone(),
+            read_scheduler: contexts[0].read_scheduler.clone(),
             events,
             recorder,
             stop,
             timer: Timer::new()?,
-            aborts,
+            aborts: targets.map(|target| AbortWatch::new(plan, target)).collect(),
             recording,
             stages: Vec::new(),
             first_unfinished: 0,
@@ -102,7 +124,6 @@ impl Driver {
             stalls: StallLog::default(),
             busy_since: now,
             cpu_monitor: CpuMonitor::new(Handle::current().metrics().num_workers()),
-            awaiting_prefetch: None,
         })
     }
 
@@ -114,7 +135,7 @@ impl Driver {
     /// Keeps the load going until `done` holds, which is checked after each event.
     pub async fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), Halt> {
         loop {
-            self.start_due(self.context.clock.now())?;
+            self.start_due(self.clock.now())?;
             if done(self) {
                 return Ok(());
             }
@@ -133,10 +154,22 @@ impl Driver {
 
     /// Sends nothing more.
     pub fn close(&mut self) {
-        let now = self.context.clock.now();
-        self.stages.retain(|stage| stage.span.start <= now);
+        let now = self.clock.now();
+        while self.stages.pop_if(|stage| stage.span.start > now).is_some() {}
         self.stages.iter_mut().for_each(|stage| stage.scheduler.close(now));
-        (self.first_unfinished, self.awaiting_prefetch) = (self.stages.len(), None);
+        self.first_unfinished = self.stages.len();
+    }
+
+    /// Moves the stages into the recording, and gives back the last one's scheduler. It must be idle.
+    pub fn retire(&mut self) -> Option<Scheduler> {
+        self.stages.iter().for_each(|stage| stage.add_to(&mut self.recording));
+        self.first_unfinished = 0;
+        Some(self.stages.drain(..).next_back()?.scheduler)
+    }
+
+    /// The index and due time of the last stage's earliest conversation that is still in flight.
+    pub fn oldest_in_flight(&self) -> Option<(u64, Moment)> {
+        self.in_flight.values().filter(|it| it.stage + 1 == self.stages.len()).map(|it| it.origin).min()
     }
 
     pub async fn cancel_in_flight(&mut self) {
@@ -158,8 +191,7 @@ impl Driver {
     /// The recording as it stands.
     pub fn snapshot(&self) -> Recording {
         let mut recording = self.recording.clone();
-        recording.spans.extend(self.stages.iter().map(ActiveStage::span));
-        recording.doubts.extend(self.stages.iter().flat_map(ActiveStage::doubts));
+        self.stages.iter().for_each(|stage| stage.add_to(&mut recording));
         recording.stalls.extend(self.stalls.stalls());
         recording
     }
@@ -169,53 +201,57 @@ impl Driver {
         self.recorder.send(Message::Checkpoint(Box::new(self.snapshot())));
     }
 
-    /// Blocks, so it is only for when nothing is in flight.
-    pub fn read_back(&mut self) -> Result<Box<dyn Evidence + Send>, Halt> {
+    /// Gives a function that reads back at least all that has ended by now. That function blocks, so it is for another
+    /// thread, or for when nothing is in flight.
+    pub fn read_back(&mut self) -> impl FnOnce() -> Result<Box<dyn Evidence + Send>, Halt> + Send + use<> {
         self.flush();
-        self.recorder.read_back().ok_or_else(sink_failed)
+        let recorder = self.recorder.clone();
+        move || recorder.read_back().ok_or_else(sink_failed)
     }
 
     async fn wait(&mut self) -> Result<(), Halt> {
-        let timeout = self.context.server.target.timeout;
-        let unfinished = self.stages.iter().enumerate().skip(self.first_unfinished);
-        let ready = unfinished.filter(|(index, _)| self.awaiting_prefetch != Some(*index));
-        let wake = ready.filter_map(|(_, stage)| stage.scheduler.next_wake(timeout)).fold(self.next_tick, Moment::min);
-        let prefetch = self.awaiting_prefetch.and_then(|index| self.stages[index].prefetch.as_mut());
+        let unfinished = &mut self.stages[self.first_unfinished..];
+        let next_wake =
+            |stage: &ActiveStage| stage.scheduler.next_wake(self.lanes[stage.lane].context.server.target.timeout);
+        let ready = unfinished.iter().filter(|stage| !stage.awaits_prefetch);
+        let wake = ready.filter_map(next_wake).fold(self.next_tick, Moment::min);
         let was_busy = !self.in_flight.is_empty();
         tokio::select! {
             biased;
             Some(event) = self.events.recv() => {
-                if let Some(freed) = self.handle(event) {
+                if let Some((lane, freed)) = self.handle(event) {
                     self.starts_left += 1;
-                    self.advance(freed);
+                    self.advance(lane, freed);
                 }
             }
-            Some(refilled) = async { Some(prefetch?.refill().await) } => if !refilled {
+            refilled = any_refill(unfinished) => if !refilled {
                 return Err(Halt::Ended(Ending::Broken("the thread that prepares requests failed".into())));
             },
-            () = self.timer.wait_until(self.context.clock.instant(wake)) => self.starts_left = STARTS_PER_ROUND,
+            () = self.timer.wait_until(self.clock.instant(wake)) => self.starts_left = STARTS_PER_ROUND,
         }
-        let now = self.context.clock.now();
+        let now = self.clock.now();
         if !was_busy {
             self.busy_since = now;
         }
-        let unread_for = self.context.read_scheduler.stall_detector.unseen_for(now).min(now - self.busy_since);
+        let unread_for = self.read_scheduler.stall_detector.unseen_for(now).min(now - self.busy_since);
         self.stalls.observe(now, unread_for, self.in_flight.len());
         if now >= self.next_tick { self.tick(now) } else { Ok(()) }
     }
 
-    fn advance(&mut self, at: Moment) {
-        for stage in &mut self.stages[self.first_unfinished..] {
-            stage.scheduler.advance(at, self.in_flight.len() as u64);
+    fn advance(&mut self, lane: usize, at: Moment) {
+        for stage in self.stages[self.first_unfinished..].iter_mut().filter(|stage| stage.lane == lane) {
+            stage.scheduler.advance(at, self.lanes[lane].in_flight);
         }
     }
 
     fn start_due(&mut self, now: Moment) -> Result<(), Halt> {
-        self.advance(now);
-        self.awaiting_prefetch = None;
-        for index in self.first_unfinished..self.stages.len() {
-            while self.starts_left > 0 && self.start_one(index, now)? {
-                self.starts_left -= 1;
+        (0..self.lanes.len()).for_each(|lane| self.advance(lane, now));
+        self.stages[self.first_unfinished..].iter_mut().for_each(|stage| stage.awaits_prefetch = false);
+        // The lanes take turns, so that a burst in one does not use up the starts of the others.
+        let mut has_dealt = true;
+        while std::mem::take(&mut has_dealt) {
+            for lane in 0..self.lanes.len() {
+                has_dealt |= self.starts_left > 0 && self.start_in_lane(lane, now)?;
             }
         }
         while let Some(stage) = self.stages.get_mut(self.first_unfinished).filter(|stage| stage.scheduler.is_finished())
@@ -226,11 +262,23 @@ impl Driver {
         Ok(())
     }
 
+    /// An earlier stage goes first.
+    fn start_in_lane(&mut self, lane: usize, now: Moment) -> Result<bool, Halt> {
+        for index in self.first_unfinished..self.stages.len() {
+            if self.stages[index].lane == lane && self.start_one(index, now)? {
+                self.starts_left -= 1;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Starts or skips the next conversation of a stage. False if there is none to deal with now.
     fn start_one(&mut self, index: usize, now: Moment) -> Result<bool, Halt> {
-        let Context { server, guard, clock, .. } = &*self.context;
         let stage = &mut self.stages[index];
-        let Some(request) = stage.scheduler.peek(now, self.in_flight.len() as u64, server.target.timeout) else {
+        let lane = &mut self.lanes[stage.lane];
+        let Context { server, guard, clock, .. } = &*lane.context;
+        let Some(request) = stage.scheduler.peek(now, lane.in_flight, server.target.timeout) else {
             return Ok(false);
         };
         let lag = now - request.admitted.unwrap_or(request.due);
@@ -244,7 +292,7 @@ impl Driver {
             }
         }
         let Some(turns) = stage.prefetch.as_mut().and_then(Prefetch::peek).map(Prepared::turns) else {
-            self.awaiting_prefetch.get_or_insert(index);
+            stage.awaits_prefetch = true;
             return Ok(false);
         };
         let is_on_time = now - request.due <= ON_TIME;
@@ -267,34 +315,40 @@ impl Driver {
         let Some(prepared) = stage.prefetch.as_mut().and_then(Prefetch::pop) else { return Ok(false) };
         stage.scheduler.pop();
         stage.span.started += 1;
+        lane.in_flight += 1;
         self.started += 1;
+        let origin = (prepared.record.index, request.due);
         let waiting = Waiting { stage: stage.index, due: request.due, first_token: None };
         let (progress, task) =
-            ConversationTask::start(self.context.clone(), self.started, prepared, permit, waiting, request.admitted);
-        self.in_flight.insert(self.started, InFlight { task: tokio::spawn(task).abort_handle(), progress });
+            ConversationTask::start(lane.context.clone(), self.started, prepared, permit, waiting, request.admitted);
+        self.in_flight
+            .insert(self.started, InFlight { stage: index, origin, task: tokio::spawn(task).abort_handle(), progress });
         Ok(true)
     }
 
-    /// Returns the time at which a slot came free, if one did.
-    fn handle(&mut self, event: Event) -> Option<Moment> {
+    /// Returns the lane in which a slot came free and when, if one did.
+    fn handle(&mut self, event: Event) -> Option<(usize, Moment)> {
         let (record, freed) = match event {
             Event::Turn(record) => (record, None),
             Event::Last { record, conversation } => {
-                let freed = self.in_flight.remove(&conversation).map(|_| record.done);
+                let freed = self.in_flight.remove(&conversation).map(|ended| {
+                    let lane = self.stages[ended.stage].lane;
+                    self.lanes[lane].in_flight -= 1;
+                    (lane, record.done)
+                });
                 (record, freed)
             }
-            Event::TurnHeld { stage } => {
-                // The probes of a search share an index, but only the last has anything in flight.
-                self.stages.iter_mut().rfind(|active| active.index == stage)?.has_held_turns = true;
+            Event::TurnHeld { conversation } => {
+                self.stages[self.in_flight.get(&conversation)?.stage].has_held_turns = true;
                 return None;
             }
             Event::Scraped(scrape) => {
-                self.aborts.scraped(&scrape);
+                self.aborts.iter_mut().for_each(|watch| watch.scraped(&scrape));
                 self.recorder.send(Message::Scrape(scrape));
                 return None;
             }
         };
-        self.aborts.observe(&record);
+        self.aborts.iter_mut().for_each(|watch| watch.observe(&record));
         if let Some(probe) = self.stages.last_mut().and_then(|stage| stage.probe.as_mut()) {
             probe.judge.observe(&record);
         }
@@ -330,13 +384,18 @@ impl Driver {
             self.stalls.cpu_was_full(since, now);
         }
         self.checkpoint();
-        let waiting = self.waiting(now);
-        let stage = &mut self.stages[current];
-        if stage.probe.as_mut().is_some_and(|probe| probe.judge.is_hopeless(now, &waiting)) {
-            stage.scheduler.close(now);
+        for watch in 0..self.aborts.len() {
+            let waiting = self.waiting(self.aborts[watch].target(), now);
+            let (stage, watch) = (&mut self.stages[current], &mut self.aborts[watch]);
+            let probe = stage.probe.as_mut().filter(|_| stage.span.target == watch.target());
+            if probe.is_some_and(|probe| probe.judge.is_hopeless(now, &waiting)) {
+                stage.scheduler.close(now);
+            }
+            if let Some(abort) = watch.check(now, stage.index, &waiting, &self.stalls) {
+                return Err(Halt::Ended(Ending::Aborted(abort)));
+            }
         }
-        let abort = self.aborts.check(now, stage.index, &waiting, &self.stalls);
-        abort.map_or(Ok(()), |abort| Err(Halt::Ended(Ending::Aborted(abort))))
+        Ok(())
     }
 
     fn status(&self, stage: &ActiveStage, now: Moment) -> Status {
@@ -344,7 +403,7 @@ impl Driver {
             now,
             target: stage.span.target.as_str().into(),
             stage: stage.index,
-            stage_start: stage.span.start,
+            elapsed: stage.scheduler.position(now),
             probe: stage.probe.as_ref().map(|probe| probe.load),
             draining: stage.scheduler.end().is_some_and(|end| end <= now),
             started: self.started,
@@ -352,10 +411,11 @@ impl Driver {
         }
     }
 
-    /// The requests that are due and have not ended.
-    fn waiting(&self, now: Moment) -> Vec<Waiting> {
-        let sent = self.in_flight.values().map(|conversation| conversation.progress.read());
-        let queued = self.stages[self.first_unfinished..].iter().flat_map(|stage| {
+    /// A target's requests that are due and have not ended.
+    fn waiting(&self, target: &str, now: Moment) -> Vec<Waiting> {
+        let is_ours = |stage: &ActiveStage| stage.span.target == target;
+        let sent = self.in_flight.values().filter(|it| is_ours(&self.stages[it.stage])).map(|it| it.progress.read());
+        let queued = self.stages[self.first_unfinished..].iter().filter(|stage| is_ours(stage)).flat_map(|stage| {
             stage.scheduler.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting {
                 stage: stage.index,
                 due,
@@ -363,7 +423,7 @@ impl Driver {
             })
         });
         // A reply may have arrived and not been read, so only the wait before that is known to be the server's.
-        let unseen_for = self.context.read_scheduler.stall_detector.unseen_for(now);
+        let unseen_for = self.read_scheduler.stall_detector.unseen_for(now);
         let without_read_delay = |it: Waiting| Waiting {
             due: it.due + unseen_for,
             first_token: it.first_token.map(|at| at + unseen_for),
@@ -371,6 +431,18 @@ impl Driver {
         };
         sent.chain(queued).map(without_read_delay).filter(|waiting| waiting.due <= now).collect()
     }
+}
+
+/// Resolves when a stage that waits for its next request has it, or with false if it never will.
+fn any_refill(stages: &mut [ActiveStage]) -> impl Future<Output = bool> {
+    poll_fn(move |context| {
+        let waiting = stages.iter_mut().filter(|stage| stage.awaits_prefetch).filter_map(|it| it.prefetch.as_mut());
+        waiting.map(|prefetch| prefetch.poll_refill(context)).find(Poll::is_ready).unwrap_or(Poll::Pending)
+    })
+}
+
+pub fn client_error(error: io::Error) -> Ending {
+    Ending::Broken(format!("the client cannot go on: {error}"))
 }
 
 fn sink_failed() -> Halt {

@@ -10,10 +10,15 @@ use tokio::sync::watch;
 
 use super::shard::Shard;
 use crate::plan::Scenario;
+use crate::query::Case;
+use crate::summary::ScenarioResult;
 use crate::workload::Workload;
 
 /// Becomes true when the run is to stop.
 pub type Stop = watch::Receiver<bool>;
+
+/// Judges a part of a run as the whole will be judged, with its baseline. `until = decided` asks it while the run goes.
+pub type JudgeCase = dyn Fn(Case) -> io::Result<ScenarioResult> + Send + Sync;
 
 pub struct Job<'a> {
     /// Each of its targets has a URL.
@@ -25,6 +30,7 @@ pub struct Job<'a> {
     /// No load is sent before this time.
     pub start_at: Option<DateTime<Utc>>,
     pub shard_sync: Option<Arc<dyn ShardSync>>,
+    pub judge: Arc<JudgeCase>,
     /// Where a launched server's log goes.
     pub folder: &'a Path,
 }

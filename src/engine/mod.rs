@@ -13,15 +13,15 @@ mod job;
 mod monitor;
 mod platform;
 mod recorder;
+mod run;
 mod schedule;
 mod server;
 mod shard;
-mod target_run;
 mod transport;
 
 use std::io;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,38 +37,36 @@ pub use server::check_target;
 pub use server::launch::SERVER_LOG;
 pub use shard::Shard;
 
-use crate::control::AbortWatch;
 use crate::measure::{Ending, Recording};
-use crate::plan::Target;
-use conversation::Context;
-use driver::Driver;
+use conversation::{Context, Event};
+use driver::{Driver, client_error};
 use guard::Guards;
 use platform::clock::Clock;
 use platform::fd_limit;
 use recorder::RecorderHandle;
+use run::{Destination, Sender};
 use server::Server;
-use server::launch::Launched;
+use server::launch::{self, Launched};
 use server::scraper::Scraper;
-use target_run::{TargetRun, client_error};
 use transport::read_scheduler::{self, ReadScheduler};
 
 /// How long a blocking task, such as a name lookup that hangs, may delay the end of a scenario.
 const SHUTDOWN_TIME: Duration = Duration::from_millis(250);
 
-/// Dropping it waits for a launched server to stop.
+/// Dropping it waits for launched servers to stop.
 pub struct Engine {
     threads: usize,
     /// For work that must not delay a request: scraping and serving metrics.
     background: Runtime,
     /// Kept from scenario to scenario, since a model can take minutes to load.
-    launched: Option<Launched>,
+    launched: Vec<Launched>,
     guards: Guards,
 }
 
 impl Engine {
     pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
         let background = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self { threads: threads.get(), background, launched: None, guards: Guards::default() })
+        Ok(Self { threads: threads.get(), background, launched: Vec::new(), guards: Guards::default() })
     }
 
     pub fn background(&self) -> &Handle {
@@ -93,7 +91,7 @@ impl Engine {
         Ok(recording)
     }
 
-    /// Sends a launched server SIGTERM, and does not wait for it.
+    /// Sends launched servers SIGTERM, and does not wait for them.
     pub fn terminate_server(&mut self) {
         self.launched.iter_mut().for_each(Launched::terminate);
     }
@@ -106,35 +104,30 @@ impl Engine {
         recording: &mut Recording,
     ) -> Result<(), Ending> {
         fd_limit::check(&job.plan, job.shard).map_err(Ending::Broken)?;
+        let count = job.plan.targets.len();
+        let together = if job.plan.interleave.is_some() { count } else { 1 };
         // A later target that is down should show before the first one's load. A launched one has to wait its turn.
-        for target in job.plan.targets.iter().skip(1).filter(|target| target.launch.is_none()) {
-            self.with_timing_runtime(|engine, timing| engine.connect(timing, target, job.folder, stop).map(drop))?;
+        for later in (together..count).filter(|&index| job.plan.targets[index].launch.is_none()) {
+            self.with_timing_runtime(|engine, timing| engine.connect(timing, job, later..later + 1, stop).map(drop))?;
         }
         let clock = Clock::new(job.start_at);
-        for (index, target) in job.plan.targets.iter().enumerate() {
+        for first in (0..count).step_by(together) {
             *recording = self.with_timing_runtime(|engine, timing| {
-                let server = engine.connect(timing, target, job.folder, stop)?;
+                let servers = engine.connect(timing, job, first..first + together, stop)?;
                 let (sender, events) = mpsc::unbounded_channel();
-                let context = Arc::new(Context {
-                    server,
-                    guard: engine.guards.for_target(target, job.shard),
-                    clock: clock.clone(),
-                    read_scheduler: ReadScheduler::start(timing.handle(), clock.clone()).map_err(client_error)?,
-                    tokenizer: job.workloads[index].tokenizer(),
-                    events: sender,
-                });
-                let scraper = Scraper::start(engine.background(), &job.plan.name, &context).map_err(Ending::Broken)?;
-                let aborts = AbortWatch::new(&job.plan, &target.name);
+                let destinations =
+                    engine.destinations(timing, job, servers.into_iter().zip(first..), &clock, &sender)?;
+                let contexts: Vec<_> = destinations.iter().map(|destination| destination.context.clone()).collect();
                 let driver = {
                     let _runtime = timing.enter();
-                    Driver::new(context.clone(), events, recorder.clone(), stop.clone(), aborts, recording.clone())
+                    Driver::new(&job.plan, &contexts, events, recorder.clone(), stop.clone(), recording.clone())
                 };
-                let run = TargetRun::new(job, index, context, scraper, driver.map_err(client_error)?, stop.clone());
+                let sender = Sender::new(job, first, destinations, driver.map_err(client_error)?, stop.clone());
                 // As a task, the loop runs on the thread that its timer wakes.
-                let finished = timing.block_on(timing.spawn(run.run()));
+                let finished = timing.block_on(timing.spawn(run::run(sender)));
                 finished.map_err(|error| Ending::Broken(format!("the engine failed: {error}")))
             })?;
-            recording.warnings.extend(self.launched.as_mut().and_then(Launched::exit_report));
+            recording.warnings.extend(self.launched.iter_mut().filter_map(Launched::exit_report));
             if recording.ending != Ending::Complete {
                 break;
             }
@@ -142,7 +135,32 @@ impl Engine {
         Ok(())
     }
 
-    /// Each target gets a runtime of its own, so that its connections close before the next target's load.
+    /// `servers` come with their indexes among the plan's targets.
+    fn destinations(
+        &mut self,
+        timing: &Runtime,
+        job: &Job,
+        servers: impl Iterator<Item = (Server, usize)>,
+        clock: &Clock,
+        events: &mpsc::UnboundedSender<Event>,
+    ) -> Result<Vec<Destination>, Ending> {
+        let read_scheduler = ReadScheduler::start(timing.handle(), clock.clone()).map_err(client_error)?;
+        let destination = |(server, index): (Server, usize)| {
+            let context = Arc::new(Context {
+                server,
+                guard: self.guards.for_target(&job.plan.targets[index], job.shard),
+                clock: clock.clone(),
+                read_scheduler: read_scheduler.clone(),
+                tokenizer: job.workloads[index].tokenizer(),
+                events: events.clone(),
+            });
+            let scraper = Scraper::start(self.background(), &job.plan.name, &context).map_err(Ending::Broken)?;
+            Ok(Destination { context, workload: job.workloads[index].clone(), scraper })
+        };
+        servers.map(destination).collect()
+    }
+
+    /// Targets that run one after another each get a runtime, so that their connections close before the next load.
     fn with_timing_runtime<T>(
         &mut self,
         work: impl FnOnce(&mut Self, &Runtime) -> Result<T, Ending>,
@@ -156,26 +174,40 @@ impl Engine {
         result
     }
 
-    /// Starts the target's server if it names one, and waits until it is ready.
-    fn connect(&mut self, timing: &Runtime, target: &Target, folder: &Path, stop: &Stop) -> Result<Server, Ending> {
-        let server = Server::new(target).map_err(Ending::Broken)?;
-        let mut stop = stop.clone();
-        let launched = &mut self.launched;
+    /// Starts the servers that these targets name, and waits until all are ready.
+    fn connect(
+        &mut self,
+        timing: &Runtime,
+        job: &Job,
+        targets: Range<usize>,
+        stop: &Stop,
+    ) -> Result<Vec<Server>, Ending> {
+        let (targets, launched, mut stop) = (&job.plan.targets[targets], &mut self.launched, stop.clone());
         let ready = async {
-            let Some(launch) = &target.launch else { return server.ready(|| None).await };
-            if !launched.as_mut().is_some_and(|running| running.serves(launch)) {
-                if let Some(previous) = launched {
-                    previous.stop().await;
-                }
-                *launched = None;
-                server.expect_absent().await?;
-                *launched = Some(Launched::start(launch, target, folder)?);
+            let wanted: Vec<_> = targets.iter().filter_map(|target| target.launch.as_ref()).collect();
+            if !wanted.is_empty() {
+                launch::stop_all_but(launched, &wanted).await;
             }
-            server.ready(|| launched.as_mut()?.exit_report()).await
+            let mut servers = Vec::new();
+            for target in targets {
+                let server = Server::new(target)?;
+                let Some(launch) = &target.launch else {
+                    servers.push(server.ready(|| None).await?);
+                    continue;
+                };
+                let mut position = launched.iter_mut().position(|running| running.serves(launch));
+                if position.is_none() {
+                    server.expect_absent().await?;
+                    position = Some(launched.len());
+                    launched.push(Launched::start(launch, target, job.folder, wanted.len() > 1)?);
+                }
+                servers.push(server.ready(|| launched[position?].exit_report()).await?);
+            }
+            Ok(servers)
         };
         timing.block_on(async {
             tokio::select! {
-                server = ready => server.map_err(Ending::Broken),
+                servers = ready => servers.map_err(Ending::Broken),
                 Ok(_) = stop.wait_for(|stop| *stop) => Err(Ending::Interrupted),
             }
         })

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
+use std::time::Duration;
 
 use crate::measure::{Evidence, Moment, Record, Recording, Scrape};
 
@@ -34,12 +35,13 @@ pub struct Status {
     pub target: Arc<str>,
     /// An index into the scenario's stages.
     pub stage: usize,
-    pub stage_start: Moment,
+    /// How far into the stage the target has come, without the time between its blocks.
+    pub elapsed: Duration,
     /// The load that a search is trying.
     pub probe: Option<f64>,
     /// The stage is over and its last replies are awaited.
     pub draining: bool,
-    /// Requests or conversations sent to this target so far.
+    /// Requests or conversations sent so far. The count starts again with each target, unless they are interleaved.
     pub started: u64,
     pub in_flight: usize,
 }

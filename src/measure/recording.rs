@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -47,6 +48,57 @@ pub struct Span {
     /// The share of its load that was left to it, if the scenario's `requests` ran out.
     #[serde(default)]
     pub cut_to: Option<f64>,
+    /// With `interleave`, one for each round; with `until`, one more each time that the load was resumed. Empty for
+    /// any other stage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocks: Vec<Block>,
+    /// The share of its budget that it had used, if `until = decided` ended it early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_at: Option<f64>,
+}
+
+/// A part of a span in which the load was unbroken. Its replies all ended before any other block began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    #[serde(rename = "start_ms")]
+    pub start: Moment,
+    #[serde(rename = "end_ms")]
+    pub end: Moment,
+    /// The index of its first request. The blocks of one round have the same.
+    pub first: u64,
+    pub started: u64,
+}
+
+impl Span {
+    /// Its blocks, or itself as one block.
+    pub fn unbroken_parts(&self) -> impl Iterator<Item = Block> {
+        let whole = Block { start: self.start, end: self.end, first: 0, started: self.started };
+        self.blocks.iter().copied().chain(self.blocks.is_empty().then_some(whole))
+    }
+
+    /// The place in `unbroken_parts` of the request with this index.
+    pub fn block_of(&self, index: u64) -> usize {
+        self.blocks.partition_point(|block| block.first <= index).saturating_sub(1)
+    }
+
+    /// The end of the unbroken load that the request with this index was part of.
+    pub fn block_end(&self, index: u64) -> Moment {
+        self.blocks.get(self.block_of(index)).map_or(self.end, |block| block.end)
+    }
+
+    /// The time in which its requests came due, without the time between its blocks.
+    pub fn length(&self) -> Duration {
+        self.unbroken_parts().map(|block| block.end - block.start).fold(Duration::ZERO, Duration::saturating_add)
+    }
+
+    /// Moves its end and sets its count of requests, and those of its last block with them.
+    pub fn end_with(&mut self, end: Moment, started: u64) {
+        (self.end, self.started) = (end, started);
+        if let Some((last, earlier)) = self.blocks.split_last_mut() {
+            last.end = end.max(last.start);
+            last.started = earlier.iter().fold(started, |left, block| left.saturating_sub(block.started));
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Dataset, Formula, Rule, Target};
+use super::{Dataset, Formula, Operand, Rule, Target};
 use crate::syntax::Quote;
 
 /// One test case: a scenario, or one combination of its matrix.
@@ -21,6 +21,8 @@ pub struct Scenario {
     /// A cap on the requests of all stages together, for each target.
     pub requests: Option<u64>,
     pub pause: Option<Duration>,
+    /// The length of the blocks into which each stage is cut. Each block goes to every target before the next does.
+    pub interleave: Option<Duration>,
     /// A share, such as 0.95.
     pub confidence: Option<f64>,
     /// At least one, with distinct names.
@@ -68,6 +70,8 @@ pub struct Stage {
     pub requests: Option<u64>,
     pub max_in_flight: Option<u32>,
     pub warmup: bool,
+    /// It ends early once every assertion that sees it is decided.
+    pub until_decided: bool,
     /// An index into the scenario's datasets.
     pub dataset: usize,
 }
@@ -76,6 +80,18 @@ impl Stage {
     /// Whether it counts in its scenario's metrics.
     pub fn is_measured(&self) -> bool {
         !self.warmup && !matches!(self.load, Load::Search(_))
+    }
+}
+
+impl Rule {
+    /// Whether any of its figures takes requests from this stage.
+    pub fn sees(&self, stage: &Stage) -> bool {
+        self.condition.outer_operands().any(|operand| self.operand_sees(operand, stage))
+    }
+
+    pub fn operand_sees(&self, operand: &Operand, stage: &Stage) -> bool {
+        let named = operand.selector.stage.as_ref().or(self.stage.as_ref());
+        named.map_or(stage.is_measured(), |name| *name == stage.name)
     }
 }
 

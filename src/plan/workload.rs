@@ -25,6 +25,7 @@ impl SentLoad<'_> {
         let Scenario {
             requests,
             pause,
+            interleave,
             // These are compared stage by stage, and by `request_difference`.
             stages: _,
             datasets: _,
@@ -45,8 +46,11 @@ impl SentLoad<'_> {
         if let Some(name) = names.find(|name| lacks(our_stages, name) || lacks(their_stages, name)) {
             return Some(format!("only one of them has a stage `{name}` at that point"));
         }
-        let keys =
-            [("requests", *requests == theirs.requests), ("pause", *pause == theirs.pause || our_stages.len() < 2)];
+        let keys = [
+            ("requests", *requests == theirs.requests),
+            ("pause", *pause == theirs.pause || our_stages.len() < 2),
+            ("interleave", *interleave == theirs.interleave),
+        ];
         if let Some(key) = first_unequal(keys) {
             return Some(format!("the scenario's `{key}` differs"));
         }
@@ -116,7 +120,7 @@ fn stage_difference(
     (our_load, ours): (SentLoad, &Stage),
     (their_load, theirs): (SentLoad, &Stage),
 ) -> Option<&'static str> {
-    let Stage { name, load, duration, requests, max_in_flight, warmup, dataset, quote: _ } = ours;
+    let Stage { name, load, duration, requests, max_in_flight, warmup, until_decided, dataset, quote: _ } = ours;
     let key = first_unequal([
         ("position", *name == theirs.name),
         ("load", same_load(load, &theirs.load)),
@@ -124,6 +128,7 @@ fn stage_difference(
         ("`requests`", *requests == theirs.requests),
         ("`max_in_flight`", *max_in_flight == theirs.max_in_flight),
         ("`warmup`", *warmup == theirs.warmup),
+        ("`until`", *until_decided == theirs.until_decided),
     ]);
     key.or_else(|| dataset_difference((our_load, *dataset), (their_load, theirs.dataset)))
 }

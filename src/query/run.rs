@@ -127,8 +127,8 @@ fn server_figure(
 ) -> Reading {
     let of_target = (0..delivery.spans.len()).filter(|&span| delivery.span(span).target == selection.target());
     let others = of_target.filter(|&span| selection.position(span).is_none());
-    let others: Vec<_> = others.map(|span| delivery.scrape_range(span)).collect();
-    let own: Vec<_> = selection.spans().map(|span| delivery.scrape_range(span)).collect();
+    let others: Vec<_> = others.flat_map(|span| delivery.scrape_ranges(span)).collect();
+    let own: Vec<_> = selection.spans().flat_map(|span| delivery.scrape_ranges(span)).collect();
     let coverage = selection.coverage(delivery);
     let mut reading = selection.check(delivery).and_then(|()| track.read(statistic, &own, &others, &delivery.stalls));
     // The rest of a stage that was cut short could have lowered any statistic but these.

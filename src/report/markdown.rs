@@ -99,6 +99,7 @@ fn details(scenario: &ScenarioResult) -> String {
         });
         blocks.push(grid_head(&["probe", "outcome"], &grid) + &lines.collect::<String>());
     }
+    blocks.extend(wording::load_notes(scenario).iter().map(|note| format!("Note: {}\n", prose(note))));
     let errors = scenario.error_messages.iter().map(|error| {
         let message = code(&shortened(&error.message, LONGEST_MESSAGE));
         format!("- {} × `{}`: {message}\n", count(error.count), error.kind.name())

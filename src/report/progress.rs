@@ -56,7 +56,7 @@ impl<'a> Progress<'a> {
         let stage = &self.plan.stages[status.stage];
         let target = if self.plan.targets.len() > 1 { format!("{}: ", status.target) } else { String::new() };
         let probe = status.probe.map(|load| format!(" at {}", number(load))).unwrap_or_default();
-        let elapsed = (status.now - status.stage_start).as_secs();
+        let elapsed = status.elapsed.as_secs();
         let time = match stage.duration {
             _ if status.draining => "draining".into(),
             Some(duration) => format!("{}/{}", seconds(elapsed as f64), seconds(duration.as_secs_f64())),

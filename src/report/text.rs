@@ -22,6 +22,7 @@ pub fn scenario(result: &ScenarioResult) -> String {
     let rows = grid::scenario_rows(result);
     let mut blocks = vec![metrics_table(&rows, grid::LOAD), metrics_table(&rows, grid::LATENCY)];
     blocks.extend(result.stages.iter().filter_map(|stage| search(result, stage)));
+    blocks.push(wording::load_notes(result).iter().map(|note| labelled(INDENT, DIM, "note:", note)).collect());
     blocks.extend([errors(result), held_assertions(result)]);
     blocks.extend(findings(result).iter().map(|finding| finding.render() + "\n"));
     blocks.push(result.warnings.iter().map(|warning| labelled(0, CAUTION, "warning:", warning)).collect());

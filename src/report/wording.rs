@@ -129,3 +129,19 @@ pub fn stage_name(scenario: &ScenarioResult, stage: &StageResult) -> String {
     }
     format!("{} on {}", stage.name, stage.target)
 }
+
+/// How `interleave` and `until` shaped the load, which the tables do not show.
+pub fn load_notes(scenario: &ScenarioResult) -> Vec<String> {
+    let is_interleaved = scenario.interleave_s.is_some();
+    // Interleaved targets all have the same rounds and the same end.
+    let stages = || scenario.stages.iter().filter(|it| !is_interleaved || it.target == scenario.stages[0].target);
+    let interleaved = scenario.interleave_s.map(|block| {
+        let rounds = stages().filter(|stage| !stage.warmup).map(|stage| stage.blocks.len().max(1) as u64).sum();
+        format!("the targets took turns, in {} of {} blocks", counted(rounds, "measured round"), figure::seconds(block))
+    });
+    let stopped = stages().filter_map(|stage| {
+        let name = if is_interleaved { stage.name.clone() } else { stage_name(scenario, stage) };
+        Some(format!("stage `{name}` was decided after {:.0}% of its budget", 100.0 * stage.decided_at?))
+    });
+    interleaved.into_iter().chain(stopped).collect()
+}

@@ -19,6 +19,7 @@ fn plan(name: &str) -> Scenario {
         seed: 0,
         requests: None,
         pause: None,
+        interleave: None,
         confidence: None,
         targets: vec![Target { api_key: Some(Secret::new("sk-hush")), ..Target::new("default", "openai") }],
         datasets: Vec::new(),

@@ -27,6 +27,8 @@ pub fn judge_external(written: &Scenario, external: &ExternalResult, baseline: B
         server: Default::default(),
         capacity: None,
         search: None,
+        blocks: Vec::new(),
+        decided_at: None,
     };
     ScenarioResult {
         name: plan.name.clone(),
@@ -37,6 +39,7 @@ pub fn judge_external(written: &Scenario, external: &ExternalResult, baseline: B
         skipped,
         simulated: external.simulated,
         partial: external.partial,
+        interleave_s: None,
         elapsed_s,
         problems,
         warnings: assertions.warning.into_iter().collect(),

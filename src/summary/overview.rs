@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::result::{Gauge, Group, ProbeResult, Quantiles, SearchResult, StageResult, Timeline};
+use super::result::{BlockResult, Gauge, Group, ProbeResult, Quantiles, SearchResult, StageResult, Timeline};
 use super::timeline::Chart;
-use crate::measure::{Elapsed, Metrics, Moment, PORTABLE_NAMES, Probe, Record, Scrape, Span, Tally};
+use crate::measure::{Block, Elapsed, Metrics, Moment, PORTABLE_NAMES, Probe, Record, Scrape, Span, Tally};
 use crate::plan::{Load, RequestMetric, Search, SearchVariable, ServerStatistic, Stage, Statistic};
 use crate::query::{Bracket, Case, Delivery, Listener, Request, ServerTrack};
 
@@ -149,7 +149,7 @@ impl<'a> Overview<'a> {
     fn stage(&self, delivery: &Delivery, own: &[usize]) -> StageResult {
         let (first, last) = (delivery.span(own[0]), delivery.span(own[own.len() - 1]));
         let planned = self.case.plan.stage(&first.stage);
-        let periods: Vec<_> = own.iter().map(|&span| delivery.scrape_range(span)).collect();
+        let periods: Vec<_> = own.iter().flat_map(|&span| delivery.scrape_ranges(span)).collect();
         let gauge = |((name, _), track): (&(&str, _), &ServerTrack)| {
             let read =
                 |statistic| track.read(ServerStatistic::Gauge(statistic), &periods, &[], &delivery.stalls).ok()?.value;
@@ -169,6 +169,8 @@ impl<'a> Overview<'a> {
                 .collect(),
             capacity: None,
             search: None,
+            blocks: first.blocks.iter().filter(|_| first.blocks.len() > 1).map(block_result).collect(),
+            decided_at: first.decided_at,
         };
         if let Some(Load::Search(plan)) = planned.map(|stage| &stage.load) {
             let probes =
@@ -182,7 +184,7 @@ impl<'a> Overview<'a> {
 
 impl Listener for Overview<'_> {
     fn first_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
-        self.tallies[span].observe(record, delivery.span(span).end);
+        self.tallies[span].observe(record, delivery.span(span).block_end(record.index));
         self.targets_over_time[self.target_of_span[span]].chart.count(record);
         if self.measured[span] {
             self.models.add_span(&record.model, span);
@@ -220,12 +222,16 @@ impl Listener for Overview<'_> {
     fn second_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
         self.targets_over_time[self.target_of_span[span]].chart.measure(record);
         if self.measured[span] {
-            let end = delivery.span(span).end;
+            let end = delivery.span(span).block_end(record.index);
             self.models.observe(&record.model, record, end);
             self.datasets.observe(&record.dataset, record, end);
             self.turns.observe(&record.turn.min(MOST_TURNS + 1), record, end);
         }
     }
+}
+
+fn block_result(block: &Block) -> BlockResult {
+    BlockResult { start_s: block.start.ms() / 1e3, end_s: block.end.ms() / 1e3 }
 }
 
 /// `spans` are those of the probes, in order.

@@ -46,6 +46,9 @@ pub struct ScenarioResult {
     pub skipped: bool,
     pub simulated: bool,
     pub partial: bool,
+    /// With `interleave`, the length of a block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interleave_s: Option<f64>,
     /// From its start to its last reply.
     pub elapsed_s: f64,
     /// What decided the verdict besides assertions: failed requests, a late client, an abort, a dead server.
@@ -86,6 +89,19 @@ pub struct StageResult {
     pub capacity: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search: Option<SearchResult>,
+    /// If its load was not one unbroken stretch: when the requests of each block came due.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocks: Vec<BlockResult>,
+    /// The share of its budget that it had used, if `until = decided` ended it early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_at: Option<f64>,
+}
+
+/// In seconds since the scenario began.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BlockResult {
+    pub start_s: f64,
+    pub end_s: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -208,6 +224,24 @@ pub struct Quantiles {
 pub struct BaselineResult {
     pub started_at: Option<DateTime<Utc>>,
     pub metrics: Metrics,
+}
+
+impl StageResult {
+    /// How far into the stage its load was at this second of the scenario. `None` if it had none then.
+    pub fn time_at(&self, at_s: f64) -> Option<f64> {
+        let whole = [BlockResult { start_s: self.start_s, end_s: self.end_s }];
+        let blocks = if self.blocks.is_empty() { &whole[..] } else { &self.blocks };
+        let (earlier, later) = blocks.split_at(blocks.partition_point(|block| block.end_s <= at_s));
+        let current = later.first().filter(|block| block.start_s <= at_s)?;
+        Some(earlier.iter().map(|block| block.end_s - block.start_s).sum::<f64>() + at_s - current.start_s)
+    }
+}
+
+impl AssertionResult {
+    /// Whether it passed or failed on what was measured, and not for want of a figure or a baseline.
+    pub fn is_decided(&self) -> bool {
+        matches!(self.verdict, Verdict::Pass | Verdict::Fail) && !self.skipped && self.measured.is_some()
+    }
 }
 
 impl RunResult {

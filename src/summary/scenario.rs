@@ -48,6 +48,7 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
         skipped,
         simulated: plan.is_simulated(),
         partial,
+        interleave_s: plan.interleave.map(|block| block.as_secs_f64()),
         elapsed_s: figures.elapsed_s,
         problems,
         warnings: warnings.finish(&delivery).into_iter().chain(assertions.warning).collect(),

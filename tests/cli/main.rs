@@ -4,6 +4,7 @@ mod mock;
 mod support;
 
 mod backends;
+mod blocks;
 mod datasets;
 mod evidence;
 mod faults;

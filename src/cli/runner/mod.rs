@@ -41,7 +41,7 @@ pub struct Runner {
     suite: Suite,
     workloads: Vec<Vec<Workload>>,
     options: RunOptions,
-    judge: Judge,
+    judge: Arc<Judge>,
     rendezvous: Option<Rendezvous>,
     _downloads: Downloads,
 }
@@ -70,7 +70,7 @@ impl Runner {
         let mut local = suite.scenarios.clone();
         let downloads = remote::fetch_datasets(&mut local)?;
         let workloads = preflight::load(&local, Loader::default(), console)?;
-        Ok(Self { suite, workloads, judge: options.baseline.open(), options, rendezvous, _downloads: downloads })
+        Ok(Self { suite, workloads, judge: options.baseline.open().into(), options, rendezvous, _downloads: downloads })
     }
 
     /// Leaves a complete run in its folder, unless that cannot be written.
@@ -135,7 +135,7 @@ impl Runner {
         state.writer.begin_case(plan)?;
         let recording = match with_simulators(plan) {
             Ok((served, _simulators)) => {
-                let folder = state.writer.folder().to_owned();
+                let (folder, judge) = (state.writer.folder().to_owned(), self.judge.clone());
                 let job = Job {
                     plan: Arc::new(served),
                     workloads: &self.workloads[index],
@@ -143,6 +143,7 @@ impl Runner {
                     shard: self.options.shard.unwrap_or(Shard::WHOLE),
                     start_at: self.options.start_at,
                     shard_sync: state.shards.as_ref().and_then(|shards| shards.for_scenario(index)),
+                    judge: Arc::new(move |case| judge.judge(case)),
                     folder: &folder,
                 };
                 let mut live = Live::new(plan, self.options.output.quiet, state.exporter.as_ref(), console);

@@ -13,6 +13,8 @@ keys!(SCENARIO {
         "`target = name`, an inline `target { ... }`, or both: see [targets](targets.md)");
     TARGETS: Key<Vec<String>> = optional("targets", &types::NAMES,
         "`[a, b]`: the same requests at the same times against each, one after the other");
+    INTERLEAVE: Key<Duration> = optional("interleave", &types::WINDOW,
+        "`20s`: cut each stage into [blocks](#interleaving) of this length, and send each block to all `targets` in turn");
     TAGS: Key<Vec<String>> = optional("tags", &types::NAMES, "For `--tag` and `--skip-tag`");
     SEED: Defaulted<u64> = defaulted("seed", &types::SEED, "0",
         "Fixes arrivals, lengths, order and model choice. `--seed` replaces it");
@@ -36,6 +38,8 @@ keys!(STAGE_ONLY {
         "Timing from a `trace` dataset, at this speed (`1` is as recorded)");
     WARMUP: Defaulted<bool> = defaulted("warmup", &types::TRUTH, "false",
         "`true`: reported, but left out of the scenario's metrics and assertions. Not every stage can be one");
+    UNTIL: Key<()> = optional("until", &types::DECIDED,
+        "`decided`: with `confidence`, [stop early](#stopping-early) once every assertion that sees the stage is decided");
 });
 
 keys!(SEARCH_ONLY {

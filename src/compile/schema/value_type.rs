@@ -155,6 +155,12 @@ pub const CONFIDENCE: ValueType<f64> = ValueType {
     convert: |value| share(value).filter(|&share| share > 0.5 && share < 1.0),
 };
 
+pub const DECIDED: ValueType<()> = ValueType {
+    form: Form::Other,
+    expected: "`decided`",
+    convert: |value| (value.word() == Some("decided")).then_some(()),
+};
+
 pub const PRECISION: ValueType<f64> = ValueType {
     form: Form::Other,
     expected: "a share from 0.01% to 100%, such as `5%`",

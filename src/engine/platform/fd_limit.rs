@@ -30,6 +30,8 @@ pub fn check(plan: &Scenario, shard: Shard) -> Result<(), String> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     // The simulator's end of each connection is in this process too.
     let files_each = if plan.is_simulated() { 2 } else { 1 };
+    // An interleaved target's connections stay open for a while after its block.
+    let files_each = files_each * plan.interleave.map_or(1, |_| plan.targets.len() as u64);
     let multiplexed = plan.targets.iter().all(|target| target.transport.http2);
     for stage in plan.stages.iter().filter(|_| !multiplexed) {
         let in_flight = shard.share(known_peak_in_flight(stage).min(plan.requests.unwrap_or(u64::MAX)));

@@ -1,5 +1,6 @@
 //! Builds a stage's requests shortly before they are due, on a thread of its own.
 
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
@@ -49,12 +50,12 @@ impl Prefetch {
         self.batch.next()
     }
 
-    /// Waits until `peek` has something. False if it never will.
-    pub async fn refill(&mut self) -> bool {
+    /// Ready once `peek` has something, or with false if it never will.
+    pub fn poll_refill(&mut self, context: &mut Context) -> Poll<bool> {
         if self.batch.len() == 0 {
-            self.batch = self.batches.recv().await.unwrap_or_default().into_iter();
+            self.batch = ready!(self.batches.poll_recv(context)).unwrap_or_default().into_iter();
         }
-        self.batch.len() > 0
+        Poll::Ready(self.batch.len() > 0)
     }
 }
 

@@ -29,18 +29,21 @@ pub struct Launched {
 }
 
 impl Launched {
-    pub fn start(launch: &Launch, target: &Target, folder: &Path) -> Result<Self, String> {
-        Self::spawn(launch, Redactor::new(target), folder).map_err(|error| format!("cannot launch the server: {error}"))
+    /// With `shares_log`, each of its lines in the log begins with the target's name.
+    pub fn start(launch: &Launch, target: &Target, folder: &Path, shares_log: bool) -> Result<Self, String> {
+        let prefix = if shares_log { format!("[{}] ", target.name) } else { String::new() };
+        Self::spawn(launch, Redactor::new(target), folder, prefix)
+            .map_err(|error| format!("cannot launch the server: {error}"))
     }
 
-    fn spawn(launch: &Launch, redactor: Redactor, folder: &Path) -> io::Result<Self> {
+    fn spawn(launch: &Launch, redactor: Redactor, folder: &Path, prefix: String) -> io::Result<Self> {
         let log = File::options().create(true).append(true).open(folder.join(SERVER_LOG))?;
         let (output, input) = io::pipe()?;
         let group = ProcessGroup::spawn(launch.command.expose(), &Path::new(".").join(&launch.folder), input)?;
         let tail = Arc::default();
         let logger = thread::spawn({
             let tail = Arc::clone(&tail);
-            move || copy_log(output, log, &redactor, &tail)
+            move || copy_log(output, log, &prefix, &redactor, &tail)
         });
         Ok(Self { launch: launch.clone(), group, kill_at: None, logger, tail })
     }
@@ -73,7 +76,7 @@ impl Launched {
     }
 
     /// Terminates it and waits. Unlike dropping it, this can be cancelled.
-    pub async fn stop(&mut self) {
+    async fn stop(&mut self) {
         self.terminate();
         while self.is_shutting_down() {
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -96,10 +99,18 @@ impl Drop for Launched {
     }
 }
 
-fn copy_log(output: PipeReader, mut log: File, redactor: &Redactor, tail: &Mutex<VecDeque<String>>) {
+/// Stops the servers that are not wanted, and forgets those that have exited. It can be cancelled.
+pub async fn stop_all_but(launched: &mut Vec<Launched>, wanted: &[&Launch]) {
+    while let Some(unwanted) = launched.iter_mut().position(|it| !wanted.iter().any(|launch| it.serves(launch))) {
+        launched[unwanted].stop().await;
+        launched.remove(unwanted);
+    }
+}
+
+fn copy_log(output: PipeReader, mut log: File, prefix: &str, redactor: &Redactor, tail: &Mutex<VecDeque<String>>) {
     let (mut output, mut bytes) = (BufReader::new(output), Vec::new());
     while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes).is_ok_and(|length| length > 0) {
-        let line = redactor.redact(String::from_utf8_lossy(&bytes).trim_end());
+        let line = prefix.to_owned() + &redactor.redact(String::from_utf8_lossy(&bytes).trim_end());
         bytes.clear();
         // Reading must go on, or the server would block. The results' own files report a full disk.
         let _ = log.write_all(format!("{line}\n").as_bytes());

@@ -44,6 +44,10 @@ impl Arrivals {
         arrivals
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
     /// Once exhausted, when the stage ends: at its duration, or when the request after its last would be due.
     /// If the rate stays 0 before that request is due, the stage ends when the rate reaches 0.
     pub fn end(&self) -> Duration {

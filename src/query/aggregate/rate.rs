@@ -39,12 +39,13 @@ pub fn throughput(sum: Estimate, carried_over: f64, selection: &Selection, deliv
 }
 
 fn is_short(seconds: f64, selection: &Selection, delivery: &Delivery) -> bool {
-    seconds < SHORT_SPAN_REPLIES * selection.reply_time(delivery).as_secs_f64()
+    seconds / (selection.restarts(delivery) as f64 + 1.0)
+        < SHORT_SPAN_REPLIES * selection.reply_time(delivery).as_secs_f64()
 }
 
-/// The replies of each span that came before its end.
+/// The replies of each span or block that came before its end, by the span and that end.
 #[derive(Default)]
-pub struct SteadyReplies(BTreeMap<usize, Replies>);
+pub struct SteadyReplies(BTreeMap<(usize, Moment), Replies>);
 
 #[derive(Clone, Copy)]
 struct Replies {
@@ -58,7 +59,7 @@ impl SteadyReplies {
     pub fn observe(&mut self, request: &Request, span: usize, end: Moment) {
         let (done, earliest) = (request.record.done, request.earliest_end());
         if request.outcome == Outcome::Succeeded && earliest <= end {
-            let replies = self.0.entry(span).or_insert(Replies { seen: None, on_time: (earliest, 0) });
+            let replies = self.0.entry((span, end)).or_insert(Replies { seen: None, on_time: (earliest, 0) });
             replies.on_time = (replies.on_time.0.min(earliest), replies.on_time.1 + 1);
             if done <= end {
                 replies.seen = Some(replies.seen.map_or((done, 1), |(first, count)| (first.min(done), count + 1)));
@@ -73,7 +74,7 @@ impl SteadyReplies {
         }
         // The first reply starts the clock, so it is not counted.
         let total = |part: fn(&Replies) -> Option<(Moment, u64)>| {
-            let spans = self.0.iter().filter_map(|(span, replies)| Some((delivery.span(*span).end, part(replies)?)));
+            let spans = self.0.iter().filter_map(|((_, end), replies)| Some((*end, part(replies)?)));
             spans.fold((0.0, 0.0), |(replies, seconds), (end, (first, count))| {
                 (replies + (count - 1) as f64, seconds + (end - first).as_secs_f64())
             })
@@ -88,9 +89,10 @@ impl SteadyReplies {
         if is_short(seconds, selection, delivery) {
             // Replies may come in waves, and the first to end are the shortest.
             let spans = selection.spans().map(|span| &delivery.spans[span]);
-            let filled_s: f64 = spans.map(|it| it.filled_seconds(it.span.start, it.span.end)).sum();
-            let with_a_wave = seconds + selection.reply_time(delivery).as_secs_f64();
-            rate.widen(Range::new(replies / with_a_wave, (most_replies + 1.0) / filled_s), Reason::ShortSpan);
+            let filled = spans.flat_map(|span| span.periods.iter().map(|it| span.filled_seconds(it.start, it.end)));
+            let (filled_s, waves) = (filled.sum::<f64>(), selection.restarts(delivery) as f64 + 1.0);
+            let with_waves = seconds + waves * selection.reply_time(delivery).as_secs_f64();
+            rate.widen(Range::new(replies / with_waves, (most_replies + waves) / filled_s), Reason::ShortSpan);
         }
         Ok(rate)
     }

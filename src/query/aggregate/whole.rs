@@ -94,7 +94,7 @@ impl Listener for Whole<'_> {
             return;
         }
         let added = self.meter.observe(request).and_then(|sample| sample.value).unwrap_or(0);
-        let (batch, [own, near]) = (selection.batch(record, span), &mut self.batches);
+        let (batch, [own, near]) = (selection.batch(record, span, delivery), &mut self.batches);
         match self.measure {
             Measure::Total(Total::ErrorRate) => own.add(batch, added),
             Measure::Attainment(condition) => {
@@ -104,11 +104,11 @@ impl Listener for Whole<'_> {
             Measure::Statistic(metric, Statistic::Mean) => {
                 request.samples(*metric, |sample| sample.value.into_iter().for_each(|value| own.add(batch, value)));
             }
-            measure if measure.is_completion_rate() => own.add(selection.slice(record.due, span, delivery), added),
+            measure if measure.is_completion_rate() => own.add(selection.slice(record, span, delivery), added),
             _ => {}
         }
         if *self.measure == Measure::Total(Total::SteadyThroughput) {
-            self.steady.observe(request, span, delivery.span(span).end);
+            self.steady.observe(request, span, delivery.span(span).block_end(record.index));
         }
     }
 
@@ -129,7 +129,7 @@ impl Listener for Whole<'_> {
         if let (Measure::Statistic(metric, _), true) =
             (self.measure, self.selection.takes(request.record, span, delivery))
         {
-            let batch = self.selection.batch(request.record, span);
+            let batch = self.selection.batch(request.record, span, delivery);
             request.samples(*metric, |sample| {
                 for (marks, threshold) in self.batches.iter_mut().zip(self.thresholds) {
                     sample.value.into_iter().for_each(|value| marks.add(batch, (value > threshold).into()));

@@ -86,7 +86,7 @@ impl<'a> Windows<'a> {
         match (self.measure, &self.track) {
             (Measure::Server { statistic, .. }, Some(track)) if had_due || had_in_flight => {
                 let (start, end) = stage.tiling.bounds(index);
-                let earlier = stage.span.checked_sub(1).map(|span| delivery.scrape_range(span));
+                let earlier = stage.span.checked_sub(1).and_then(|span| delivery.scrape_ranges(span).last());
                 let rest = [(stage.tiling.start, start), (end, delivery.spans[stage.span].busy_until)];
                 let others: Vec<_> = earlier.into_iter().chain(rest).collect();
                 Some(track.read(*statistic, &[(start, end)], &others, &delivery.stalls))

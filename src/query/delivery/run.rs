@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::span::SpanDelivery;
+use itertools::Itertools;
+
+use super::span::{Period, SpanDelivery};
 use crate::measure::{Elapsed, Ending, Moment, Record, Span, Stalls};
 use crate::plan::{Load, SearchVariable, Stage};
 use crate::query::case::Case;
@@ -68,28 +70,27 @@ impl<'a> Delivery<'a> {
         })
     }
 
-    /// The time in which the server's metrics are a span's: to its last reply, or until the next one starts.
-    pub fn scrape_range(&self, span: usize) -> (Moment, Moment) {
-        let SpanDelivery { span: own, busy_until, .. } = &self.spans[span];
-        let next = self.spans.get(span + 1).map(|next| next.span).filter(|next| next.target == own.target);
-        (own.start, next.map_or(*busy_until, |next| next.start.clamp(own.end, *busy_until)))
+    /// The times in which the server's metrics are a span's: to each block's last reply, or until the next span starts.
+    pub fn scrape_ranges(&self, span: usize) -> impl Iterator<Item = (Moment, Moment)> {
+        let own = &self.spans[span];
+        let next = self.spans.get(span + 1).map(|next| next.span).filter(|next| next.target == own.span.target);
+        let range =
+            move |it: &Period| (it.start, next.map_or(it.busy_until, |next| next.start.clamp(it.end, it.busy_until)));
+        own.periods.iter().map(range)
     }
 
-    /// The length of the union of these spans, which must be in order.
+    /// The length of the union of these spans.
     pub fn elapsed(&self, chosen: impl IntoIterator<Item = usize>) -> Elapsed {
-        self.elapsed_until(chosen, |span| span.busy_until)
+        self.elapsed_until(chosen, |period| period.busy_until)
     }
 
-    pub(super) fn elapsed_until(
-        &self,
-        chosen: impl IntoIterator<Item = usize>,
-        end: fn(&SpanDelivery) -> Moment,
-    ) -> Elapsed {
+    pub(super) fn elapsed_until(&self, chosen: impl IntoIterator<Item = usize>, end: fn(&Period) -> Moment) -> Elapsed {
         let (mut elapsed, mut reached) = (Elapsed::default(), Moment::default());
-        for span in chosen.into_iter().map(|index| &self.spans[index]) {
-            elapsed.due_s += span.length().as_secs_f64();
-            elapsed.busy_s += (end(span) - span.span.start.max(reached)).as_secs_f64();
-            reached = reached.max(end(span));
+        let periods = chosen.into_iter().flat_map(|index| &self.spans[index].periods);
+        for period in periods.sorted_by_key(|period| period.start) {
+            elapsed.due_s += (period.end - period.start).as_secs_f64();
+            elapsed.busy_s += (end(period) - period.start.max(reached)).as_secs_f64();
+            reached = reached.max(end(period));
         }
         elapsed
     }
@@ -139,7 +140,8 @@ impl<'a> Delivery<'a> {
 
     /// A closed loop sends only when it has read a reply, so its lag cannot show a client that reads late.
     fn long_stall(&self, span: &Span) -> Option<Reason> {
-        let (stalled, of) = (self.stalls.stalled_between(span.start, span.end), span.end - span.start);
+        let stalls = span.unbroken_parts().map(|block| self.stalls.stalled_between(block.start, block.end));
+        let (stalled, of) = (stalls.fold(Duration::ZERO, Duration::saturating_add), span.length());
         (stalled > (of / 4).max(Duration::from_secs(1))).then_some(Reason::LongStall { stalled, of })
     }
 }

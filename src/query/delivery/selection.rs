@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::run::Delivery;
-use crate::measure::{Elapsed, Moment, Record};
+use super::span::Period;
+use crate::measure::{Elapsed, Record};
 use crate::query::estimate::{Coverage, Missing};
 use crate::query::reason::Reason;
 use crate::query::scope::Scope;
@@ -14,12 +15,14 @@ pub struct Selection {
     /// The spans that it takes, in order, each with how much of the selection comes before.
     chosen: Vec<(usize, Offset)>,
     total: Offset,
+    is_interleaved: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Offset {
     requests: u64,
     micros: u64,
+    blocks: u64,
 }
 
 impl Selection {
@@ -34,10 +37,11 @@ impl Selection {
             if is_its_stage && span.target == scope.target && span.probe == scope.probe {
                 chosen.push((index, total));
                 total.requests = total.requests.saturating_add(span.started);
-                total.micros = total.micros.saturating_add((span.end - span.start).as_micros() as u64);
+                total.micros = total.micros.saturating_add(span.length().as_micros() as u64);
+                total.blocks += span.blocks.len() as u64;
             }
         }
-        Self { scope, chosen, total }
+        Self { scope, chosen, total, is_interleaved: delivery.case.plan.interleave.is_some() }
     }
 
     /// Says why if it has no span.
@@ -138,22 +142,41 @@ impl Selection {
 
     /// The part of its time that only filling and draining the server took. A burst is meant to include both.
     pub fn edge_time(&self, delivery: &Delivery) -> Duration {
-        match self.spans().next_back().map(|last| (delivery.is_closed_loop(last), &delivery.spans[last])) {
-            Some((true, last)) => last.idle_in_drain(),
-            Some((false, last)) if !last.length().is_zero() => last.reply_time().min(last.busy_until - last.span.end),
-            _ => Duration::ZERO,
+        let edge = |span: usize, period: &Period| match delivery.is_closed_loop(span) {
+            true => period.idle_in_drain(),
+            false if period.start == period.end => Duration::ZERO,
+            false => delivery.spans[span].reply_time().min(period.busy_until - period.end),
+        };
+        // Every block drains. An unbroken load runs on into the next.
+        let drains = |span: &usize| !delivery.span(*span).blocks.is_empty() || self.spans().next_back() == Some(*span);
+        let edges = self
+            .spans()
+            .filter(drains)
+            .flat_map(|span| delivery.spans[span].periods.iter().map(move |it| edge(span, it)));
+        edges.fold(Duration::ZERO, Duration::saturating_add)
+    }
+
+    /// How often its load began again on an idle server.
+    pub fn restarts(&self, delivery: &Delivery) -> usize {
+        self.spans().map(|span| delivery.span(span).blocks.len()).sum::<usize>().saturating_sub(1)
+    }
+
+    /// Its batch of consecutive requests. The turns of a conversation stay together, and so does an interleaved round.
+    pub fn batch(&self, record: &Record, span: usize, delivery: &Delivery) -> usize {
+        let offset = self.offset(span);
+        match self.is_interleaved {
+            true => part(offset.blocks + delivery.span(span).block_of(record.index) as u64, self.total.blocks),
+            false => part(offset.requests.saturating_add(record.index), self.total.requests),
         }
     }
 
-    /// Its batch of consecutive requests. The turns of a conversation stay together.
-    pub fn batch(&self, record: &Record, span: usize) -> usize {
-        part(self.offset(span).requests.saturating_add(record.index), self.total.requests)
-    }
-
-    /// The slice of the time in which requests came due that holds this moment of a span.
-    pub fn slice(&self, due: Moment, span: usize, delivery: &Delivery) -> usize {
-        let into_span = (due.min(delivery.span(span).end) - delivery.span(span).start).as_micros() as u64;
-        part(self.offset(span).micros.saturating_add(into_span), self.total.micros)
+    /// The slice of the time in which requests came due that holds this one.
+    pub fn slice(&self, record: &Record, span: usize, delivery: &Delivery) -> usize {
+        if self.is_interleaved {
+            return self.batch(record, span, delivery);
+        }
+        let into_span: Duration = delivery.spans[span].periods.iter().map(|it| record.due.min(it.end) - it.start).sum();
+        part(self.offset(span).micros.saturating_add(into_span.as_micros() as u64), self.total.micros)
     }
 
     fn offset(&self, span: usize) -> Offset {

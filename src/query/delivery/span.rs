@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::measure::{CountedBy, Distribution, ErrorKind, Moment, Record, Span, nearest_rank};
+use crate::measure::{Block, CountedBy, Distribution, ErrorKind, Moment, Record, Span, nearest_rank};
 use crate::plan::RequestMetric;
 use crate::query::lengths::{Lengths, is_cut, is_short};
 use crate::query::reason::Reason;
@@ -26,7 +26,9 @@ pub struct SpanDelivery<'a> {
     pub successes: u64,
     /// Its end or its last reply, whichever is later.
     pub busy_until: Moment,
-    pub(super) earliest_busy_until: Moment,
+    /// One for each block, or one in all if its load was unbroken.
+    pub periods: Vec<Period>,
+    length: Duration,
     first_turns: u64,
     /// The server's failures: how many of each sort, and the first of them.
     failures: BTreeMap<FailureKey, (u64, Record)>,
@@ -39,11 +41,43 @@ pub struct SpanDelivery<'a> {
     /// The time that requests took, and the part of it that was benchrun's own delay.
     user_time: Duration,
     client_time: Duration,
-    /// The requests that ended after the span did, and by how much in all.
-    drain: (u32, Duration),
     quickest_first_output: Option<Duration>,
     decode_times: Distribution,
     reply_times: [Duration; REPLY_QUANTILES],
+}
+
+/// An unbroken load, and the wait for its last replies.
+#[derive(Clone, Copy)]
+pub struct Period {
+    pub start: Moment,
+    pub end: Moment,
+    /// Its end or its last reply, whichever is later.
+    pub busy_until: Moment,
+    /// The same, had benchrun been on time.
+    pub(super) earliest_busy_until: Moment,
+    /// The requests that ended after `end`, and by how much in all.
+    drain: (u32, Duration),
+}
+
+impl Period {
+    fn new(Block { start, end, .. }: Block) -> Self {
+        Self { start, end, busy_until: end, earliest_busy_until: end, drain: (0, Duration::ZERO) }
+    }
+
+    fn observe(&mut self, request: &Request) {
+        let done = request.record.done;
+        self.busy_until = self.busy_until.max(done);
+        self.earliest_busy_until = self.earliest_busy_until.max(request.earliest_end());
+        if done > self.end {
+            self.drain = (self.drain.0.saturating_add(1), self.drain.1.saturating_add(done - self.end));
+        }
+    }
+
+    /// For how long, on average, a user who had finished waited for the last reply.
+    pub(super) fn idle_in_drain(&self) -> Duration {
+        let (requests, total) = self.drain;
+        (self.busy_until - self.end).saturating_sub(total / requests.max(1))
+    }
 }
 
 impl<'a> SpanDelivery<'a> {
@@ -53,7 +87,8 @@ impl<'a> SpanDelivery<'a> {
             requests: 0,
             successes: 0,
             busy_until: span.end,
-            earliest_busy_until: span.end,
+            periods: span.unbroken_parts().map(Period::new).collect(),
+            length: span.length(),
             first_turns: 0,
             failures: BTreeMap::new(),
             client_errors: None,
@@ -64,7 +99,6 @@ impl<'a> SpanDelivery<'a> {
             cut_prompts: Lengths::default(),
             user_time: Duration::ZERO,
             client_time: Duration::ZERO,
-            drain: (0, Duration::ZERO),
             quickest_first_output: None,
             decode_times: Distribution::of(RequestMetric::Latency),
             reply_times: Default::default(),
@@ -76,14 +110,11 @@ impl<'a> SpanDelivery<'a> {
         self.requests += 1;
         self.first_turns += u64::from(record.turn <= 1);
         self.busy_until = self.busy_until.max(record.done);
-        self.earliest_busy_until = self.earliest_busy_until.max(request.earliest_end());
+        self.periods[self.span.block_of(record.index)].observe(request);
         self.late += u64::from(lag > LATE.max(self.length() / 100));
         self.worst_lag = self.worst_lag.max(lag);
         self.user_time = self.user_time.saturating_add(record.done - record.due);
         self.client_time = self.client_time.saturating_add(request.client_time());
-        if record.done > self.span.end {
-            self.drain = (self.drain.0.saturating_add(1), self.drain.1.saturating_add(record.done - self.span.end));
-        }
         match (request.outcome, record.error.as_ref().map(|failure| failure.kind)) {
             (_, None) => self.observe_success(request),
             (Outcome::Failed, Some(kind)) => {
@@ -131,7 +162,7 @@ impl<'a> SpanDelivery<'a> {
 
     /// The time in which its requests came due.
     pub fn length(&self) -> Duration {
-        self.span.end - self.span.start
+        self.length
     }
 
     /// The mean time that a reply takes when it does not wait in a queue.
@@ -142,19 +173,14 @@ impl<'a> SpanDelivery<'a> {
     /// The seconds between these moments in which its replies could end, which they cannot while the server fills.
     /// With replies of 1 s and 3 s, the first 4 s count as 2.
     pub fn filled_seconds(&self, from: Moment, to: Moment) -> f64 {
-        let after_fill = |reply: &Duration| to - from.max(self.span.start + *reply);
+        let start = self.periods[self.periods.partition_point(|it| it.start <= from).saturating_sub(1)].start;
+        let after_fill = |reply: &Duration| to - from.max(start + *reply);
         self.reply_times.iter().map(after_fill).sum::<Duration>().as_secs_f64() / REPLY_QUANTILES as f64
     }
 
     /// The share of its users' time that was benchrun's own delay.
     pub(super) fn client_share(&self) -> f64 {
         self.client_time.div_duration_f64(self.user_time.max(Duration::from_micros(1))).min(1.0)
-    }
-
-    /// For how long, on average, a user who had finished waited for the last reply.
-    pub(super) fn idle_in_drain(&self) -> Duration {
-        let (requests, total) = self.drain;
-        (self.busy_until - self.span.end).saturating_sub(total / requests.max(1))
     }
 
     /// The server's failures by sort: how many, and the first of them.

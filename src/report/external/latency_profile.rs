@@ -127,7 +127,7 @@ impl<'a> Profile<'a> {
         })?;
         Ok(Self {
             selection,
-            duration_s: (last_done - start).as_secs_f64(),
+            duration_s: selection.duration_s(last_done)?,
             queries_per_second: per_second(Some(all.attempted as f64), (last_sent - start).as_secs_f64()),
             all,
             models,

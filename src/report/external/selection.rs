@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::values::{constant, quoted};
 use crate::measure::{Ending, Moment, Record, Span};
 use crate::plan::{Load, Stage, Target};
-use crate::query::Case;
+use crate::query::{Case, read_run};
 use crate::report::wording;
 
 /// Those of one case on one target.
@@ -64,6 +64,16 @@ impl<'a> Selection<'a> {
         self.spans().map(|span| span.start).min().unwrap_or_default()
     }
 
+    /// The seconds from its start to its last reply, without the time between blocks.
+    pub(super) fn duration_s(&self, last_reply: Moment) -> io::Result<f64> {
+        if self.spans().all(|span| span.blocks.is_empty()) {
+            return Ok((last_reply - self.start()).as_secs_f64());
+        }
+        let (delivery, _) = read_run(self.case, &[], Vec::new())?;
+        let own = self.case.recording.spans.iter().positions(|span| self.holds(&span.target, &span.stage));
+        Ok(delivery.elapsed(own).busy_s)
+    }
+
     pub(super) fn records(&self, mut visit: impl FnMut(&Record)) -> io::Result<()> {
         self.case.evidence.records(&mut |record| {
             if self.holds(&record.target, &record.stage) {
@@ -80,7 +90,7 @@ impl<'a> Selection<'a> {
             Load::Replay { .. } | Load::Search(_) => None,
         };
         self.stages.iter().map(planned).all_equal_value().ok().flatten().unwrap_or_else(|| {
-            let seconds: f64 = self.spans().map(|span| (span.end - span.start).as_secs_f64()).sum();
+            let seconds: f64 = self.spans().map(|span| span.length().as_secs_f64()).sum();
             self.spans().map(|span| span.started as f64).sum::<f64>() / seconds
         })
     }

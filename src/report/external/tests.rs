@@ -90,6 +90,7 @@ fn plan() -> Scenario {
         requests: None,
         max_in_flight: None,
         warmup,
+        until_decided: false,
         dataset: 0,
     };
     Scenario {
@@ -99,6 +100,7 @@ fn plan() -> Scenario {
         seed: 0,
         requests: None,
         pause: None,
+        interleave: None,
         confidence: None,
         targets: vec![Target { simulator: Some(Simulator::default()), ..Target::new("sim", "openai") }],
         datasets: Vec::new(),

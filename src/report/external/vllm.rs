@@ -133,7 +133,7 @@ impl<'a> Summary<'a> {
         Ok(Self {
             selection,
             options,
-            duration_s: (last_done - selection.start()).as_secs_f64(),
+            duration_s: selection.duration_s(last_done)?,
             counts,
             peak_tokens_per_s: busiest_second(selection, starts.first().copied().unwrap_or_default())?,
             peak_concurrency: starts.iter().enumerate().map(in_flight).max().map(|peak| peak as u64),

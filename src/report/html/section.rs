@@ -28,9 +28,10 @@ pub struct Section<'a> {
     assertions: Vec<Assertion<'a>>,
     /// Each is a count, a kind and the server's message.
     errors: Vec<(String, &'static str, &'a str)>,
-    over_time: Option<OverTime>,
+    over_time: Vec<OverTime>,
     searches: Vec<Search>,
     stages: Table,
+    load_notes: Vec<String>,
     side_by_side: Option<SideBySide<'a>>,
     distributions: Option<Figure>,
     stage_curve: Option<Figure>,
@@ -66,6 +67,7 @@ impl<'a> Section<'a> {
             over_time: timeline::over_time(result, plan),
             searches: result.stages.iter().filter_map(|stage| search(result, stage, plan)).collect(),
             stages: Table::new("stage", &grid::scenario_rows(result), grid::LOAD.iter().chain(grid::LATENCY)),
+            load_notes: wording::load_notes(result),
             side_by_side: SideBySide::new(result),
             distributions: curves::distributions(
                 &result.distributions,

@@ -31,6 +31,7 @@ fn scenario(plan: &Scenario) -> Settings {
         ("tags", Some(plan.tags.join(", ")).filter(|tags| !tags.is_empty())),
         ("requests", plan.requests.map(count)),
         ("pause", plan.pause.map(|pause| seconds(pause.as_secs_f64()))),
+        ("interleave", plan.interleave.map(|block| seconds(block.as_secs_f64()))),
         ("confidence", plan.confidence.map(share)),
     ];
     let case = plan.case.iter().map(|(key, value)| (key.as_str(), Some(value.clone())));
@@ -59,6 +60,7 @@ fn stage(plan: &Scenario, stage: &Stage) -> Settings {
         ("duration", stage.duration.map(|duration| seconds(duration.as_secs_f64()))),
         ("requests", stage.requests.map(count)),
         ("max_in_flight", stage.max_in_flight.map(|cap| count(cap.into()))),
+        ("until", stage.until_decided.then(|| "decided".to_owned())),
         ("warmup", stage.warmup.then(|| "true".to_owned())),
         ("dataset", plan.datasets.get(stage.dataset).map(|dataset| dataset.name.clone())),
     ];

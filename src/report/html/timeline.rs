@@ -1,4 +1,5 @@
-//! A scenario's charts over time, on one axis with its stages marked. Targets follow each other along it.
+//! A scenario's charts over time, on one axis with its stages marked. Targets follow each other along it, unless
+//! they were interleaved: each then has charts of its own.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -15,6 +16,7 @@ const WIDEST_GAP_S: f64 = 2.5;
 
 #[derive(Serialize)]
 pub struct OverTime {
+    target: Option<String>,
     bands: Vec<Band>,
     figure: Figure,
 }
@@ -42,8 +44,16 @@ struct TimeCharts<'a> {
     x: Axis,
 }
 
-pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>) -> Option<OverTime> {
-    let maker = TimeCharts::new(result, plan);
+pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>) -> Vec<OverTime> {
+    match result.interleave_s {
+        Some(_) => result.timelines.iter().filter_map(|it| charts(result, plan, Some(&it.target))).collect(),
+        None => charts(result, plan, None).into_iter().collect(),
+    }
+}
+
+/// Of one target, or of all.
+fn charts(result: &ScenarioResult, plan: Option<&Scenario>, target: Option<&String>) -> Option<OverTime> {
+    let maker = TimeCharts::new(result, plan, target);
     let ttft = maker.percentiles("Time to first token", "ttft", |bin| bin.ttft_ms);
     let tpot = maker.percentiles("Time per output token", "tpot", |bin| bin.tpot_ms);
     // Beside those two, latency adds little unless something is asserted of it.
@@ -51,19 +61,23 @@ pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>) -> Option<Ove
     let latency = maker.percentiles("Latency", "latency", |bin| bin.latency_ms).filter(|_| shows_latency);
     let charts = [maker.rate(), maker.in_flight(), ttft, tpot, latency, maker.errors(), maker.queue(), maker.cache()];
     let figure = Figure::new("", &maker.x, &maker.positions, charts.into_iter().flatten().collect())?;
-    Some(OverTime { bands: result.stages.iter().flat_map(|stage| maker.bands(stage)).collect(), figure })
+    let stages = result.stages.iter().filter(|stage| target.is_none_or(|target| *target == stage.target));
+    Some(OverTime { target: target.cloned(), bands: stages.flat_map(|stage| maker.bands(stage)).collect(), figure })
 }
 
 impl<'a> TimeCharts<'a> {
-    fn new(result: &'a ScenarioResult, plan: Option<&'a Scenario>) -> Self {
+    fn new(result: &'a ScenarioResult, plan: Option<&'a Scenario>, target: Option<&String>) -> Self {
         let (mut samples, mut positions, mut end) = (Vec::new(), Vec::new(), 0f64);
         for timeline in &result.timelines {
             for (index, bin) in timeline.bins.iter().enumerate() {
                 let start = timeline.start_s + index as f64 * timeline.bin_s;
                 let at_s = start + timeline.bin_s / 2.0;
+                end = end.max(start + timeline.bin_s);
+                if target.is_some_and(|target| *target != timeline.target) {
+                    continue;
+                }
                 samples.push(Sample { at_s, timeline, bin });
                 positions.push(Position { x: at_s, heading: figure::seconds(start), starts_line: index == 0 });
-                end = end.max(start + timeline.bin_s);
             }
         }
         Self { result, plan, samples, positions, x: Axis::time(end) }
@@ -141,7 +155,7 @@ impl<'a> TimeCharts<'a> {
         }
         match (&self.plan?.stage(&stage.name)?.load, key) {
             (Load::Rate { curve, .. }, "rate") | (Load::Concurrency { curve }, "concurrency") => {
-                Some(curve.at(sample.at_s - stage.start_s))
+                Some(stage.time_at(sample.at_s).map_or(0.0, |seconds| curve.at(seconds)))
             }
             _ => None,
         }

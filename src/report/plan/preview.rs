@@ -19,6 +19,9 @@ pub struct CasePreview {
     pub tags: Vec<String>,
     pub seed: u64,
     pub pause_s: Option<f64>,
+    /// The length of a block.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interleave_s: Option<f64>,
     /// For each target, and without pauses.
     #[serde(flatten)]
     pub total: Volume,
@@ -59,6 +62,12 @@ pub struct StagePreview {
     /// As a scenario would write it: `rate = 5, poisson`.
     pub load: String,
     pub warmup: bool,
+    /// It may stop early, so its volume is its budget.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub until_decided: bool,
+    /// With `interleave`, how many blocks each target gets, if the stage's duration is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocks: Option<u64>,
     pub dataset: String,
     #[serde(flatten)]
     pub volume: Volume,

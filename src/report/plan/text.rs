@@ -56,6 +56,8 @@ fn stages(case: &CasePreview) -> String {
     for stage in &case.stages {
         let mut load = stage.load.clone();
         load.extend(stage.warmup.then_some(", warm-up"));
+        load.extend(stage.blocks.map(|blocks| format!(", in {}", counted(blocks, "block"))));
+        load.extend(stage.until_decided.then_some(", until decided"));
         load.extend(several_datasets.then(|| format!(", dataset {}", stage.dataset)));
         let sparkline = stage.shape.as_ref().map(|shape| sparkline(shape, shapes())).unwrap_or_default();
         let cells = [Cell::from(&stage.name)].into_iter().chain(volume(&stage.volume, has_turns));
@@ -104,7 +106,11 @@ fn legend(case: &CasePreview) -> String {
         case.pause_s
             .filter(|_| case.stages.len() > 1)
             .map(|pause| format!("a pause of {} between stages", seconds(pause))),
-        (case.targets.len() > 1).then(|| "all of it is sent to each target in turn".to_owned()),
+        (case.targets.len() > 1).then(|| match case.interleave_s {
+            Some(block) => format!("all of it is sent to each target, and they take turns every {}", seconds(block)),
+            None => "all of it is sent to each target in turn".to_owned(),
+        }),
+        case.stages.iter().any(|it| it.until_decided).then(|| "a stage that is decided early sends less".to_owned()),
     ];
     let notes = notes.into_iter().flatten().join("; ");
     if notes.is_empty() { notes } else { format!("  {}\n", paint(DIM, notes)) }

@@ -18,6 +18,8 @@ mirror!(struct SavedPlan for plan::Scenario {
     seed: u64,
     requests: Option<u64>,
     pause: Option<Duration>,
+    #[serde(default)]
+    interleave: Option<Duration>,
     confidence: Option<f64>,
     targets: Vec<Target>,
     datasets: Vec<Dataset>,
@@ -46,6 +48,8 @@ mirror!(struct Stage for plan::Stage {
     requests: Option<u64>,
     max_in_flight: Option<u32>,
     warmup: bool,
+    #[serde(default)]
+    until_decided: bool,
     dataset: usize,
 });
 

@@ -133,8 +133,8 @@ impl RecordedSpans {
         for span in &mut journaled {
             let key = (span.target.as_str().into(), span.stage.as_str().into(), span.probe);
             let recorded = self.spans.shift_remove(&key).unwrap_or_default();
-            span.started = span.started.max(recorded.started);
-            span.end = span.end.max(recorded.end).min(self.last_moment).max(span.start);
+            let end = span.end.max(recorded.end).min(self.last_moment).max(span.start);
+            span.end_with(end, span.started.max(recorded.started));
         }
         journaled.extend(self.spans.into_values());
         journaled

@@ -93,6 +93,7 @@ fn plan(source: Source) -> Scenario {
         requests: Some(1),
         max_in_flight: None,
         warmup: false,
+        until_decided: false,
         dataset: 0,
     };
     Scenario {
@@ -103,6 +104,7 @@ fn plan(source: Source) -> Scenario {
         seed: 0,
         requests: None,
         pause: None,
+        interleave: None,
         confidence: None,
         targets: vec![Target::new("default", "openai")],
         datasets: vec![dataset("data", source)],

@@ -76,6 +76,7 @@ impl PreviewBuilder {
             tags: plan.tags.clone(),
             seed: plan.seed,
             pause_s: plan.pause.map(|pause| pause.as_secs_f64()),
+            interleave_s: plan.interleave.map(|block| block.as_secs_f64()),
             total,
             targets: targets.try_collect()?,
             stages,

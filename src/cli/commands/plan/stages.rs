@@ -82,11 +82,14 @@ impl StagePlanner<'_> {
             let drawn = &mut self.drawn[stage.dataset];
             drawn.requests += volume.requests.unwrap_or(0);
             drawn.is_exact &= volume.requests.is_some() && !volume.estimated.contains(&Figure::Requests);
+            drawn.is_exact &= !stage.until_decided;
         }
         StagePreview {
             name: stage.name.clone(),
             load: describe(stage),
             warmup: stage.warmup,
+            until_decided: stage.until_decided,
+            blocks: self.plan.interleave.zip(volume.duration_s).map(|(block, seconds)| block_count(block, seconds)),
             dataset: self.plan.datasets[stage.dataset].name.clone(),
             volume,
             shape,
@@ -187,6 +190,11 @@ impl StagePlanner<'_> {
         };
         self.plan.datasets.iter().map(|dataset| budget(&dataset.source)).min().unwrap_or(0).max(1)
     }
+}
+
+fn block_count(block: Duration, stage_s: f64) -> u64 {
+    // In whole microseconds, since 0.9 / 0.3 is a little over 3.
+    ((stage_s * 1e6).round() as u64).div_ceil(block.as_micros().max(1) as u64).max(1)
 }
 
 fn known(requests: u64, duration: Duration) -> Volume {

@@ -1,4 +1,5 @@
-//! When one stage's requests come due and may go out. It is given the time and does no I/O, so tests use virtual time.
+//! When the requests of one stage, or of one block of it, come due and may go out.
+//! It is given the time and does no I/O, so tests use virtual time.
 
 #[cfg(test)]
 mod tests;
@@ -23,12 +24,28 @@ pub enum Pace {
     Closed(Curve),
 }
 
+/// The part of a stage that one scheduler sends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Extent {
+    /// How far into the stage it begins.
+    pub from: Duration,
+    pub duration: Option<Duration>,
+    /// A closed loop's limit. An open loop's timetable has its own.
+    pub requests: Option<u64>,
+}
+
+impl Extent {
+    /// `requests` replaces the stage's own, since the scenario's cap may be lower.
+    pub fn whole(stage: &Stage, requests: Option<u64>) -> Self {
+        Self { from: Duration::ZERO, duration: stage.duration, requests }
+    }
+}
+
 pub struct Scheduler {
     pace: Pace,
     shard: Shard,
     start: Moment,
-    duration: Option<Duration>,
-    requests: Option<u64>,
+    extent: Extent,
     /// This shard's share of `max_in_flight`.
     cap: Option<u64>,
     /// This shard's requests that have a due time and have not been sent.
@@ -70,14 +87,12 @@ pub enum HeldRequest {
 }
 
 impl Scheduler {
-    /// `requests` replaces the stage's own, since the scenario's cap may be lower.
-    pub fn new(stage: &Stage, pace: Pace, requests: Option<u64>, shard: Shard, start: Moment) -> Self {
+    pub fn new(stage: &Stage, pace: Pace, extent: Extent, shard: Shard, start: Moment) -> Self {
         Self {
             pace,
             shard,
             start,
-            duration: stage.duration,
-            requests,
+            extent,
             cap: stage.max_in_flight.map(|cap| shard.share(cap.into()).max(1)),
             queue: VecDeque::new(),
             planned: 0,
@@ -100,6 +115,19 @@ impl Scheduler {
         self.planned
     }
 
+    /// How far into the stage it has come.
+    pub fn position(&self, now: Moment) -> Duration {
+        let reached = self.end.map_or(now, |end| end.min(now));
+        // The clock drops parts of a microsecond, which would otherwise be left over for a block of their own.
+        let whole = self.extent.duration.filter(|_| reached >= self.deadline());
+        self.extent.from + whole.unwrap_or(reached - self.start)
+    }
+
+    /// What the stage's next block goes on with.
+    pub fn into_pace(self) -> Pace {
+        self.pace
+    }
+
     pub fn is_finished(&self) -> bool {
         self.end.is_some() && self.queue.is_empty()
     }
@@ -116,7 +144,7 @@ impl Scheduler {
 
     /// Whether its requests arrive at a `rate`, which the compiler has checked against `max_rate`.
     pub fn has_checked_rate(&self) -> bool {
-        matches!(self.pace, Pace::Open(Timetable::Rate(_)))
+        matches!(&self.pace, Pace::Open(timetable) if timetable.is_rate())
     }
 
     /// The requests that are due and wait for a slot, oldest first.
@@ -138,16 +166,23 @@ impl Scheduler {
     }
 
     fn read_timetable(&mut self, now: Moment) {
+        let (Extent { from, duration, .. }, deadline) = (self.extent, self.deadline());
         let Pace::Open(timetable) = &mut self.pace else { return };
         for _ in 0..LOOKAHEAD {
             let is_backed_up = self.cap.is_some() && self.queue.back().is_some_and(|batch| batch.due <= now);
             if self.queue.len() >= if is_backed_up { LONGEST_QUEUE } else { LOOKAHEAD } {
                 return;
             }
-            let Some((offset, count)) = timetable.next() else {
-                self.end = Some(self.start + timetable.end());
+            let Some((due, count)) = timetable.next() else {
+                self.end = Some(deadline.min(self.start + timetable.end().saturating_sub(from)));
                 return;
             };
+            let offset = due.saturating_sub(from);
+            if duration.is_some_and(|duration| offset >= duration) {
+                timetable.put_back(due, count);
+                self.end = Some(deadline);
+                return;
+            }
             let ours = self.shard.share(self.planned + count) - self.shard.share(self.planned);
             self.planned += count;
             if ours > 0 {
@@ -161,16 +196,16 @@ impl Scheduler {
         if at < self.start {
             return;
         }
-        let deadline = self.deadline();
+        let (from, deadline) = (self.extent.from, self.deadline());
         if at.max(self.held_until) >= deadline {
             self.end = Some(deadline);
             return;
         }
         // Only the users who are free at the start are due then. The others are busy with an earlier stage's requests.
-        let is_opening = !std::mem::replace(&mut self.has_begun, true) && concurrency_at(curve, Duration::ZERO) > 0;
+        let is_opening = !std::mem::replace(&mut self.has_begun, true) && concurrency_at(curve, from) > 0;
         let due = if is_opening { self.start } else { at }.max(self.held_until);
         self.next_refill = if curve.formula.is_constant() { deadline } else { deadline.min(at + CURVE_STEP) };
-        let wanted = self.shard.share(concurrency_at(curve, at - self.start).into());
+        let wanted = self.shard.share(concurrency_at(curve, from + (at - self.start)).into());
         let taken = in_flight + self.queued();
         if is_opening {
             self.users_starting = wanted.saturating_sub(taken);
@@ -179,7 +214,7 @@ impl Scheduler {
         self.was_held_back |= taken < wanted && at < self.held_until;
         for _ in taken..wanted {
             let nth = self.planned / u64::from(self.shard.count);
-            if let Some(requests) = self.requests.filter(|requests| self.shard.index(nth) >= *requests) {
+            if let Some(requests) = self.extent.requests.filter(|requests| self.shard.index(nth) >= *requests) {
                 (self.planned, self.end) = (requests, Some(at.max(self.held_until)));
                 return;
             }
@@ -236,7 +271,7 @@ impl Scheduler {
     }
 
     fn deadline(&self) -> Moment {
-        self.start + self.duration.unwrap_or(Duration::MAX)
+        self.start + self.extent.duration.unwrap_or(Duration::MAX)
     }
 
     /// When there is next something to do, unless a slot comes free first.
@@ -253,9 +288,24 @@ impl Scheduler {
         front.into_iter().chain(planning).min()
     }
 
+    /// Ends the block now. What is due still goes out, and the rest is kept for a later block. Shards cannot do this.
+    pub fn end_early(&mut self, now: Moment) {
+        if let Pace::Open(timetable) = &mut self.pace {
+            while let Some(batch) = self.queue.pop_back_if(|batch| batch.due > now) {
+                timetable.put_back(self.extent.from + (batch.due - self.start), batch.count);
+                self.planned -= batch.count;
+            }
+        }
+        self.end_by(now);
+    }
+
     /// Ends the stage now. What has not gone out never will.
     pub fn close(&mut self, now: Moment) {
         self.queue.clear();
+        self.end_by(now);
+    }
+
+    fn end_by(&mut self, now: Moment) {
         self.end = Some(self.end.map_or(now, |end| end.min(now)).max(self.start));
     }
 }

@@ -2,10 +2,12 @@ use std::time::Instant;
 
 use super::*;
 use crate::engine::schedule::rate_limiter::{RateLimit, RateLimiter};
+use crate::engine::schedule::timetable::DueTimes;
 use crate::plan::{Arrival, Arrivals, Formula, Key, Load};
 use crate::syntax::Quote;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const WHOLE: Extent = Extent { from: Duration::ZERO, duration: None, requests: None };
 
 fn stage(duration_ms: Option<u64>, max_in_flight: Option<u32>) -> Stage {
     Stage {
@@ -16,17 +18,18 @@ fn stage(duration_ms: Option<u64>, max_in_flight: Option<u32>) -> Stage {
         requests: None,
         max_in_flight,
         warmup: false,
+        until_decided: false,
         dataset: 0,
     }
 }
 
 fn even(rate: f64, requests: u64) -> Pace {
     let arrivals = Arrivals::new(&Curve::constant(rate), Arrival::Even, None, Some(requests), Key::new(0));
-    Pace::Open(Timetable::Rate(Box::new(arrivals)))
+    Pace::Open(DueTimes::Rate(Box::new(arrivals)).into())
 }
 
 fn scheduler(stage: &Stage, pace: Pace, requests: Option<u64>) -> Scheduler {
-    Scheduler::new(stage, pace, requests, Shard::WHOLE, Moment::default())
+    Scheduler::new(stage, pace, Extent::whole(stage, requests), Shard::WHOLE, Moment::default())
 }
 
 /// Acts as the driver, with a server that takes `service_ms`. Returns each request's due time and send time.
@@ -79,8 +82,11 @@ fn a_cap_delays_the_launch_but_not_the_due_time() {
 
 #[test]
 fn a_request_that_never_gets_a_slot_comes_out_at_its_timeout() {
-    let launches =
-        drive(&mut scheduler(&stage(None, Some(1)), Pace::Open(Timetable::Burst { left: 3 }), None), 60_000, None);
+    let launches = drive(
+        &mut scheduler(&stage(None, Some(1)), Pace::Open(DueTimes::Burst { left: 3 }.into()), None),
+        60_000,
+        None,
+    );
     assert_eq!(launches, [(0.0, 0.0), (0.0, 10_000.0), (0.0, 10_000.0)]);
 }
 
@@ -143,7 +149,7 @@ fn a_closed_loop_whose_first_replies_end_before_its_last_user_starts_was_held_ba
 fn shards_together_make_the_whole_plan() {
     let of_shard = |shard| {
         due_times(&drive(
-            &mut Scheduler::new(&stage(None, None), even(50.0, 1001), None, shard, Moment::default()),
+            &mut Scheduler::new(&stage(None, None), even(50.0, 1001), WHOLE, shard, Moment::default()),
             1,
             None,
         ))
@@ -160,4 +166,45 @@ fn a_user_who_is_busy_at_a_stages_start_is_due_when_free() {
     assert_eq!(scheduler.peek(0.0.into(), 2, TIMEOUT), None);
     scheduler.advance(800.0.into(), 1);
     assert_eq!(scheduler.peek(800.0.into(), 1, TIMEOUT).map(|request| request.due.ms()), Some(800.0));
+}
+
+fn block(pace: Pace, from_ms: u64, duration_ms: u64) -> Scheduler {
+    let extent =
+        Extent { from: Duration::from_millis(from_ms), duration: Some(Duration::from_millis(duration_ms)), ..WHOLE };
+    Scheduler::new(&stage(None, None), pace, extent, Shard::WHOLE, Moment::default())
+}
+
+#[test]
+fn blocks_together_make_the_whole_plan() {
+    let poisson = || {
+        let arrivals = Arrivals::new(&Curve::constant(900.0), Arrival::Poisson, None, Some(2000), Key::new(3));
+        Pace::Open(DueTimes::Rate(Box::new(arrivals)).into())
+    };
+    let micros = |ms: f64| Moment::from(ms).micros();
+    let (mut pace, mut together) = (poisson(), Vec::new());
+    for from_ms in (0..3500).step_by(350) {
+        let mut scheduler = block(pace, from_ms, 350);
+        let due = due_times(&drive(&mut scheduler, 1, None));
+        assert!(due.iter().all(|due| *due < 350.0) && scheduler.planned() == due.len() as u64);
+        together.extend(due.into_iter().map(|due| micros(due) + from_ms * 1000));
+        pace = scheduler.into_pace();
+    }
+    let whole = due_times(&drive(&mut scheduler(&stage(None, None), poisson(), None), 1, None));
+    assert_eq!(together, whole.into_iter().map(micros).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_block_of_a_closed_loop_takes_up_its_curve_where_the_last_one_left_it() {
+    let curve = Curve { text: String::new(), formula: Formula::try_from("floor((x0*10))".to_owned()).unwrap() };
+    assert_eq!(due_times(&drive(&mut block(Pace::Closed(curve), 200, 150), 1000, None)), [0.0, 0.0, 100.0]);
+}
+
+#[test]
+fn an_early_end_sends_what_is_due_and_keeps_the_rest_for_the_next_block() {
+    let mut first = scheduler(&stage(None, Some(1)), even(10.0, 6), None);
+    first.advance(0.0.into(), 0);
+    first.end_early(250.0.into());
+    assert_eq!(due_times(&drive(&mut first, 500, None)), [0.0, 100.0, 200.0]);
+    assert_eq!((first.planned(), first.position(9000.0.into())), (3, Duration::from_millis(250)));
+    assert_eq!(due_times(&drive(&mut block(first.into_pace(), 250, 9000), 1, None)), [50.0, 150.0, 250.0]);
 }
