@@ -38,6 +38,7 @@ impl<'a> CaseCompiler<'a> {
         let interleave = keys.get(&key::INTERLEAVE);
         keys.refuse_without(&key::INTERLEAVE, &key::TARGETS);
         let confidence = keys.get(&key::CONFIDENCE);
+        let drift = keys.get(&key::DRIFT);
         let targets = self.targets.resolve(scope);
         let (compiled_stages, datasets) = self.stages(&targets, requests);
         if let Some(compiled_stages) = compiled_stages.as_ref().filter(|_| scope.sends()) {
@@ -60,6 +61,7 @@ impl<'a> CaseCompiler<'a> {
             pause,
             interleave: interleave.filter(|_| keys.has(&key::TARGETS)),
             confidence,
+            drift,
             targets: targets.into_iter().map(|resolved| resolved.target).collect(),
             datasets,
             stages: stages?,

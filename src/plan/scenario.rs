@@ -25,6 +25,8 @@ pub struct Scenario {
     pub interleave: Option<Duration>,
     /// A share, such as 0.95.
     pub confidence: Option<f64>,
+    /// The standard deviation of a figure from one run to the next on an unchanged server, as a share of it.
+    pub drift: Option<f64>,
     /// At least one, with distinct names.
     pub targets: Vec<Target>,
     /// Every dataset that a stage uses, and the parts of mixes, with distinct names.
@@ -38,6 +40,16 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    pub const DEFAULT_DRIFT: f64 = 0.025;
+
+    pub fn drift_between_runs(&self) -> f64 {
+        self.drift.unwrap_or(Self::DEFAULT_DRIFT)
+    }
+
+    pub fn drift_between_targets(&self) -> f64 {
+        self.drift_between_runs()
+    }
+
     pub fn stage(&self, name: &str) -> Option<&Stage> {
         self.stages.iter().find(|stage| stage.name == name)
     }

@@ -37,6 +37,7 @@ impl SentLoad<'_> {
             quote: _,
             tags: _,
             confidence: _,
+            drift: _,
             assertions: _,
             aborts: _,
         } = ours;

@@ -2,10 +2,12 @@
 
 use super::case::Case;
 use super::estimate::{Estimate, Missing, Reading};
+use super::noise::FigureNoise;
 use super::reason::Reason;
 use super::scope::Scope;
 use crate::measure::{Probe, ProbeOutcome, Recording};
 use crate::plan::{Load, Range, SearchVariable};
+use crate::stats::Blocks;
 
 /// The probes of one search on one target.
 pub struct Bracket<'a> {
@@ -57,5 +59,7 @@ pub fn capacity(case: Case, scope: &Scope) -> Reading {
         None => Estimate::unknown(Range::new(0.0, high), Reason::OpenSearch),
     };
     estimate.allow(high, Reason::OpenSearch);
-    Ok(estimate)
+    // Its bracket stands for its noise within the run, but it drifts between runs as any figure does.
+    let noise = bracket.good.map(|good| FigureNoise::new(Blocks::Exact(good), good));
+    Ok(estimate.with_noise(noise))
 }

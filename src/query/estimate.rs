@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
+use super::noise::FigureNoise;
 use super::reason::Reason;
 use crate::measure::Doubt;
 use crate::plan::{Measure, Range, RequestMetric, ServerStatistic, Statistic, Total, Unit};
-use crate::stats::Blocks;
 
 pub type Reading = Result<Estimate, Missing>;
 
@@ -33,8 +33,8 @@ pub struct Estimate {
     pub coverage: Coverage,
     /// How many requests it rests on.
     pub count: Option<u64>,
-    /// `None` if it has no sampling noise that could be estimated, as a maximum or a count.
-    pub blocks: Option<Rc<Blocks>>,
+    /// `None` if it has no noise that could be estimated, as a maximum or a count.
+    pub noise: Option<Rc<FigureNoise>>,
 }
 
 /// What widened a range most, and by how much.
@@ -124,15 +124,15 @@ impl Estimate {
     }
 
     pub(super) fn new(value: Option<f64>, range: Range, count: Option<u64>) -> Self {
-        Self { value, range, widest: None, comparable_range: None, coverage: Coverage::FULL, count, blocks: None }
+        Self { value, range, widest: None, comparable_range: None, coverage: Coverage::FULL, count, noise: None }
     }
 
     pub(super) fn over(self, requests: u64) -> Self {
         Self { count: Some(requests), ..self }
     }
 
-    pub(super) fn with_blocks(self, blocks: Option<Blocks>) -> Self {
-        Self { blocks: blocks.map(Rc::new), ..self }
+    pub(super) fn with_noise(self, noise: Option<FigureNoise>) -> Self {
+        Self { noise: noise.map(Rc::new), ..self }
     }
 
     /// A sum as a rate.

@@ -11,12 +11,15 @@ mod estimate;
 mod external;
 mod lengths;
 mod listener;
+mod noise;
 pub mod predicate;
 mod reason;
 mod request;
 mod run;
 mod scope;
 mod server;
+#[allow(dead_code)]
+mod summary;
 mod window;
 
 pub use aggregate::{Meter, needed_for_percentile};
@@ -27,9 +30,13 @@ pub use estimate::{Coverage, Estimate, Missing, Reading};
 pub use external::{ExternalResult, Pace, SendDelay, Unfinished, lone_stage};
 pub use lengths::{Lengths, is_short};
 pub use listener::Listener;
-pub use reason::Reason;
+#[allow(unused_imports)]
+pub use noise::{Draws, FigureNoise};
+pub use reason::{Outlook, Reason};
 pub use request::Request;
 pub use run::read_run;
 pub use scope::{Query, Scope};
 pub use server::ServerTrack;
+#[allow(unused_imports)]
+pub use summary::{FigureSummary, reference_band};
 pub use window::{Answer, StageWindows, too_many_windows};

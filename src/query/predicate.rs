@@ -9,7 +9,7 @@ pub struct Predicate<'a> {
     negated: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Join {
     All,
     Any,

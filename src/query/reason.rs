@@ -68,12 +68,14 @@ pub enum Reason {
         tool: &'static str,
         requests: u64,
     },
+    ReferenceRange,
 
     // These concern a verdict or a probe, and no one figure.
     Noise {
         confidence: f64,
-        requests_needed: Option<u64>,
-        is_bounded: bool,
+        /// For a comparison of runs or targets, how far from the limit it would have decided, as a share of that.
+        smallest_change: Option<f64>,
+        outlook: Outlook,
     },
     ProbeTooShort {
         probe: Duration,
@@ -85,6 +87,22 @@ pub enum Reason {
     AbortUnchecked {
         metric: String,
     },
+}
+
+/// What would decide a comparison whose limit lies within its noise.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outlook {
+    /// This many more. With `in_each`, in each of the runs or targets that it compares.
+    Requests {
+        more: u64,
+        in_each: bool,
+    },
+    /// No length of run would help, as figures move too far between runs.
+    Drift,
+    /// The same, going by the runs of a history.
+    Spread,
+    TooClose,
+    NoInterval,
 }
 
 impl Reason {

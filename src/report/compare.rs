@@ -9,6 +9,7 @@ use super::style::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint, printable, short
 use super::table::{Align, Cell, Table};
 use crate::plan::Unit;
 use crate::summary::{Change, Comparison, Mark, Section};
+use crate::verdict::message::test_name;
 
 const NAME_COLUMNS: usize = 24;
 
@@ -28,6 +29,13 @@ pub fn render(comparison: &Comparison) -> String {
     let marks: Vec<Mark> = rows.flat_map(|row| row.changes.iter().flatten()).map(|change| change.mark).collect();
     let tally = |mark| format!("{} {}", marks.iter().filter(|&&other| other == mark).count(), name(mark));
     let _ = writeln!(text, "{}", [Mark::Better, Mark::Worse, Mark::WithinNoise].map(tally).join(", "));
+    let rows = comparison.scenarios.iter().flat_map(|it| &it.sections).flat_map(|it| &it.metrics);
+    let changes = rows.flat_map(|row| row.changes.iter().flatten()).filter(|change| change.mark != Mark::Unknown);
+    let tests = changes.filter_map(|change| Some((change.test?, figure::share(change.interval?.confidence))));
+    let tests = tests.sorted().dedup().map(|(test, confidence)| format!("{} at {confidence}", test_name(test)));
+    if let Some(tests) = tests.reduce(|a, b| format!("{a}, or {b}")) {
+        let _ = writeln!(text, "{}", paint(DIM, format!("by {tests}")));
+    }
     text
 }
 
@@ -38,7 +46,7 @@ fn table(section: &Section, runs: &[String]) -> Table {
     for (index, run) in runs.iter().enumerate() {
         columns.push((shortened(run, NAME_COLUMNS), Align::Right));
         if index > 0 {
-            let headings = [("change", Align::Right), ("95% interval", Align::Right), ("", Align::Left)];
+            let headings = [("change", Align::Right), ("interval", Align::Right), ("", Align::Left)];
             columns.extend(headings.map(|(heading, align)| (heading.to_owned(), align)));
         }
     }

@@ -1,7 +1,11 @@
 //! A figure's samples in blocks of consecutive requests, which is what its confidence bounds are worked out from.
 
 use super::bounds::{self, Batches};
-use crate::measure::Distribution;
+use super::deviations::{BATCHES, Deviations};
+use crate::measure::{Distribution, nearest_rank};
+
+/// With fewer values beyond a percentile, their spacing says too little of how far it can move.
+const FEWEST_BEYOND: u64 = 10;
 
 #[derive(Debug)]
 pub enum Blocks {
@@ -19,11 +23,19 @@ pub enum Blocks {
     Share {
         hits: [Batches; 2],
     },
-    /// What each equal slice of time added to the rate.
+    /// What each slice of time added to the rate, and how long it was.
     Rate {
         rate: f64,
-        slices: Batches,
+        slices: Box<Batches>,
+        seconds: Box<[f64; BATCHES]>,
     },
+    /// A figure of which only a summary was kept.
+    Summarised {
+        value: f64,
+        deviations: Deviations,
+    },
+    /// The figure has no sampling noise that could be estimated.
+    Exact(f64),
     /// The figure has sampling noise, but its source does not show how much.
     Unavailable,
 }
@@ -38,8 +50,36 @@ impl Blocks {
             }
             Self::Mean { values, sums } => bounds::mean_bounds(values, sums, confidence, growth),
             Self::Share { hits } => bounds::share_bounds(hits, confidence, growth),
-            Self::Rate { rate, slices } => bounds::rate_bounds(*rate, slices, confidence, growth),
+            Self::Rate { rate: value, .. } | Self::Summarised { value, .. } => {
+                let reach = self.deviations().and_then(|it| it.reach(confidence));
+                let reach = reach.unwrap_or(if *value == 0.0 { 0.0 } else { f64::INFINITY }) / growth.sqrt();
+                ((value - reach).max(0.0), value + reach)
+            }
+            Self::Exact(value) => (*value, *value),
             Self::Unavailable => (0.0, f64::INFINITY),
         }
     }
+
+    /// `None` if the samples are too few, or were not kept.
+    pub fn deviations(&self) -> Option<Deviations> {
+        match self {
+            Self::Percentile { values, percent, above } => {
+                Some(above[0].deviations(1.0).scaled(percentile_slope(values, *percent)?))
+            }
+            Self::Mean { values, sums } => Some(sums.deviations(0.0).scaled(values.in_units(1.0))),
+            Self::Share { hits } => Some(hits[0].deviations(1.0)),
+            Self::Rate { rate, slices, seconds } => Some(slices.rate_deviations(seconds)?.scaled(*rate)),
+            Self::Summarised { deviations, .. } => Some(deviations.clone()),
+            Self::Exact(_) | Self::Unavailable => None,
+        }
+    }
+}
+
+/// How far a percentile moves for each share of the values that crosses it, over two standard errors of its rank.
+fn percentile_slope(values: &Distribution, percent: f64) -> Option<f64> {
+    let (count, rank) = (values.count(), nearest_rank(percent, values.count()));
+    let beyond = Some((rank - 1).min(count.saturating_sub(rank))).filter(|&beyond| beyond >= FEWEST_BEYOND)?;
+    let ranks = (2.0 * (beyond as f64 * (1.0 - beyond as f64 / count as f64)).sqrt()).ceil() as u64;
+    let rise = values.at_rank(rank + ranks)?.1 - values.at_rank(rank - ranks)?.0;
+    Some(rise * count as f64 / (2 * ranks) as f64)
 }

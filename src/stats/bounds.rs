@@ -3,15 +3,12 @@
 //! The spread between batches of consecutive requests says how many independent requests a run is worth. Bounds on
 //! shares and percentiles are the exact binomial ones for that smaller number, so they are never narrower than for independent requests.
 
-use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::beta::checked_beta_reg;
 
+use super::deviations::{BATCHES, Deviations};
+use super::quantiles::{normal, usable};
 use crate::measure::{Distribution, Summary, nearest_rank};
-
-pub const BATCHES: usize = 32;
-
-/// A backlog may last longer than a batch, so batches are joined in twos and fours as well, and the worst is taken.
-const JOINED: [usize; 3] = [1, 2, 4];
 
 /// A run that happened to miss a queue's rare long backlogs has low values and also a small spread.
 /// So measured dependence is raised to this power, and a mean's upper bound is stretched by this much of its relative
@@ -37,16 +34,29 @@ impl Batches {
         self.0.iter().map(|batch| batch.0).sum::<u128>() as f64 / self.count()
     }
 
-    /// The variance of the mean, widened for being estimated from few batches. `None` with fewer than two.
-    fn variance(&self, confidence: f64) -> Option<f64> {
+    /// Those of the mean. `step` is as in [`Deviations`], for the sum.
+    pub(super) fn deviations(&self, step: f64) -> Deviations {
         let (mean, count) = (self.mean(), self.count());
-        let of_size = |size: usize| {
-            let joined = self.0.chunks(size).map(|part| part.iter().fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1)));
-            let residuals: Vec<f64> =
-                joined.filter(|batch| batch.1 > 0).map(|(sum, n)| (sum as f64 - mean * n as f64) / count).collect();
-            variance_of_sum(&residuals, confidence)
+        let of_batch = |&(sum, n): &(u128, u64)| (n > 0).then(|| (sum as f64 - mean * n as f64) / count);
+        Deviations { of_batches: self.0.iter().map(of_batch).collect(), step: step / count }
+    }
+
+    /// Those of a rate, as shares of it, where these are the sums of slices of time that lasted `seconds`.
+    pub(super) fn rate_deviations(&self, seconds: &[f64; BATCHES]) -> Option<Deviations> {
+        let total = self.0.iter().map(|slice| slice.0).sum::<u128>() as f64;
+        let total_s: f64 = seconds.iter().sum();
+        // Long slices only: a closed loop's requests come in waves, which short ones would take for noise.
+        let of_long_slice = |first: usize| {
+            let sum = self.0[first..first + 4].iter().map(|slice| slice.0).sum::<u128>() as f64;
+            let length_s: f64 = seconds[first..first + 4].iter().sum();
+            (length_s > 0.0).then(|| sum / total - length_s / total_s)
         };
-        JOINED.into_iter().filter_map(of_size).reduce(f64::max)
+        let of_batches = (0..BATCHES).map(|index| index.is_multiple_of(4).then(|| of_long_slice(index))?).collect();
+        (total > 0.0).then_some(Deviations { of_batches, step: 0.0 })
+    }
+
+    fn variance(&self, confidence: f64) -> Option<f64> {
+        self.deviations(0.0).variance(confidence)
     }
 
     /// For batches of ones and zeros: how many requests are worth one independent one.
@@ -58,21 +68,6 @@ impl Batches {
             1.0
         }
     }
-}
-
-fn variance_of_sum(residuals: &[f64], confidence: f64) -> Option<f64> {
-    let count = residuals.len() as f64;
-    let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(usable(confidence));
-    let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
-    Some(squares * count / (count - 1.0) * (student / normal(confidence)).powi(2))
-}
-
-fn usable(confidence: f64) -> f64 {
-    confidence.clamp(0.501, 1.0 - 1e-9)
-}
-
-fn normal(confidence: f64) -> f64 {
-    Normal::standard().inverse_cdf(usable(confidence))
 }
 
 fn worst_dependence(marks: &[Batches], confidence: f64) -> f64 {
@@ -167,21 +162,6 @@ pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growt
     let above_floor = mean - min;
     let high = mean + reach * (1.0 + SKEW_ALLOWANCE * reach / above_floor);
     ((mean - reach).max(0.0), high)
-}
-
-/// Bounds on a rate, from what each equal slice of time added to it.
-pub fn rate_bounds(rate: f64, slices: &Batches, confidence: f64, growth: f64) -> (f64, f64) {
-    // Long slices only: a closed loop's requests come in waves, which short ones would take for noise.
-    let sums: Vec<f64> = slices.0.chunks(4).map(|part| part.iter().map(|slice| slice.0 as f64).sum()).collect();
-    let total: f64 = sums.iter().sum();
-    let residuals: Vec<f64> = sums.iter().map(|sum| sum / total - 1.0 / sums.len() as f64).collect();
-    match variance_of_sum(&residuals, confidence).filter(|variance| variance.is_finite()) {
-        Some(variance) => {
-            let reach = normal(confidence) * (variance / growth).sqrt();
-            (rate * (1.0 - reach).max(0.0), rate * (1.0 + reach))
-        }
-        None => (rate, rate),
-    }
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ fn plan(name: &str) -> Scenario {
         pause: None,
         interleave: None,
         confidence: None,
+        drift: None,
         targets: vec![Target { api_key: Some(Secret::new("sk-hush")), ..Target::new("default", "openai") }],
         datasets: Vec::new(),
         stages: Vec::new(),

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::overview::Overview;
 use super::result::{AssertionResult, BaselineResult, Quantiles};
 use crate::plan::Scenario;
-use crate::query::{Answer, Listener, Missing, Reason};
+use crate::query::{Answer, Listener, Missing, Outlook, Reason};
 use crate::verdict::{Baseline, Finding, Placed, Problem, Queries, Results, Verdict, message};
 
 pub struct Assertions<'a> {
@@ -78,10 +78,14 @@ fn result(plan: &Scenario, placed: &Placed, finding: Finding) -> AssertionResult
         interval: finding.interval,
         reason,
         help: reason.map(|code| message::remedy(code).to_owned()),
-        requests_needed: if let Some(Reason::Noise { requests_needed, .. }) = finding.reason {
-            requests_needed
-        } else {
-            None
+        test: finding.test,
+        smallest_change: match finding.reason {
+            Some(Reason::Noise { smallest_change, .. }) => smallest_change,
+            _ => None,
+        },
+        requests_needed: match finding.reason {
+            Some(Reason::Noise { outlook: Outlook::Requests { more, .. }, .. }) => Some(more),
+            _ => None,
         },
         detail: finding.detail(),
         warnings: finding.warnings.into_iter().unique().collect(),

@@ -5,15 +5,10 @@ use std::io;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::plan::{Function, Load, Measure, Range, RequestMetric, Scenario, Statistic, Total, Unit};
+use super::change::Change;
+use crate::plan::{Load, Measure, RequestMetric, Scenario, Statistic, Total, Unit};
 use crate::query::{Answer, Estimate, Query, Scope, read_run};
-use crate::verdict::{Interval, Measured, Operands, Results};
-
-/// For each end, so that the interval as a whole has 95%.
-const CONFIDENCE: f64 = 0.975;
-
-/// An interval knows only the noise within each run. Machines drift by this much between runs.
-const DRIFT: f64 = 0.02;
+use crate::verdict::Results;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -49,24 +44,6 @@ pub struct Row {
     pub changes: Vec<Option<Change>>,
 }
 
-/// A share of the first run's value; for a metric that is itself a share, a difference.
-#[derive(Debug, Serialize)]
-pub struct Change {
-    pub change: f64,
-    pub interval: Option<Interval>,
-    pub mark: Mark,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mark {
-    Better,
-    Worse,
-    WithinNoise,
-    /// The figure has no interval, or too few requests for one.
-    Unknown,
-}
-
 /// `sides` has an entry for each of `runs`. There is nothing to compare with unless the first has the scenario.
 pub fn compare(name: &str, runs: &[String], sides: &[Option<Results>]) -> io::Result<ScenarioChanges> {
     let simulated = sides.iter().flatten().any(|side| match side {
@@ -91,14 +68,15 @@ pub fn compare(name: &str, runs: &[String], sides: &[Option<Results>]) -> io::Re
         changes.problems.extend(problem.map(|problem| format!("`{run}` {problem}")));
     }
     for (index, query) in queries.iter().enumerate() {
-        let change = |(column, &is_sound): (&Vec<Option<Estimate>>, &bool)| {
-            let (before, after) = (columns[0][index].as_ref()?, column[index].as_ref()?);
-            (sound[0] && is_sound).then(|| change(query, before, after))?
+        let change = |run: usize| {
+            let (before, after) = (columns[0][index].as_ref()?, columns[run][index].as_ref()?);
+            let plan = if let Some(Results::Run(case)) = sides[run] { Some(case.plan) } else { first };
+            (sound[0] && sound[run]).then(|| Change::new(query, before, after, plan))?
         };
         let (metric, unit) = label(query.measure);
         let values: Vec<_> = columns.iter().map(|column| column[index].as_ref()?.value).collect();
         if values.iter().any(Option::is_some) {
-            let changes_from_first = columns.iter().zip(&sound).skip(1).map(change).collect();
+            let changes_from_first = (1..columns.len()).map(change).collect();
             let target = first.is_some_and(|plan| plan.targets.len() > 1).then(|| query.scope.target.clone());
             changes.section(target, &query.scope.stage).metrics.push(Row {
                 metric,
@@ -166,37 +144,4 @@ fn label(measure: &Measure) -> (String, Unit) {
         Measure::Total(total) => (total.name().to_owned(), total.unit()),
         _ => ("capacity".to_owned(), Unit::Number),
     }
-}
-
-fn change(Query { scope, measure, .. }: &Query, before: &Estimate, after: &Estimate) -> Option<Change> {
-    let is_share = label(measure).1 == Unit::Share;
-    let of = |ranges: &[Range]| match is_share {
-        true => Range::of_call(Function::Subtract, &[ranges[1], ranges[0]]),
-        false => {
-            let ratio = Range::of_call(Function::Divide, &[ranges[1], ranges[0]]);
-            Range::new(ratio.low - 1.0, ratio.high - 1.0)
-        }
-    };
-    let change = Some(of(&[before.value?, after.value?].map(Range::point)).low).filter(|change| change.is_finite())?;
-    // A capacity has no sampling noise of its own, but its bracket is a range.
-    if **measure != Measure::Capacity && (before.blocks.is_none() || after.blocks.is_none()) {
-        return Some(Change { change, interval: None, mark: Mark::Unknown });
-    }
-    let measured = |baseline, estimate: &Estimate| Measured {
-        scope: Scope { baseline, ..scope.clone() },
-        measure,
-        estimate: estimate.clone(),
-    };
-    let operands = Operands::new(vec![measured(true, before), measured(false, after)]);
-    let noisy = operands.noisy_ranges(CONFIDENCE, 1.0);
-    let interval = Interval::new(operands.with_noise(&noisy, of), CONFIDENCE);
-    let (rose, fell) = (interval.low.is_some_and(|low| low > 0.0), interval.high.is_some_and(|high| high < 0.0));
-    let less_is_better = is_share || matches!(measure, Measure::Statistic(..));
-    let mark = match (rose || fell) && (is_share || change.abs() > DRIFT) {
-        true if fell == less_is_better => Mark::Better,
-        true => Mark::Worse,
-        false if noisy.iter().all(|range| range.high.is_finite()) => Mark::WithinNoise,
-        false => Mark::Unknown,
-    };
-    Some(Change { change, interval: Some(interval), mark })
 }

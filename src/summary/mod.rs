@@ -1,6 +1,7 @@
 //! The result of a run: its verdicts, with the figures, timelines and warnings that reports show.
 
 mod assertions;
+mod change;
 mod compare;
 mod error_messages;
 mod external;
@@ -12,7 +13,8 @@ mod tests;
 mod timeline;
 mod warnings;
 
-pub use compare::{Change, Comparison, Mark, Section, compare};
+pub use change::{Change, Mark};
+pub use compare::{Comparison, Section, compare};
 pub use external::judge_external;
 pub use result::*;
 pub use scenario::{judge, measure_shard};

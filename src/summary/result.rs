@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::measure::{ErrorKind, Metrics, Probe};
 use crate::plan::Unit;
 use crate::syntax::Quote;
-use crate::verdict::{Bounds, Interval, Problem, ReasonCode, Verdict};
+use crate::verdict::{Bounds, Interval, Problem, ReasonCode, Test, Verdict};
 
 /// The version of the files in a run's folder.
 pub const FORMAT: u32 = 2;
@@ -161,6 +161,12 @@ pub struct AssertionResult {
     #[serde(default)]
     pub coverage: Option<f64>,
     pub interval: Option<Interval>,
+    /// For a comparison of runs or targets, how its noise was estimated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<Test>,
+    /// If noise left such a comparison inconclusive, the distance from the limit that it needed, as a share of the limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub smallest_change: Option<f64>,
     /// For an inconclusive one, why it is so and what to do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<ReasonCode>,

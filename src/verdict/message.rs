@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::outcome::{Problem, ReasonCode, Verdict};
+use super::outcome::{Problem, ReasonCode, Test, Verdict};
 use crate::measure::figure::{self, count, counted, share};
 use crate::measure::{Doubt, ShardFault};
-use crate::query::{Lengths, Reason};
+use crate::query::{Lengths, Outlook, Reason};
 
 /// A reason as a built-in check that did not hold. `place` is such as `` stage `peak` ``.
 pub fn problem(reason: &Reason, place: Option<&str>) -> Problem {
@@ -75,14 +75,8 @@ pub fn describe(reason: &Reason) -> String {
         Reason::Unfinished { tool, requests } => {
             format!("{tool} cancelled {} in flight when its time was up", counted(*requests, "request"))
         }
-        Reason::Noise { confidence, requests_needed, is_bounded } => {
-            let outlook = match requests_needed {
-                Some(needed) => format!("which needs about {}", counted(*needed, "more request")),
-                None if *is_bounded => "and too close to the limit for a longer run to help".into(),
-                None => "as the data give no interval".into(),
-            };
-            format!("undecided at {} confidence, {outlook}", share(*confidence))
-        }
+        Reason::ReferenceRange => "the runs of the history's reference give this figure only as a range".into(),
+        Reason::Noise { confidence, smallest_change, outlook } => noise(*confidence, *smallest_change, *outlook),
         Reason::ProbeTooShort { probe, reply } => {
             format!("the probe lasted {}, too short to fill a server whose replies take {}", time(*probe), time(*reply))
         }
@@ -117,7 +111,9 @@ pub fn code(reason: &Reason) -> ReasonCode {
         | Reason::ZeroTimings { .. }
         | Reason::SlotWaitLeftOut
         | Reason::Unfinished { .. } => ReasonCode::ExternalFile,
+        Reason::Noise { outlook: Outlook::Drift | Outlook::Spread, .. } => ReasonCode::Drift,
         Reason::Noise { .. } => ReasonCode::Noise,
+        Reason::ReferenceRange => ReasonCode::Reference,
         Reason::ProbeTooShort { .. } | Reason::ProbeTooLight { .. } => ReasonCode::WeakProbe,
         Reason::AbortUnchecked { .. } => ReasonCode::AbortUnchecked,
     }
@@ -158,7 +154,37 @@ pub fn remedy(code: ReasonCode) -> &'static str {
             "send the load with benchrun, or with settings under which the tool measures every request"
         }
         ReasonCode::Noise => "send more requests, or leave more room to the limit",
+        ReasonCode::Drift => {
+            "leave more room to the limit, `interleave` the two builds, or set `drift` to what a history of this testbed shows"
+        }
+        ReasonCode::Reference => {
+            "leave more room to the limit, or `benchrun history accept` a run that was measured closely"
+        }
     }
+}
+
+pub fn test_name(test: Test) -> &'static str {
+    match test {
+        Test::Paired => "a paired test",
+        Test::Unpaired => "an unpaired test",
+        Test::History => "the spread of the history's reference",
+    }
+}
+
+fn noise(confidence: f64, smallest_change: Option<f64>, outlook: Outlook) -> String {
+    let outlook = match outlook {
+        Outlook::Requests { more, in_each: false } => format!("it needs about {}", counted(more, "more request")),
+        Outlook::Requests { more, in_each: true } => {
+            format!("it needs about {} on each side", counted(more, "more request"))
+        }
+        Outlook::Drift => "`drift` is the limit, so more requests are unlikely to help".into(),
+        Outlook::Spread => "the reference's runs differ too much for more requests to help".into(),
+        Outlook::TooClose => "it is too close to the limit for a longer run to help".into(),
+        Outlook::NoInterval => "the data give no interval".into(),
+    };
+    let sight = smallest_change
+        .map(|change| format!(", which takes a distance of {} from the limit", share((change * 1e3).ceil() / 1e3)));
+    format!("undecided at {} confidence{}: {outlook}", share(confidence), sight.unwrap_or_default())
 }
 
 fn code_of_doubt(doubt: &Doubt) -> ReasonCode {

@@ -11,7 +11,7 @@ pub mod message;
 mod outcome;
 mod rejudge;
 
-pub use assertion::{Finding, Measured, Operands, Placed, Queries, abort_holds, place};
+pub use assertion::{Drift, Finding, Measured, Noise, Operands, Placed, Queries, USUAL_CONFIDENCE, abort_holds, place};
 pub use baseline::{Baseline, Results};
 pub use outcome::*;
 pub use rejudge::with_new_assertions;

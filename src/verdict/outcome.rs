@@ -65,6 +65,20 @@ pub enum ReasonCode {
     OpenSearch,
     ExternalFile,
     Noise,
+    Drift,
+    Reference,
+}
+
+/// How the noise of a comparison between runs or targets was estimated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Test {
+    /// From the differences between batches that had the same arrivals and lengths.
+    Paired,
+    /// From each side alone.
+    Unpaired,
+    /// From the spread of a history's reference runs.
+    History,
 }
 
 /// The least and the most that a value could truly be. An end that nothing bounds is `None`.

@@ -8,8 +8,8 @@ use crate::measure::{Doubt, Recording};
 use crate::plan::{Load, Rule, Scenario, SentLoad, Stage};
 use crate::syntax::{Diagnostic, Quote};
 
-/// The load, targets and datasets of `saved` with the assertions and confidence of `written`. The recording gets a
-/// doubt if the load that is written is not the one that was sent.
+/// The load, targets and datasets of `saved` with the assertions, confidence and drift of `written`. The recording
+/// gets a doubt if the load that is written is not the one that was sent.
 pub fn with_new_assertions(
     saved: &Scenario,
     recording: &Recording,
@@ -30,8 +30,8 @@ pub fn with_new_assertions(
     // An earlier `judge --out` may have left one, about another file.
     recording.doubts.retain(|doubt| !matches!(doubt, Doubt::OtherLoad { .. }));
     recording.doubts.extend(load_difference(saved, written).map(|difference| Doubt::OtherLoad { difference }));
-    let (assertions, confidence) = (written.assertions.clone(), written.confidence);
-    Ok((Scenario { assertions, confidence, quote: written.quote.clone(), ..saved.clone() }, recording))
+    let (assertions, confidence, drift) = (written.assertions.clone(), written.confidence, written.drift);
+    Ok((Scenario { assertions, confidence, drift, quote: written.quote.clone(), ..saved.clone() }, recording))
 }
 
 fn load_difference(saved: &Scenario, written: &Scenario) -> Option<String> {

@@ -52,42 +52,40 @@ fn judge_refuses_what_the_saved_run_cannot_answer() {
     project.run("judge a.bench --results run").exits(2).says("cut short");
 }
 
-/// Gives a run's requests latencies near `ms` that owe nothing to the machine's noise, or to their neighbours.
+/// Gives a run's unstreamed replies latencies near `ms`, and takes out all that the machine's noise left in it.
 fn retime(project: &Project, run: &str, ms: f64) {
     let file = format!("{run}/requests.jsonl");
     let retimed = project.json_lines(&file).into_iter().map(|mut record| {
-        let last = 100.0 * ms + 100.0 * (record["index"].as_u64().unwrap() * 17 % 40) as f64;
-        // The gaps between its tokens stay as they were.
-        let first = last - (record["last_token_ms"].as_f64().unwrap() - record["first_token_ms"].as_f64().unwrap());
-        for (instant, at) in
-            [("sent", 0.0), ("first_token", first), ("first_answer", first), ("last_token", last), ("done", last)]
-        {
+        let due = record["due_ms"].as_f64().unwrap();
+        let latency = ms + (record["index"].as_u64().unwrap() * 17 % 40) as f64;
+        for (instant, at) in [("sent", due), ("last_token", due + latency), ("done", due + latency)] {
             record[format!("{instant}_ms")] = at.into();
         }
+        record.as_object_mut().unwrap().shift_remove("read_lag");
         format!("{record}\n")
     });
     project.write(&file, retimed.collect::<String>());
-    project.rewrite_run(run, |_| ());
+    project.rewrite_run(run, |case| case["recording"]["stalls"].as_array_mut().unwrap().clear());
 }
 
 #[test]
 fn a_slower_server_fails_against_its_baseline_and_compares_as_worse() {
     let gate = "assert latency.min <= 1.5 * baseline.latency.min";
-    let project = Project::new().file("a.bench", scenario("", gate));
+    let project = Project::new().file("a.bench", scenario("stream = false", gate));
     project.run("a.bench --out night1 --baseline night0 --allow-missing-baseline").exits(0);
     assert_eq!(first_assertion(&project.json("night1/results.json"))["skipped"], true);
+    retime(&project, "night1", 100.0);
     project.run("judge a.bench --results night1 --baseline night0").exits(3).says("does not exist");
     project.run("judge a.bench --results night1 --baseline night1").exits(0);
 
-    project.write("a.bench", scenario("step_time = 300ms", gate));
+    project.write("a.bench", scenario("stream = false; step_time = 300ms", gate));
     project.run("a.bench --out night2 --baseline night1").exits(1);
-    retime(&project, "night1", 100.0);
     retime(&project, "night2", 200.0);
     let changes = project.run("compare night1 night2 night1 --format json").exits(0).json();
     let rows = changes["scenarios"][0]["sections"][0]["metrics"].as_array().unwrap();
     let latency = rows.iter().find(|row| row["metric"] == "latency.median").unwrap();
     assert_eq!([&latency["changes"][0]["mark"], &latency["changes"][1]["mark"]], ["worse", "within_noise"]);
-    project.run("compare night2 night1").exits(0).says("tpot.median").says("better");
+    project.run("compare night2 night1").exits(0).says("latency.median").says("better");
 }
 
 #[test]

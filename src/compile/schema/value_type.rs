@@ -161,6 +161,12 @@ pub const DECIDED: ValueType<()> = ValueType {
     convert: |value| (value.word() == Some("decided")).then_some(()),
 };
 
+pub const DRIFT: ValueType<f64> = ValueType {
+    form: Form::Other,
+    expected: "a share from 0% to 50%, such as `2.5%`",
+    convert: |value| share(value).filter(|share| (0.0..=0.5).contains(share)),
+};
+
 pub const PRECISION: ValueType<f64> = ValueType {
     form: Form::Other,
     expected: "a share from 0.01% to 100%, such as `5%`",

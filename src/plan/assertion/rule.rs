@@ -163,6 +163,19 @@ impl Condition {
 }
 
 impl Measure {
+    /// Whether its sampling noise can be estimated from one run.
+    pub fn has_interval(&self) -> bool {
+        match self {
+            Self::Statistic(_, Statistic::Percentile(percent)) => *percent < 100.0,
+            Self::Statistic(_, Statistic::Mean) => true,
+            _ => self.is_share() || self.is_completion_rate(),
+        }
+    }
+
+    pub fn is_share(&self) -> bool {
+        matches!(self, Self::Total(Total::ErrorRate) | Self::Attainment(_))
+    }
+
     /// Whether it counts what ended well in each second.
     pub fn is_completion_rate(&self) -> bool {
         match self {

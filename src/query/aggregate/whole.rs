@@ -4,16 +4,19 @@ use super::amount::{Sum, amount};
 use super::meter::Meter;
 use super::rate::{self, SteadyReplies};
 use crate::measure::nearest_rank;
-use crate::plan::{Measure, Statistic, Total};
+use crate::plan::{Measure, MetricKind, Statistic, Total};
 use crate::query::delivery::{Delivery, Selection};
 use crate::query::estimate::{Missing, Reading};
 use crate::query::listener::Listener;
+use crate::query::noise::FigureNoise;
 use crate::query::request::Request;
 use crate::stats::{Batches, Blocks};
 
 /// A request that would miss at this many times its timings is a near miss. Near misses come at the same times as
 /// misses and are commoner, so they show how misses cluster in a run that had few of them.
 const NEAR_MISS: f64 = 2.0;
+/// The requests within this factor of an attainment's limits show how far it moves with the server's speed.
+const NEAR_LIMIT: f64 = 1.1;
 
 pub struct Whole<'a> {
     measure: &'a Measure,
@@ -24,6 +27,7 @@ pub struct Whole<'a> {
     batches: [Batches; 2],
     /// For a percentile, the value above which each of `batches` marks a sample.
     thresholds: [u64; 2],
+    near_limit: u64,
 }
 
 impl<'a> Whole<'a> {
@@ -36,15 +40,15 @@ impl<'a> Whole<'a> {
             steady: SteadyReplies::default(),
             batches: Default::default(),
             thresholds: [0; 2],
+            near_limit: 0,
         }
     }
 
     pub fn read(self, delivery: &Delivery) -> Reading {
         let (measure, coverage) = (self.measure, self.selection.coverage(delivery));
-        let is_timed = self.selection.elapsed(delivery).due_s > 0.0;
         let reading = self.figure(delivery, coverage.unrecorded()).map(|estimate| {
-            let blocks = estimate.value.and_then(|value| self.blocks(value, is_timed));
-            estimate.with_blocks(blocks)
+            let noise = estimate.value.and_then(|value| self.noise(value, delivery));
+            estimate.with_noise(noise)
         });
         coverage.applied_to(reading, measure)
     }
@@ -70,7 +74,18 @@ impl<'a> Whole<'a> {
         })
     }
 
-    fn blocks(self, value: f64, is_timed: bool) -> Option<Blocks> {
+    fn noise(self, value: f64, delivery: &Delivery) -> Option<FigureNoise> {
+        let drift_scale = match self.measure {
+            Measure::Attainment(_) => self.near_limit as f64 / self.meter.requests as f64 / (2.0 * NEAR_LIMIT.ln()),
+            Measure::Statistic(metric, _) if metric.kind() == MetricKind::Tokens => 0.0,
+            _ => value,
+        };
+        let (draws, budget_used) = (Some(self.selection.draws(delivery)), self.selection.budget_used(delivery));
+        Some(FigureNoise { draws, budget_used, ..FigureNoise::new(self.blocks(value, delivery)?, drift_scale) })
+    }
+
+    fn blocks(self, value: f64, delivery: &Delivery) -> Option<Blocks> {
+        let is_timed = self.selection.elapsed(delivery).due_s > 0.0;
         let [first, _] = self.batches.clone();
         Some(match (self.measure, self.meter.values.map(|values| values.measured)) {
             (&Measure::Statistic(_, Statistic::Percentile(percent @ ..100.0)), Some(values)) => {
@@ -78,7 +93,11 @@ impl<'a> Whole<'a> {
             }
             (Measure::Statistic(_, Statistic::Mean), Some(values)) => Blocks::Mean { values, sums: first },
             (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => Blocks::Share { hits: self.batches },
-            (measure, _) if measure.is_completion_rate() && is_timed => Blocks::Rate { rate: value, slices: first },
+            (measure, _) if measure.is_completion_rate() && is_timed => Blocks::Rate {
+                rate: value,
+                slices: first.into(),
+                seconds: self.selection.slice_seconds(delivery).into(),
+            },
             _ => return None,
         })
     }
@@ -100,6 +119,8 @@ impl Listener for Whole<'_> {
             Measure::Attainment(condition) => {
                 own.add(batch, added);
                 near.add(batch, added.min(request.meets(condition, NEAR_MISS).value.unwrap_or(0)));
+                let [faster, slower] = [1.0 / NEAR_LIMIT, NEAR_LIMIT].map(|it| request.meets(condition, it).value);
+                self.near_limit += u64::from(faster != slower);
             }
             Measure::Statistic(metric, Statistic::Mean) => {
                 request.samples(*metric, |sample| sample.value.into_iter().for_each(|value| own.add(batch, value)));

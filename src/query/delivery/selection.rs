@@ -6,6 +6,7 @@ use super::run::Delivery;
 use super::span::Period;
 use crate::measure::{Elapsed, Record};
 use crate::query::estimate::{Coverage, Missing};
+use crate::query::noise::Draws;
 use crate::query::reason::Reason;
 use crate::query::scope::Scope;
 use crate::stats::BATCHES;
@@ -177,6 +178,19 @@ impl Selection {
         }
         let into_span: Duration = delivery.spans[span].periods.iter().map(|it| record.due.min(it.end) - it.start).sum();
         part(self.offset(span).micros.saturating_add(into_span.as_micros() as u64), self.total.micros)
+    }
+
+    /// How long each of those slices was, or any multiple of that.
+    pub fn slice_seconds(&self, _delivery: &Delivery) -> [f64; BATCHES] {
+        [1.0; BATCHES]
+    }
+
+    pub fn draws(&self, delivery: &Delivery) -> Draws {
+        Draws { seed: delivery.case.plan.seed, size: self.total.requests }
+    }
+
+    pub fn budget_used(&self, _delivery: &Delivery) -> Option<f64> {
+        None
     }
 
     fn offset(&self, span: usize) -> Offset {

@@ -7,6 +7,7 @@ use crate::measure::Doubt;
 use crate::plan::{Measure, MetricKind, Range, RequestMetric, Scenario, Statistic, Total, Unit};
 use crate::query::estimate::{Coverage, Estimate, Missing, Reading};
 use crate::query::lengths::{Lengths, is_cut, is_short};
+use crate::query::noise::FigureNoise;
 use crate::query::reason::Reason;
 use crate::query::scope::Query;
 use crate::query::window::Answer;
@@ -30,8 +31,9 @@ impl ExternalResult {
                 // Requests that it does not list could have been the quickest, or the failures.
                 estimate.range = estimate.range.union(self.range_with_unlisted(query.measure, estimate.range));
             }
-            let has_noise = plan.is_some_and(|plan| plan.confidence.is_some()) && has_interval(query.measure);
-            coverage.applied_to(Ok(estimate.with_blocks(has_noise.then_some(Blocks::Unavailable))), query.measure)
+            let has_noise = plan.is_some_and(|plan| plan.confidence.is_some()) && query.measure.has_interval();
+            let noise = has_noise.then(|| FigureNoise::new(Blocks::Unavailable, 0.0));
+            coverage.applied_to(Ok(estimate.with_noise(noise)), query.measure)
         };
         queries.iter().map(|query| Answer::Whole(read(query))).collect()
     }
@@ -144,12 +146,4 @@ impl ExternalResult {
 /// The default dataset, which has no lines of its own, says nothing of what another tool should have sent.
 fn names_its_dataset(plan: &Scenario) -> bool {
     plan.datasets.iter().all(|dataset| dataset.quote != plan.quote)
-}
-
-/// Whether `confidence` would ask for an interval, were the requests known.
-fn has_interval(measure: &Measure) -> bool {
-    match measure {
-        Measure::Statistic(_, statistic) => matches!(statistic, Statistic::Mean | Statistic::Percentile(..100.0)),
-        _ => !matches!(measure, Measure::Total(Total::Requests | Total::Errors)),
-    }
 }

@@ -102,6 +102,7 @@ fn plan() -> Scenario {
         pause: None,
         interleave: None,
         confidence: None,
+        drift: None,
         targets: vec![Target { simulator: Some(Simulator::default()), ..Target::new("sim", "openai") }],
         datasets: Vec::new(),
         stages: vec![stage("warm", true), stage("main", false)],

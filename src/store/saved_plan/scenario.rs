@@ -21,6 +21,8 @@ mirror!(struct SavedPlan for plan::Scenario {
     #[serde(default)]
     interleave: Option<Duration>,
     confidence: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    drift: Option<f64>,
     targets: Vec<Target>,
     datasets: Vec<Dataset>,
     stages: Vec<Stage>,

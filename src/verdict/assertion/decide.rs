@@ -2,26 +2,27 @@
 
 use itertools::Itertools;
 
+use super::advice::Undecided;
+use super::confidence::Confidence;
 use super::finding::{Finding, Side, constant_limit};
+use super::noise::{Drift, Noise};
 use super::propagation::{Measured, Operands};
 use crate::measure::figure::counted;
-use crate::plan::{Comparison, Condition, Measure, Operand, Range, RequestMetric, Statistic, Total, Unit};
+use crate::plan::{Comparison, Condition, Measure, Operand, Range, RequestMetric, Statistic, Total};
 use crate::query::predicate::{self, Join, Predicate};
 use crate::query::{Missing, Reading, Reason, Scope, needed_for_percentile};
 use crate::verdict::outcome::{Interval, Verdict};
 
 /// The confidence of the intervals that are shown where a scenario asks for none.
-const USUAL_CONFIDENCE: f64 = 0.95;
-/// Advice on how many more requests would decide looks no further than a run this many times as long.
-const MOST_GROWTH: f64 = 10_000.0;
+pub const USUAL_CONFIDENCE: f64 = 0.95;
 
-/// What is made of sampling noise.
+/// What is made of noise.
 #[derive(Clone, Copy, PartialEq)]
 pub enum IntervalMode {
     Ignored,
     /// The interval is shown, and does not decide.
-    Shown,
-    Confidence(f64),
+    Shown(Drift),
+    Decides(Confidence, Drift),
 }
 
 /// Gives the scope of an operand, and its reading.
@@ -144,50 +145,35 @@ fn thin_percentile(operand: &Operand, requests: u64) -> Option<String> {
 }
 
 fn allow_for_noise(finding: &mut Finding, predicate: Predicate, operands: &Operands, mode: IntervalMode) {
-    let asked = if let IntervalMode::Confidence(confidence) = mode { Some(confidence) } else { None };
-    if predicate.is_equality() || !operands.has_noise() {
-        finding.lacks_interval = asked.is_some();
+    let (levels, drift, is_asked) = match mode {
+        IntervalMode::Ignored => return,
+        IntervalMode::Shown(drift) => (Confidence::of_one(USUAL_CONFIDENCE), drift, false),
+        IntervalMode::Decides(levels, drift) => (levels, drift, true),
+    };
+    let noise = Noise::new(operands, drift);
+    if predicate.is_equality() || !noise.exists() {
+        finding.lacks_interval = is_asked;
         return;
     }
-    let confidence = asked.unwrap_or(USUAL_CONFIDENCE);
-    let verdict_with =
-        |noisy: &[Range]| decide(predicate, operands.with_noise(noisy, |it| predicate.margin(it)), operands);
-    let is_bounded = |noisy: &[Range]| noisy.iter().all(|range| range.high.is_finite());
-    let noisy = operands.noisy_ranges(confidence, 1.0);
     let measured_side = |ranges: &[Range]| measured_first(predicate.comparison, predicate.side_ranges(ranges)).0;
-    finding.interval = Some(Interval::new(operands.with_noise(&noisy, measured_side), confidence));
-    if verdict_with(&noisy) != Verdict::Inconclusive {
+    // A side that holds both runs, as a ratio does, has the noise of the comparison. Any other has only its own.
+    let is_one_side = finding.limit.is_some_and(|limit| limit.is_constant);
+    let alone = Noise::of_each_alone(operands);
+    let shown = if is_one_side { &noise } else { &alone }.ranges(noise.at_this_look(levels.asked), 1.0);
+    finding.interval = Some(Interval::new(shown.of(measured_side), levels.asked));
+    finding.test = noise.test();
+    finding.names_test = is_asked;
+
+    let confidence = noise.at_this_look(if finding.verdict == Verdict::Pass { levels.to_pass } else { levels.to_fail });
+    let noisy = noise.ranges(confidence, 1.0);
+    if decide(predicate, noisy.of(|it| predicate.margin(it)), operands) != Verdict::Inconclusive {
         return;
     }
-    if asked.is_some() {
-        let growth =
-            growth_needed(|growth| verdict_with(&operands.noisy_ranges(confidence, growth)) != Verdict::Inconclusive);
-        let requests_needed = growth.zip(finding.count).map(|(growth, count)| roughly((growth - 1.0) * count as f64));
-        let is_bounded = is_bounded(&operands.noisy_ranges(confidence, MOST_GROWTH));
+    if is_asked {
+        let undecided = Undecided { predicate, noise: &noise, margin: predicate.margin(operands.ranges()), confidence };
+        finding.reason = Some(undecided.reason(finding, levels.asked));
         finding.verdict = Verdict::Inconclusive;
-        finding.reason = Some(Reason::Noise { confidence, requests_needed, is_bounded });
-        return;
-    }
-    // Do not warn about noise at 0% or 100%.
-    let is_all_or_none =
-        finding.unit == Unit::Share && matches!(finding.measured.and_then(|it| it.value), Some(0.0 | 1.0));
-    if is_bounded(&noisy) && !is_all_or_none {
+    } else if noisy.are_bounded() && !finding.is_all_or_none() {
         finding.warnings.push("the margin is within noise, so another run may come out the other way".into());
     }
-}
-
-/// How many times longer the run must be to decide, if the measured values stay as they are.
-fn growth_needed(decides: impl Fn(f64) -> bool) -> Option<f64> {
-    let (mut short, mut enough) = (1.0_f64, decides(MOST_GROWTH).then_some(MOST_GROWTH)?);
-    for _ in 0..9 {
-        let middle = (short * enough).sqrt();
-        *(if decides(middle) { &mut enough } else { &mut short }) = middle;
-    }
-    Some(enough)
-}
-
-/// Rounded up to two digits.
-fn roughly(count: f64) -> u64 {
-    let step = 10_f64.powf((count.log10().floor() - 1.0).max(0.0));
-    (((count / step).ceil() * step) as u64).max(1)
 }

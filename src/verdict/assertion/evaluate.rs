@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::confidence::{Confidence, chances_to_fail};
 use super::decide::{IntervalMode, judge_condition, naming};
 use super::finding::{Finding, WorstWindow};
+use super::noise::Drift;
 use super::placed::Placed;
 use crate::plan::{Condition, Measure, Operand, Range, Scenario, Unit};
 use crate::query::{Answer, Coverage, Estimate, Missing, Query, Reading, Scope, StageWindows};
@@ -44,7 +46,8 @@ impl<'a> Queries<'a> {
     /// Gives a finding for each rule, from the answers to `of_run` and to `of_baseline`.
     pub fn findings(self, plan: &Scenario, rules: &[Placed<'a>], answers: [Vec<Answer>; 2]) -> Vec<Finding> {
         let queries = self.of_run.into_iter().chain(self.of_baseline);
-        let evaluator = Evaluator { plan, answers: queries.zip(answers.into_iter().flatten()).collect() };
+        let answers = queries.zip(answers.into_iter().flatten()).collect();
+        let evaluator = Evaluator { plan, answers, chances_to_fail: chances_to_fail(rules) };
         rules.iter().map(|placed| evaluator.finding(placed)).collect()
     }
 }
@@ -52,6 +55,7 @@ impl<'a> Queries<'a> {
 struct Evaluator<'p, 'a> {
     plan: &'p Scenario,
     answers: Vec<(Query<'a>, Answer)>,
+    chances_to_fail: u32,
 }
 
 /// A window that was judged: its stage, and its start and end since that began.
@@ -69,7 +73,10 @@ struct Series<'s, 'a> {
 impl<'a> Evaluator<'_, 'a> {
     fn finding(&self, Placed { rule, scope }: &Placed<'a>) -> Finding {
         let Some(window) = rule.every else {
-            let mode = self.plan.confidence.map_or(IntervalMode::Shown, IntervalMode::Confidence);
+            let drift = Drift::of(self.plan);
+            let mode = self.plan.confidence.map_or(IntervalMode::Shown(drift), |asked| {
+                IntervalMode::Decides(Confidence::of(asked, &rule.condition, self.chances_to_fail), drift)
+            });
             return judge_condition(&rule.condition, mode, &|operand| self.whole(scope, operand));
         };
         let mut finding = self.worst_window(&rule.condition, scope, window);

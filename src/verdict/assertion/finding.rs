@@ -7,7 +7,7 @@ use crate::plan::{Comparison, Range, Unit};
 use crate::query::predicate::Join;
 use crate::query::{Missing, Reason};
 use crate::verdict::message;
-use crate::verdict::outcome::{Interval, Verdict};
+use crate::verdict::outcome::{Interval, Test, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -23,10 +23,14 @@ pub struct Finding {
     /// The least among its operands. `None` if one is not known.
     pub coverage: Option<f64>,
     pub interval: Option<Interval>,
+    /// Set for a comparison of runs or targets that has noise.
+    pub test: Option<Test>,
     pub warnings: Vec<String>,
     pub(super) window: Option<WorstWindow>,
     /// `confidence` was asked for, but this form has no interval.
     pub(super) lacks_interval: bool,
+    /// The verdict rests on `test`.
+    pub(super) names_test: bool,
     /// The measured side is itself the count of requests.
     pub(super) counts_requests: bool,
     /// The margin as a share of the larger side.
@@ -61,6 +65,8 @@ impl Finding {
             count: None,
             coverage: None,
             interval: None,
+            test: None,
+            names_test: false,
             warnings: Vec::new(),
             window: None,
             lacks_interval: false,
@@ -80,6 +86,11 @@ impl Finding {
 
     pub fn is_excused(&self) -> bool {
         matches!(self.missing, Some(Missing::Excused(_)))
+    }
+
+    /// Whether it is a share of 0% or 100%, which is no near thing however wide its interval.
+    pub(super) fn is_all_or_none(&self) -> bool {
+        self.unit == Unit::Share && matches!(self.measured.and_then(|it| it.value), Some(0.0 | 1.0))
     }
 
     pub(super) fn is_worse_than(&self, other: &Self) -> bool {
@@ -116,6 +127,9 @@ impl Finding {
                 0 => format!("the worst of {windows}"),
                 _ => format!("{} of {windows} failed", figure::count(*failed)),
             };
+        }
+        if let Some(test) = self.test.filter(|_| self.names_test) {
+            text += &format!(", by {}", message::test_name(test));
         }
         if self.lacks_interval {
             text += "; this form has no interval, so the measured value decides";

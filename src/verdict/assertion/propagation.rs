@@ -1,4 +1,4 @@
-//! Carries the ranges and the sampling noise of a formula's operands through to its result.
+//! Carries the ranges and the noise of a formula's operands through to its result.
 
 use itertools::Itertools;
 
@@ -45,8 +45,8 @@ impl<'a> Operands<'a> {
         self.estimates().all(|estimate| estimate.coverage.shortfalls.is_empty())
     }
 
-    pub fn has_noise(&self) -> bool {
-        self.estimates().any(|estimate| estimate.blocks.is_some())
+    pub fn all(&self) -> &[Measured<'a>] {
+        &self.operands
     }
 
     /// Missing load if there is any, or else what made the widest range wide, for the size of its operand.
@@ -58,52 +58,27 @@ impl<'a> Operands<'a> {
         let uncertain = self.estimates().zip(&self.ranges).filter(|(estimate, _)| estimate.reason().is_some());
         uncertain.reduce(|a, b| if weight(&b) > weight(&a) { b } else { a })?.0.reason()
     }
+}
 
-    /// Each operand's range with its sampling noise added, in a run `growth` times as long.
-    pub fn noisy_ranges(&self, confidence: f64, growth: f64) -> Vec<Range> {
-        let noisy = |(estimate, range): (&Estimate, &Range)| match estimate.blocks.as_ref().zip(estimate.value) {
-            Some((blocks, value)) => {
-                let (low, high) = blocks.bounds(confidence, growth);
-                let low = range.low - (value - low).max(0.0);
-                Range::new(low.max(0.0), range.high + (high - value).max(0.0))
-            }
-            None => *range,
-        };
-        self.estimates().zip(&self.ranges).map(noisy).collect()
-    }
-
-    /// The range of a formula, given `noisy_ranges`.
-    ///
-    /// Independent errors add in squares: if noise in one run moves the result by 3 and in another by 4, both move
-    /// it by 5. For a difference this is the method of variance estimates recovery. Operands that share requests may
-    /// err together, so theirs add in full.
-    pub fn with_noise(&self, noisy: &[Range], formula: impl Fn(&[Range]) -> Range) -> Range {
-        let (exact, groups) = (formula(&self.ranges), self.dependent_groups());
-        // How far the result moves down and up. `max` also drops the NaN of two infinite ends.
-        let moves = |ranges: &[Range]| {
-            let moved = formula(ranges);
-            ((exact.low - moved.low).max(0.0), (moved.high - exact.high).max(0.0))
-        };
-        let of_group = |group: &usize| {
-            let chosen = |(index, own): (usize, &usize)| if own == group { noisy[index] } else { self.ranges[index] };
-            moves(&groups.iter().enumerate().map(chosen).collect::<Vec<_>>())
-        };
-        let ((below, above), together): ((Vec<_>, Vec<_>), _) =
-            (groups.iter().unique().map(of_group).unzip(), moves(noisy));
-        Range::new(exact.low - combined(&below, together.0), exact.high + combined(&above, together.1))
-    }
-
-    /// A label for each operand, the same for those that may err together.
-    fn dependent_groups(&self) -> Vec<usize> {
-        let mut groups: Vec<usize> = (0..self.operands.len()).collect();
-        for (a, b) in (0..self.operands.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            if !self.operands[a].scope.is_independent_of(&self.operands[b].scope) {
-                let (from, to) = (groups[a], groups[b]);
-                groups.iter_mut().filter(|group| **group == from).for_each(|group| *group = to);
-            }
-        }
-        groups
-    }
+/// The range of a formula whose operands lie in `noisy` with their noise, and in `exact` without.
+/// `groups` has a label for each, the same for those that may err together.
+///
+/// Independent errors add in squares: if noise in one run moves the result by 3 and in another by 4, both move it by 5.
+/// For a difference this is the method of variance estimates recovery. The errors of one group add in full.
+pub fn propagate(exact: &[Range], noisy: &[Range], groups: &[usize], formula: &impl Fn(&[Range]) -> Range) -> Range {
+    let result = formula(exact);
+    // How far the result moves down and up. `max` also drops the NaN of two infinite ends.
+    let moves = |ranges: &[Range]| {
+        let moved = formula(ranges);
+        ((result.low - moved.low).max(0.0), (moved.high - result.high).max(0.0))
+    };
+    let of_group = |group: &usize| {
+        let chosen = |(index, own): (usize, &usize)| if own == group { noisy[index] } else { exact[index] };
+        moves(&groups.iter().enumerate().map(chosen).collect::<Vec<_>>())
+    };
+    let ((below, above), together): ((Vec<_>, Vec<_>), _) =
+        (groups.iter().unique().map(of_group).unzip(), moves(noisy));
+    Range::new(result.low - combined(&below, together.0), result.high + combined(&above, together.1))
 }
 
 /// `alone` is how far each independent error moves a result, and `together` how far all do at their bounds at once.

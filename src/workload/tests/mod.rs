@@ -106,6 +106,7 @@ fn plan(source: Source) -> Scenario {
         pause: None,
         interleave: None,
         confidence: None,
+        drift: None,
         targets: vec![Target::new("default", "openai")],
         datasets: vec![dataset("data", source)],
         stages: vec![stage("one"), stage("two")],
