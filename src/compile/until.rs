@@ -1,6 +1,6 @@
 //! Refuses `until = decided` where the first part of a stage cannot speak for the rest.
 
-use crate::plan::{Load, Measure, Operand, Relation, Rule, Scenario, Stage, Statistic, Total};
+use crate::plan::{Load, Operand, Relation, Rule, Scenario, Stage};
 use crate::syntax::Diagnostic;
 
 /// `has_confidence` is whether the key is written, even with a wrong value.
@@ -61,17 +61,9 @@ fn rule_error(plan: &Scenario, index: usize, rule: &Rule) -> Option<Diagnostic> 
     if rule.every.is_some() {
         return refuse("`every` is decided only by the last window", help);
     }
-    if let Some(Operand { text, .. }) = own().find(|operand| !has_interval(&operand.measure)) {
+    if let Some(Operand { text, .. }) = own().find(|operand| !operand.measure.has_interval()) {
         return refuse(&format!("`{text}` has no confidence interval, so only the whole stage decides it"), help);
     }
     let has_equality = rule.condition.comparisons().iter().any(|it| it.relation == Relation::Equal);
     if has_equality { refuse("only the whole stage decides `==` and `!=`", help) } else { None }
-}
-
-fn has_interval(measure: &Measure) -> bool {
-    match measure {
-        Measure::Statistic(_, Statistic::Percentile(percent)) => *percent < 100.0,
-        Measure::Statistic(_, Statistic::Mean) | Measure::Total(Total::ErrorRate) | Measure::Attainment(_) => true,
-        _ => measure.is_completion_rate(),
-    }
 }

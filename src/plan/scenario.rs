@@ -46,8 +46,9 @@ impl Scenario {
         self.drift.unwrap_or(Self::DEFAULT_DRIFT)
     }
 
+    /// Interleaved targets meet the same changes in the machine's speed.
     pub fn drift_between_targets(&self) -> f64 {
-        self.drift_between_runs()
+        self.drift.unwrap_or(if self.interleave.is_some() { 0.0 } else { Self::DEFAULT_DRIFT })
     }
 
     pub fn stage(&self, name: &str) -> Option<&Stage> {

@@ -24,7 +24,7 @@ keys!(SCENARIO {
         "Wait for a stage's requests to end, then this long. Without it, stages follow each other with no drain, so a \
          backlog carries over");
     CONFIDENCE: Key<f64> = optional("confidence", &types::CONFIDENCE, "Such as `95%`: see [gating](gating.md)");
-    DRIFT: Key<f64> = derived("drift", &types::DRIFT, "`2.5%`",
+    DRIFT: Key<f64> = derived("drift", &types::DRIFT, "`2.5%`; 0 between interleaved targets",
         "The standard deviation of a figure between runs of an unchanged server: see [drift](gating.md#drift)");
 });
 

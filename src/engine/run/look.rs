@@ -8,19 +8,15 @@ use super::sender::Sender;
 use crate::control::EndedPart;
 use crate::engine::driver::{Halt, client_error};
 use crate::measure::{Ending, Evidence};
-use crate::plan::Scenario;
 use crate::query::Case;
 use crate::summary::AssertionResult;
 
-/// The share of the scenario's risk of a wrong verdict that one look may take.
-const RISK_OF_A_LOOK: f64 = 0.01;
-
 /// Whether every assertion that sees the stage with this index is decided for the sender's targets.
+/// The verdict's own bounds stay valid however often they are looked at.
 pub async fn is_decided(sender: &mut Sender, index: usize) -> Result<bool, Halt> {
     let (driver, stage) = (&mut sender.driver, &sender.plan.stages[index]);
     let rules: Vec<_> = sender.plan.assertions.iter().filter(|rule| rule.sees(stage)).cloned().collect();
-    let confidence = sender.plan.confidence.map(|confidence| 1.0 - (1.0 - confidence) * RISK_OF_A_LOOK);
-    let plan = Scenario { confidence, ..(*sender.plan).clone() };
+    let plan = sender.plan.clone();
     let targets: Vec<_> = sender.destinations.iter().map(|it| it.context.server.target.name.clone()).collect();
 
     let read_back = driver.read_back();

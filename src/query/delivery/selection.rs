@@ -181,16 +181,30 @@ impl Selection {
     }
 
     /// How long each of those slices was, or any multiple of that.
-    pub fn slice_seconds(&self, _delivery: &Delivery) -> [f64; BATCHES] {
-        [1.0; BATCHES]
+    pub fn slice_seconds(&self, delivery: &Delivery) -> [f64; BATCHES] {
+        if !self.is_interleaved {
+            return [1.0; BATCHES];
+        }
+        let mut seconds = [0.0; BATCHES];
+        for (round, period) in self.spans().flat_map(|span| &delivery.spans[span].periods).enumerate() {
+            seconds[part(round as u64, self.total.blocks)] += (period.busy_until - period.start).as_secs_f64();
+        }
+        seconds
     }
 
     pub fn draws(&self, delivery: &Delivery) -> Draws {
-        Draws { seed: delivery.case.plan.seed, size: self.total.requests }
+        let size = if self.is_interleaved { self.total.blocks } else { self.total.requests };
+        Draws { seed: delivery.case.plan.seed, size }
     }
 
-    pub fn budget_used(&self, _delivery: &Delivery) -> Option<f64> {
-        None
+    /// The share of its `duration` or `requests` that its stage has used, if that has `until = decided`.
+    pub fn budget_used(&self, delivery: &Delivery) -> Option<f64> {
+        let of_span = |index: usize| {
+            let (stage, span) = (delivery.stage(index).filter(|stage| stage.until_decided)?, delivery.span(index));
+            let of_time = stage.duration.map_or(0.0, |duration| span.length().div_duration_f64(duration));
+            Some(of_time.max(stage.requests.map_or(0.0, |requests| span.started as f64 / requests as f64)))
+        };
+        self.spans().filter_map(of_span).reduce(f64::min)
     }
 
     fn offset(&self, span: usize) -> Offset {
