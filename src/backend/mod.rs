@@ -37,11 +37,16 @@ pub use self::reply_state::{Output, Reply};
 use self::reply_state::{PromptDigest, ReplyState};
 use self::route::Routes;
 use self::spec::{Backend, Key, RequestContext};
-use crate::plan::{BackendTraits, Custom, Secret, Target};
+use crate::plan::{BackendTraits, Custom, Secret, Target, Task};
 use crate::workload::Prompt;
 
 pub fn catalog() -> Vec<BackendTraits> {
     BACKENDS.iter().map(|backend| backend.traits).collect()
+}
+
+/// What a target's backend makes. The compiler has already refused an unknown backend.
+pub fn task(target: &Target) -> Task {
+    protocols::named(&target.backend).map_or(Task::Text, |backend| backend.traits.task)
 }
 
 /// A backend set up for one target, whose `url` must be known. It is shared between threads.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{Console, Error};
+use crate::backend;
 use crate::engine::{self, Shard};
 use crate::plan::{Load, Measure, Operand, Scenario, Stage, Statistic, Target, Total, survey_concurrency};
 use crate::syntax::Diagnostic;
@@ -24,8 +25,8 @@ pub fn load(scenarios: &[Scenario], mut loader: Loader, console: &Console) -> Re
             }));
             last_checked = &plan.targets;
         }
-        let (workloads, failures): (Vec<_>, Vec<_>) =
-            plan.targets.iter().map(|target| loader.load(plan, target, &mut progress)).partition_result();
+        let load = |target| loader.load(plan, target, backend::task(target), &mut progress);
+        let (workloads, failures): (Vec<_>, Vec<_>) = plan.targets.iter().map(load).partition_result();
         errors.extend(failures.into_iter().flatten());
         warnings.extend(workloads.iter().flat_map(Workload::warnings).chain(lint::warnings(plan)));
         loaded.push(workloads);

@@ -69,11 +69,12 @@ impl Loader {
         &mut self,
         plan: &Scenario,
         target: &Target,
+        task: Task,
         progress: &mut dyn LoadProgress,
     ) -> Result<Workload, Vec<Diagnostic>> {
         let (mut warnings, mut errors, mut datasets) = (Vec::new(), Vec::new(), Vec::new());
         let counter = self.token_counter(target, &mut warnings)?;
-        let case = CaseContext { plan, target, task: task(target), counter };
+        let case = CaseContext { plan, target, task, counter };
         for (index, dataset) in plan.datasets.iter().enumerate() {
             match self.dataset(&case, index, progress) {
                 Ok(loaded) => {
@@ -188,16 +189,6 @@ impl Loader {
 
 fn is_salted(dataset: &Dataset) -> bool {
     dataset.salt.unwrap_or(true)
-}
-
-/// `backend` imports this module, so its catalog cannot be used here.
-fn task(target: &Target) -> Task {
-    match target.backend.as_str() {
-        "openai-embeddings" => Task::Embedding,
-        "rerank" => Task::Rerank,
-        "openai-images" => Task::Image,
-        _ => Task::Text,
-    }
 }
 
 /// An estimate of how many requests a dataset will make, in the stages where that is known before the run.

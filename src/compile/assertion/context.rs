@@ -106,13 +106,10 @@ impl ScenarioParts<'_> {
     }
 
     fn check_streaming(&self, operand: &Operand, span: &Span) -> Checked<()> {
-        use RequestMetric::{AnswerTtft, Itl, MaxItl, Tpot, Ttft};
         let (Measure::Statistic(metric, _) | Measure::OfRequest(metric)) = operand.measure else { return Ok(()) };
         let unstreamed = self.selected(&operand.selector).find(|resolved| !resolved.target.stream);
         match unstreamed {
-            Some(ResolvedTarget { target, traits: Some(traits) })
-                if [Ttft, AnswerTtft, Tpot, Itl, MaxItl].contains(&metric) =>
-            {
+            Some(ResolvedTarget { target, traits: Some(traits) }) if metric.needs_streaming() => {
                 let reason = match traits.streams && traits.task == Task::Text && target.custom.is_none() {
                     true => format!("the target `{}` has `stream = false`", target.name),
                     false => format!("the backend `{}` does not stream", target.backend),

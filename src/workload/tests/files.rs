@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::*;
+use crate::plan::Task;
 
 const PROMPTS: [&str; 3] = ["Plain words", "A café, a \"quote\"; {{ 1 + 1 }}", "Two\nlines"];
 
@@ -333,10 +334,10 @@ fn a_large_file_reports_progress_and_is_read_once() {
     let (mut loader, mut reports, mut plan) =
         (Loader::default(), Reports::default(), unsalted(Source::File(file(path.clone()))));
     plan.datasets[0].shuffle = true;
-    assert!(loader.load(&plan, &plan.targets[0], &mut reports).is_ok());
+    assert!(loader.load(&plan, &plan.targets[0], Task::Text, &mut reports).is_ok());
     let size = 5 * row.len() as u64;
     assert!(reports.0.len() > 5 && reports.0.is_sorted() && reports.0.last() == Some(&(size, size)));
     std::fs::remove_file(path).unwrap();
     plan.seed = 1;
-    assert_eq!(text(&loader.load(&plan, &plan.targets[0], &mut reports).unwrap(), draw(4)), "a");
+    assert_eq!(text(&loader.load(&plan, &plan.targets[0], Task::Text, &mut reports).unwrap(), draw(4)), "a");
 }

@@ -122,7 +122,8 @@ fn unsalted(source: Source) -> Scenario {
 }
 
 fn try_load(plan: &Scenario) -> Result<Workload, String> {
-    let loaded = Loader::default().load(plan, &plan.targets[0], &mut Reports::default());
+    let target = &plan.targets[0];
+    let loaded = Loader::default().load(plan, target, crate::backend::task(target), &mut Reports::default());
     loaded.map_err(|errors| format!("{}\n{}", errors[0].message, errors[0].help.join("\n")))
 }
 
