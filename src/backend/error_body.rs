@@ -34,14 +34,6 @@ pub fn in_stream(error: &str) -> Failure {
     Failure::new(ErrorKind::ServerError, innermost_message(error))
 }
 
-/// An aborted generation can end with the same events as a complete one; only the finish reason differs.
-pub fn check_finish_reason(reason: &str) -> Result<(), Failure> {
-    if ["abort", "aborted", "error", "cancelled"].iter().any(|bad| reason.eq_ignore_ascii_case(bad)) {
-        return Err(Failure::new(ErrorKind::ServerError, format!("the server gave the finish reason `{reason}`")));
-    }
-    Ok(())
-}
-
 /// For a status that is not 2xx.
 pub fn from_status(status: u16, body: &str) -> Failure {
     let kind = match status {

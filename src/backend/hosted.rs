@@ -23,6 +23,11 @@ pub fn wants_max_completion_tokens(url: Option<&Url>, model: Option<&str>) -> bo
     url.is_some_and(|url| is_within(url, OPENAI)) || model.is_some_and(is_openai_reasoning_model)
 }
 
+/// OpenAI's responses API refuses a smaller `max_output_tokens`.
+pub fn least_response_cap(url: Option<&Url>) -> u32 {
+    if url.is_some_and(|url| is_within(url, OPENAI)) { 16 } else { 0 }
+}
+
 /// `o3-mini`, `gpt-5.1` or `openai/gpt-5`, but not `gpt-4o`, `gpt-35-turbo` or `gpt-oss-20b`.
 fn is_openai_reasoning_model(model: &str) -> bool {
     let name = model.strip_prefix("openai/").unwrap_or(model);

@@ -4,6 +4,7 @@ mod body;
 mod custom_protocol;
 mod error_body;
 mod event_template;
+mod extra_body;
 mod framing;
 mod hosted;
 mod json;
@@ -12,12 +13,14 @@ mod pointer;
 mod protocols;
 mod reader;
 mod redact;
+mod reply;
 mod reply_state;
 mod route;
 mod spec;
 mod template;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -30,13 +33,14 @@ use self::custom_protocol::CustomProtocol;
 pub use self::hosted::refuses_unknown_fields;
 use self::limits::{ReplyCap, SharedBuffer};
 use self::protocols::BACKENDS;
-pub use self::reader::Reader;
 use self::reader::Safeguards;
+pub use self::reader::{Output, Reader};
 pub use self::redact::Redactor;
-pub use self::reply_state::{Output, Reply};
-use self::reply_state::{PromptDigest, ReplyState};
+pub use self::reply::Reply;
+use self::reply_state::ReplyState;
 use self::route::Routes;
 use self::spec::{Backend, Key, RequestContext};
+use self::tokens::echo::PromptDigest;
 use crate::plan::{BackendTraits, Custom, Secret, Target, Task};
 use crate::workload::Prompt;
 
@@ -55,6 +59,7 @@ pub struct Codec {
     target: Target,
     routes: Routes,
     ignore_eos: bool,
+    forces_length: bool,
     /// The target's `body`, to merge into each request.
     extra_body: Map<String, Value>,
     custom: Option<Arc<CustomProtocol>>,
@@ -99,9 +104,11 @@ impl Codec {
             backend.default_model = "sim";
         }
         let target = Target { stream: target.stream && backend.traits.streams, ..target.clone() };
+        let can_ignore_eos = !hosted::refuses_unknown_fields(url) && !extra_body::has_grammar(&extra_body);
         let codec = Self {
             routes: Routes::new(&backend, url, path, target.stream)?,
-            ignore_eos: target.ignore_eos.unwrap_or_else(|| !hosted::refuses_unknown_fields(url)),
+            ignore_eos: target.ignore_eos.unwrap_or(can_ignore_eos),
+            forces_length: false,
             cap: ReplyCap::default(),
             buffer: SharedBuffer::default(),
             redactor: redactor.clone(),
@@ -115,7 +122,7 @@ impl Codec {
             let prompt = Prompt { output_tokens, ..spec::sample_prompt() };
             codec.body(&codec.context(&prompt, Some("model"))).map_err(redacted)
         };
-        Ok(Self { cap: ReplyCap::of(&sample(16)?, &sample(17)?), ..codec })
+        Ok(Self { cap: ReplyCap::of(&sample(16)?, &sample(17)?), forces_length: codec.sends_forced_length(), ..codec })
     }
 
     pub fn redactor(&self) -> &Redactor {
@@ -124,9 +131,15 @@ impl Codec {
 
     /// For every request to the target: content type, the key in the backend's form, then the user's headers.
     pub fn headers(&self) -> Vec<(String, Secret)> {
-        let key = self.target.api_key.as_ref().map(|key| match self.backend.key {
-            Key::Bearer => ("authorization", Secret::new(format!("Bearer {}", key.expose()))),
-            Key::Header(name) => (name, key.clone()),
+        let is_hosted = self.target.url.as_ref().is_some_and(|url| hosted::refuses_unknown_fields(url.expose()));
+        let key = self.target.api_key.iter().flat_map(|key| {
+            let bearer = ("authorization", Secret::new(format!("Bearer {}", key.expose())));
+            match self.backend.key {
+                Key::Bearer => vec![bearer],
+                Key::Header(name) if is_hosted => vec![(name, key.clone())],
+                // vLLM reads only this header, whichever API it serves.
+                Key::Header(name) => vec![(name, key.clone()), bearer],
+            }
         });
         let fixed = [("content-type", "application/json")].iter().chain(self.backend.headers);
         let defaults = fixed.map(|&(name, value)| (name, Secret::new(value))).chain(key);
@@ -180,6 +193,15 @@ impl Codec {
 
     /// Whether requests tell the server to generate their full length, whatever the protocol or template calls that.
     pub fn forces_length(&self) -> bool {
+        self.forces_length
+    }
+
+    /// How many choices each request asks for.
+    pub fn choices(&self) -> u32 {
+        extra_body::choices(&self.extra_body)
+    }
+
+    fn sends_forced_length(&self) -> bool {
         let body = |output_tokens, ignore_eos| {
             let prompt = Prompt { output_tokens, ..spec::sample_prompt() };
             let target = Target { ignore_eos: self.target.ignore_eos.map(|_| ignore_eos), ..self.target.clone() };
@@ -200,14 +222,14 @@ impl Codec {
             (body, None) => Bytes::from(body),
         };
         let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
-        let state = ReplyState::new(keep_text, echoes.then(|| PromptDigest::of(&request.text())));
+        let echo = echoes.then(|| PromptDigest::of(&request.text()));
+        let state = ReplyState::new(keep_text, echo, self.cap.allowance(prompt.output_tokens));
         let safeguards = Safeguards {
             reservation: self.buffer.reservation(),
             redactor: self.redactor.clone(),
             request_body: body.clone(),
         };
-        let allowance = self.cap.allowance(prompt.output_tokens);
-        Ok((body, Reader::new(&self.backend, &request, state, allowance, safeguards)))
+        Ok((body, Reader::new(&self.backend, &request, state, self.forces_length, safeguards)))
     }
 
     fn context<'a>(&'a self, prompt: &'a Prompt, model: Option<&'a str>) -> RequestContext<'a> {
@@ -218,6 +240,7 @@ impl Codec {
             ignore_eos: self.ignore_eos,
             target: &self.target,
             path: self.routes.path(),
+            choices: self.choices(),
             described: self.custom.as_ref(),
         }
     }

@@ -9,12 +9,25 @@ use super::error_body;
 use super::event_template::EventTemplate;
 use super::framing::{Frame, Framer, Framing};
 use super::json::{MAX_ERROR_BYTES, start_of};
-use super::limits::{EventAllowance, Reservation};
+use super::limits::Reservation;
 use super::redact::Redactor;
-use super::reply_state::{Output, Progress, Reply, ReplyState, Report};
+use super::reply::Reply;
+use super::reply_state::{Progress, ReplyState, Report};
 use super::spec::{Backend, Decoder, RequestContext};
-use crate::measure::{ErrorKind, Failure};
+use super::tokens::timing::{self, Counted};
+use crate::measure::{ErrorKind, Failure, Finish, Record};
 use crate::plan::Task;
+
+/// The streamed events that one piece of a body completed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    /// Events that may be tokens, and so need a time. Always 0 for a reply that is not streamed.
+    pub events: u32,
+    /// Whether any of them held text, reasoning or a tool call.
+    pub has_text: bool,
+    /// The protocol's last event has been read, so nothing that follows, not even a cut, changes the outcome.
+    pub ended: bool,
+}
 
 /// Decodes one reply. It is small and `Send`, and allocates nothing for an ordinary token.
 pub struct Reader {
@@ -24,6 +37,7 @@ pub struct Reader {
     asked_to_stream: bool,
     marks_its_end: bool,
     generates_text: bool,
+    forces_length: bool,
     safeguards: Safeguards,
 }
 
@@ -52,7 +66,7 @@ impl Reader {
         backend: &Backend,
         request: &RequestContext,
         state: ReplyState,
-        allowance: EventAllowance,
+        forces_length: bool,
         safeguards: Safeguards,
     ) -> Self {
         let decoder = (backend.decoder)(request);
@@ -61,9 +75,8 @@ impl Reader {
             events: Events {
                 decoder,
                 state,
-                allowance,
                 finds_own_errors: backend.finds_own_errors,
-                has_uniform_events: backend.has_uniform_events,
+                has_uniform_events: backend.has_uniform_events && request.choices == 1,
                 last: None,
                 seen: 0,
                 stray: None,
@@ -72,6 +85,7 @@ impl Reader {
             asked_to_stream: request.stream,
             marks_its_end: backend.marks_its_end,
             generates_text: backend.traits.task == Task::Text,
+            forces_length,
             safeguards,
         }
     }
@@ -85,10 +99,13 @@ impl Reader {
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<Output, Failure> {
-        let mut output = Output::default();
-        let outcome = if self.has_ended() { Ok(()) } else { self.read(bytes, &mut output) };
+        let counts = |state: &ReplyState| (state.ledger.events, state.ledger.text_events);
+        let (events_before, texts_before) = counts(&self.events.state);
+        let outcome = if self.has_ended() { Ok(()) } else { self.read(bytes) };
         let outcome = outcome.and_then(|()| self.safeguards.reservation.cover(self.held_bytes()));
-        output.ended = self.has_ended();
+        let (events, texts) =
+            if self.events.state.streamed { counts(&self.events.state) } else { (events_before, texts_before) };
+        let output = Output { events: events - events_before, has_text: texts > texts_before, ended: self.has_ended() };
         match outcome {
             Ok(()) => Ok(output),
             Err(failure) => {
@@ -99,13 +116,26 @@ impl Reader {
     }
 
     /// Called when the body has ended. Success needs real output and a proper ending.
-    pub fn finish(mut self) -> Result<Reply, Failure> {
+    pub fn finish(&mut self) -> Result<Reply, Failure> {
         self.conclude().map_err(|failure| self.redacted(failure))?;
-        let mut reply = self.events.state.reply;
+        let mut reply = std::mem::take(&mut self.events.state.reply);
         if self.generates_text {
             reply.estimated_output_tokens = reply.estimated_output_tokens.or(reply.output_tokens).or(Some(1));
         }
         Ok(reply)
+    }
+
+    /// `record` comes with the times of all events that `feed` reported, and is left with those of tokens.
+    /// `reply` is `None` for a request that did not succeed.
+    pub fn settle(&self, reply: Option<&Reply>, record: &mut Record) {
+        let state = &self.events.state;
+        let counted =
+            |reply: &Reply| Some(Counted { tokens: reply.output_tokens?, reasoning_tokens: reply.reasoning_tokens });
+        timing::settle(&state.ledger, reply.and_then(counted), record);
+        record.finish_reason = state.finish_reason.as_ref().map(|reason| match Finish::of(reason) {
+            Finish::Unknown => self.redacted(Failure::new(ErrorKind::ServerError, reason)).message,
+            _ => reason.clone(),
+        });
     }
 
     fn redacted(&self, failure: Failure) -> Failure {
@@ -114,18 +144,18 @@ impl Reader {
 
     /// The unfinished event, the text that is kept, and the gap that the engine records for each event.
     fn held_bytes(&self) -> usize {
-        let Events { state: ReplyState { reply, .. }, seen, .. } = &self.events;
+        let Events { state: ReplyState { reply, ledger, .. }, seen, .. } = &self.events;
         let unfinished = if let Phase::Reading(framer) = &self.phase { framer.held_bytes() } else { 0 };
-        unfinished + reply.text.len() + reply.other_text.len() + *seen as usize * size_of::<u32>()
+        unfinished + ledger.held_bytes() + reply.text.len() + reply.other_text.len() + *seen as usize * size_of::<u32>()
     }
 
     fn has_ended(&self) -> bool {
         self.events.state.progress == Progress::Ended
     }
 
-    fn read(&mut self, bytes: &[u8], output: &mut Output) -> Result<(), Failure> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         match &mut self.phase {
-            Phase::Reading(framer) => match framer.feed(bytes, &mut |frame| self.events.take(frame, output)) {
+            Phase::Reading(framer) => match framer.feed(bytes, &mut |frame| self.events.take(frame)) {
                 Err(_) if self.has_ended() => Ok(()),
                 outcome => outcome,
             },
@@ -133,7 +163,7 @@ impl Reader {
                 let is_padding = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
                 let Some(start) = bytes.iter().position(|byte| !is_padding(byte)) else { return Ok(()) };
                 self.phase = self.phase_for(bytes[start]);
-                self.read(&bytes[start..], output)
+                self.read(&bytes[start..])
             }
             Phase::Refused { status, body } => {
                 body.extend_from_slice(&bytes[..bytes.len().min(MAX_ERROR_BYTES - body.len())]);
@@ -162,20 +192,32 @@ impl Reader {
             Phase::Refused { status, body } => return Err(refused(status, &body)),
             Phase::Failed(failure) => return Err(failure),
             Phase::Reading(_) if self.has_ended() => {}
-            Phase::Reading(framer) => self.events.take_rest(framer)?,
+            Phase::Reading(framer) => match self.events.take_rest(framer) {
+                Err(Failure { kind: ErrorKind::Empty, .. }) if self.has_only_special_tokens() => {}
+                outcome => outcome?,
+            },
         }
         let Events { state, seen, stray, .. } = &self.events;
+        // With several choices, one finish reason does not end the stream.
+        let is_open = state.progress == Progress::Open || (!self.has_ended() && state.ledger.has_open_choice());
         if let (0, Some(line)) = (seen, stray) {
             Err(Failure::new(ErrorKind::BadResponse, format!("the reply is neither JSON nor an event stream: {line}")))
-        } else if state.streamed && self.marks_its_end && state.progress == Progress::Open && *seen > 0 {
+        } else if state.streamed && self.marks_its_end && is_open && *seen > 0 {
             let what = if state.has_output { "before the reply was complete" } else { "with no output and no ending" };
             Err(Failure::new(ErrorKind::Disconnected, format!("the stream stopped {what}")))
-        } else if !state.has_output {
+        } else if !state.has_output && !self.has_only_special_tokens() {
             let counted = state.reply.output_tokens.map(|count| format!(", though the server counted {count} tokens"));
             Err(Failure::new(ErrorKind::Empty, format!("the reply held no output{}", counted.unwrap_or_default())))
         } else {
             Ok(())
         }
+    }
+
+    /// A model that may not stop can fill its length with tokens that have no text.
+    fn has_only_special_tokens(&self) -> bool {
+        let state = &self.events.state;
+        let reached_cap = state.finish_reason.as_deref().map(Finish::of) == Some(Finish::Length);
+        self.forces_length && reached_cap && state.reply.output_tokens.is_some()
     }
 }
 
@@ -191,7 +233,6 @@ fn refused(status: u16, body: &[u8]) -> Failure {
 struct Events {
     decoder: Decoder,
     state: ReplyState,
-    allowance: EventAllowance,
     finds_own_errors: bool,
     has_uniform_events: bool,
     /// The last event as a template, and the kind of text that it held.
@@ -202,12 +243,12 @@ struct Events {
 }
 
 impl Events {
-    fn take(&mut self, frame: Frame, output: &mut Output) -> Result<(), Failure> {
+    fn take(&mut self, frame: Frame) -> Result<(), Failure> {
         if self.state.progress == Progress::Ended {
             return Ok(());
         }
         match frame {
-            Frame::Event(bytes) => self.take_event(bytes, output),
+            Frame::Event(bytes) => self.take_event(bytes),
             Frame::Error(bytes) => Err(error_body::in_stream(&text_of(bytes))),
             Frame::Stray(bytes) => {
                 let line = text_of(bytes);
@@ -217,16 +258,16 @@ impl Events {
         }
     }
 
-    fn take_event(&mut self, bytes: &[u8], output: &mut Output) -> Result<(), Failure> {
+    fn take_event(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         if let Some((template, report)) = self.last
             && let Some(text) = template.text_of(bytes)
         {
             self.seen = self.seen.saturating_add(1);
             report(&mut self.state, text);
-            return self.state.close_event(output, &mut self.allowance).map(drop);
+            return self.state.close_event().map(drop);
         }
         self.decode(text_of(bytes).trim_ascii())?;
-        let only_text = self.state.close_event(output, &mut self.allowance)?.filter(|_| self.has_uniform_events);
+        let only_text = self.state.close_event()?.filter(|_| self.has_uniform_events);
         self.last = only_text.and_then(|text| Some((EventTemplate::of(bytes, text.addresses)?, text.report)));
         Ok(())
     }
@@ -237,7 +278,7 @@ impl Events {
         }
         self.seen = self.seen.saturating_add(1);
         if event == "[DONE]" {
-            self.state.reach(Progress::Ended);
+            self.state.end();
             return Ok(());
         }
         // Every shape of error holds this word, and the search costs far less than a parse.
@@ -258,12 +299,12 @@ impl Events {
             Frame::Event(bytes) if is_cut_short(bytes) => Err(cut()),
             Frame::Stray(bytes) if self.seen > 0 && error_body::reported(&text_of(bytes)).is_none() => Err(cut()),
             Frame::Event(bytes) if is_one_document => self.take_document(bytes),
-            frame => self.take(frame, &mut Output::default()),
+            frame => self.take(frame),
         })
     }
 
     fn take_document(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        self.take(Frame::Event(bytes), &mut Output::default())?;
+        self.take(Frame::Event(bytes))?;
         if self.state.has_output {
             return Ok(());
         }

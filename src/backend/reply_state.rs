@@ -2,37 +2,18 @@
 
 use std::ops::Range;
 
-use super::error_body::check_finish_reason;
 use super::json::{Raw, Text};
 use super::limits::EventAllowance;
-use crate::measure::{ErrorKind, Failure};
+use super::reply::Reply;
+use super::tokens::echo::PromptDigest;
+use super::tokens::estimate::estimate_tokens;
+use super::tokens::ledger::{Content, Ledger};
+use crate::measure::{ErrorKind, Failure, Finish};
 
 /// The most text that is kept of one reply, which a server could otherwise make endless.
 const MAX_KEPT_TEXT: usize = super::framing::LARGEST_EVENT;
-
-/// The streamed output that one piece of a body completed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Output {
-    /// Events with text, reasoning or a tool call. Always 0 for a reply that is not streamed.
-    pub events: u32,
-    /// Whether any of them was not reasoning.
-    pub answer: bool,
-    /// The protocol's last event has been read, so nothing that follows, not even a cut, changes the outcome.
-    pub ended: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reply {
-    /// As the server counted them.
-    pub input_tokens: Option<u32>,
-    pub output_tokens: Option<u32>,
-    pub cached_tokens: Option<u32>,
-    /// For when the server gave no count. `None` if the backend generates no text.
-    pub estimated_output_tokens: Option<u32>,
-    /// With `keep_text`: the answer, and the reasoning and tool calls apart from it.
-    pub text: String,
-    pub other_text: String,
-}
+/// In characters. The reason is saved with every request.
+const LONGEST_FINISH_REASON: usize = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
@@ -41,15 +22,6 @@ pub enum Progress {
     /// Generation is over, but usage or an error may follow.
     Finished,
     Ended,
-}
-
-/// The kind of output in an event. An event with both reasoning and an answer counts as an answer.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum OutputKind {
-    #[default]
-    Nothing,
-    Reasoning,
-    Answer,
 }
 
 /// The method that takes one kind of text: `answer`, `reasoning` or `tool_call`.
@@ -70,7 +42,6 @@ enum Texts {
     Several,
 }
 
-#[derive(Default)]
 pub struct ReplyState {
     pub reply: Reply,
     pub progress: Progress,
@@ -78,20 +49,34 @@ pub struct ReplyState {
     pub streamed: bool,
     pub has_output: bool,
     pub keeps_text: bool,
+    pub ledger: Ledger,
+    pub finish_reason: Option<String>,
+    allowance: EventAllowance,
     echo: Option<PromptDigest>,
-    in_event: OutputKind,
     texts: Texts,
 }
 
 impl ReplyState {
-    pub fn new(keeps_text: bool, echo: Option<PromptDigest>) -> Self {
-        Self { keeps_text, echo, ..Self::default() }
+    pub fn new(keeps_text: bool, echo: Option<PromptDigest>, allowance: EventAllowance) -> Self {
+        Self {
+            reply: Reply::default(),
+            progress: Progress::Open,
+            streamed: false,
+            has_output: false,
+            keeps_text,
+            ledger: Ledger::default(),
+            finish_reason: None,
+            allowance,
+            echo,
+            texts: Texts::None,
+        }
     }
 
     pub fn answer(&mut self, text: Text) {
         let text = self.without_echo(text);
-        if self.count(text, OutputKind::Answer, Self::answer) {
-            keep(&mut self.reply.text, text);
+        if self.count(text, Self::answer) {
+            self.ledger.note_text(text);
+            self.keep(text, self.ledger.is_first_choice());
         }
     }
 
@@ -103,20 +88,34 @@ impl ReplyState {
     }
 
     pub fn reasoning(&mut self, text: Text) {
-        if self.count(text, OutputKind::Reasoning, Self::reasoning) {
-            keep(&mut self.reply.other_text, text);
+        if self.count(text, Self::reasoning) {
+            self.ledger.note_reasoning();
+            self.keep(text, false);
+        }
+    }
+
+    /// Text that stands for more reasoning than it shows.
+    pub fn reasoning_summary(&mut self, text: Text) {
+        if self.count(text, Self::reasoning_summary) {
+            self.ledger.may_hold_back = true;
+            self.ledger.note_reasoning();
+            self.keep(text, false);
         }
     }
 
     pub fn tool_call(&mut self, text: Text) {
-        if self.count(text, OutputKind::Answer, Self::tool_call) {
-            keep(&mut self.reply.other_text, text);
+        if self.count(text, Self::tool_call) {
+            self.ledger.may_hold_back = true;
+            self.ledger.note(Content::Answer);
+            self.keep(text, false);
         }
     }
 
-    /// Output whose text, if it has any, the decoder deals with itself.
-    pub fn uncounted_answer(&mut self) {
-        self.in_event = OutputKind::Answer;
+    /// A field for new text that is present and empty may stand for a token with no text.
+    pub fn token_if_empty(&mut self, field: Raw) {
+        if field.0 == "\"\"" {
+            self.ledger.note(Content::NoText);
+        }
     }
 
     /// A server that does only part of a batch would look faster than it is, so that is a failure.
@@ -126,8 +125,19 @@ impl ReplyState {
             return Err(Failure::new(ErrorKind::BadResponse, message));
         }
         if got > 0 {
-            self.uncounted_answer();
+            self.ledger.note(Content::Answer);
         }
+        Ok(())
+    }
+
+    /// What is reported next belongs to this one of the `asked` choices.
+    pub fn select_choice(&mut self, index: u32, asked: u32) -> Result<(), Failure> {
+        let Some(index) = u16::try_from(index).ok().filter(|_| index < asked) else {
+            let message = format!("the reply holds a choice with the index {index}, and {asked} were asked for");
+            return Err(Failure::new(ErrorKind::BadResponse, message));
+        };
+        self.close_event()?;
+        self.ledger.select_choice(index);
         Ok(())
     }
 
@@ -142,36 +152,37 @@ impl ReplyState {
     }
 
     /// A reason that is null or empty means that there is more to come.
+    /// A reply that was cut short can end with the same events as a complete one; only the reason differs.
     pub fn finish_reason(&mut self, reason: Raw) -> Result<(), Failure> {
-        if reason.is_set() {
-            check_finish_reason(reason.text().0)?;
-            self.reach(Progress::Finished);
+        if !reason.is_set() {
+            return Ok(());
         }
-        Ok(())
+        let word: String = reason.text().take(LONGEST_FINISH_REASON).collect();
+        let finish = Finish::of(&word);
+        let failure = (finish == Finish::Failure).then(|| format!("the server gave the finish reason `{word}`"));
+        if !word.is_empty() && (self.finish_reason.is_none() || !matches!(finish, Finish::Stop | Finish::Length)) {
+            self.finish_reason = Some(word);
+        }
+        self.ledger.note_finish(finish == Finish::Stop);
+        self.progress = self.progress.max(Progress::Finished);
+        failure.map_or(Ok(()), |message| Err(Failure::new(ErrorKind::ServerError, message)))
     }
 
-    pub fn reach(&mut self, progress: Progress) {
-        self.progress = self.progress.max(progress);
+    /// The protocol's last event has come.
+    pub fn end(&mut self) {
+        if self.progress == Progress::Open {
+            self.ledger.note_finish(false);
+        }
+        self.progress = Progress::Ended;
     }
 
-    /// Takes the prompt off the front of the reply's first text, if it is there.
-    fn without_echo<'a>(&mut self, text: Text<'a>) -> Text<'a> {
-        self.echo.take_if(|_| !text.is_empty()).and_then(|echo| echo.strip(text)).unwrap_or(text)
-    }
-
-    /// Adds the event just decoded to `output`. However many kinds of output it held, it counts once.
+    /// Enters the event just decoded in the ledger. However many kinds of output it held, it counts once.
     /// If it held just one text, gives that text.
-    pub fn close_event(
-        &mut self,
-        output: &mut Output,
-        allowance: &mut EventAllowance,
-    ) -> Result<Option<ReportedText>, Failure> {
-        let found = std::mem::take(&mut self.in_event);
-        self.has_output |= found != OutputKind::Nothing;
-        if self.streamed && found != OutputKind::Nothing {
-            allowance.spend(found == OutputKind::Answer)?;
-            output.events = output.events.saturating_add(1);
-            output.answer |= found == OutputKind::Answer;
+    pub fn close_event(&mut self) -> Result<Option<ReportedText>, Failure> {
+        let content = self.ledger.close_event(self.reply.estimated_output_tokens, self.reply.output_tokens);
+        self.has_output |= content.has_text();
+        if self.streamed && content != Content::Nothing {
+            self.allowance.spend(content == Content::Answer)?;
         }
         match std::mem::take(&mut self.texts) {
             Texts::One(text) => Ok(Some(text)),
@@ -179,12 +190,16 @@ impl ReplyState {
         }
     }
 
-    /// Returns whether the text is to be kept.
-    fn count(&mut self, text: Text, kind: OutputKind, report: Report) -> bool {
+    /// Takes the prompt off the front of the reply's first text, if it is there.
+    fn without_echo<'a>(&mut self, text: Text<'a>) -> Text<'a> {
+        self.echo.take_if(|_| !text.is_empty()).and_then(|echo| echo.strip(text)).unwrap_or(text)
+    }
+
+    /// Returns whether there is any text.
+    fn count(&mut self, text: Text, report: Report) -> bool {
         if text.is_empty() {
             return false;
         }
-        self.in_event = self.in_event.max(kind);
         let start = text.0.as_ptr().addr();
         self.texts = match self.texts {
             Texts::None => Texts::One(ReportedText { addresses: start..start + text.0.len(), report }),
@@ -192,52 +207,18 @@ impl ReplyState {
         };
         let so_far = self.reply.estimated_output_tokens.unwrap_or(0);
         self.reply.estimated_output_tokens = Some(so_far.saturating_add(estimate_tokens(text)));
-        self.keeps_text
+        true
+    }
+
+    fn keep(&mut self, text: Text, is_answer: bool) {
+        if self.keeps_text {
+            keep(if is_answer { &mut self.reply.text } else { &mut self.reply.other_text }, text);
+        }
     }
 }
 
 pub fn keep(kept: &mut String, text: Text) {
     if kept.len() < MAX_KEPT_TEXT {
         kept.extend(text);
-    }
-}
-
-/// A short piece is one token a word, so that the usual event counts as one however long its word is.
-/// Longer text runs at about four bytes a token.
-fn estimate_tokens(text: Text) -> u32 {
-    const LONGEST_USUAL_TOKEN: usize = 20;
-    let (mut words, mut bytes, mut in_word) = (0, 0, false);
-    for character in text {
-        let starts_word = !in_word && !character.is_whitespace();
-        in_word = !character.is_whitespace();
-        words += usize::from(starts_word);
-        bytes += usize::from(starts_word) + if in_word { character.len_utf8() } else { 0 };
-    }
-    let tokens = if bytes <= LONGEST_USUAL_TOKEN { words } else { words.max(bytes / 4) };
-    u32::try_from(tokens.max(1)).unwrap_or(u32::MAX)
-}
-
-/// A prompt's length and hash, to recognise it at the start of a reply.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct PromptDigest {
-    characters: u32,
-    hash: u32,
-}
-
-impl PromptDigest {
-    pub fn of(prompt: &str) -> Self {
-        Self::hashed(prompt.chars())
-    }
-
-    fn strip(self, mut text: Text) -> Option<Text> {
-        (Self::hashed(text.by_ref().take(self.characters as usize)) == self).then_some(text)
-    }
-
-    /// FNV-1a, over characters.
-    fn hashed(text: impl Iterator<Item = char>) -> Self {
-        text.fold(Self { characters: 0, hash: 0x811c_9dc5 }, |echo, character| Self {
-            characters: echo.characters.saturating_add(1),
-            hash: (echo.hash ^ u32::from(character)).wrapping_mul(0x0100_0193),
-        })
     }
 }

@@ -126,6 +126,8 @@ pub struct RequestContext<'a> {
     pub target: &'a Target,
     /// The endpoint's path.
     pub path: &'a str,
+    /// How many choices the target's `body` asks for.
+    pub choices: u32,
     /// The template and pointers of a `custom` target.
     pub described: Option<&'a Arc<CustomProtocol>>,
 }

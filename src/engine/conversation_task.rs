@@ -55,8 +55,10 @@ impl ConversationTask {
         while let Some(reply) = self.send(permit, outgoing).await {
             let Some(turn) = self.later.next() else { return };
             let due = self.record.done + turn.think_time;
-            self.prompt.input_tokens += self.record.output_tokens.unwrap_or(0);
-            self.prompt.messages.push(Message { role: Role::Assistant, text: reply.text });
+            let hidden_tokens = self.record.token_timing().hidden_tokens;
+            let (text, tokens) = reply.as_history(self.record.output_tokens.unwrap_or(0).saturating_sub(hidden_tokens));
+            self.prompt.input_tokens = self.prompt.input_tokens.saturating_add(tokens);
+            self.prompt.messages.push(Message { role: Role::Assistant, text });
             self.begin_turn(turn, due);
             outgoing = self.context.outgoing(&self.prompt, model, self.later.len() > 0);
             Box::pin(clock::sleep_until(self.context.clock.instant(due))).await;
@@ -132,9 +134,8 @@ impl ConversationTask {
         (record.output_tokens, record.output_counted_by) =
             by_server(reply.output_tokens).or(reply.estimated_output_tokens.zip(Some(CountedBy::Estimate))).unzip();
         record.cached_tokens = reply.cached_tokens;
-        if record.output_tokens.is_none() {
-            record.asked_output_tokens = None;
-        }
+        let for_all_choices = |tokens: u32| tokens.saturating_mul(self.context.server.codec.choices());
+        record.asked_output_tokens = record.output_tokens.and(record.asked_output_tokens).map(for_all_choices);
         if let (Some(CountedBy::Estimate), Some(tokenizer)) = (record.output_counted_by, tokenizer.clone()) {
             let text = format!("{}{}", reply.other_text, reply.text);
             if let Ok(count @ 1..) = tokio::task::spawn_blocking(move || tokenizer.count(&text)).await {

@@ -4,6 +4,7 @@ pub mod figure;
 
 mod distribution;
 mod doubt;
+mod finish_reason;
 mod metrics;
 mod moment;
 mod record;
@@ -16,6 +17,7 @@ mod tally;
 
 pub use distribution::*;
 pub use doubt::*;
+pub use finish_reason::*;
 pub use metrics::*;
 pub use moment::*;
 pub use record::*;

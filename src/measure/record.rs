@@ -36,7 +36,7 @@ pub struct Record {
     /// The first streamed output that is not reasoning.
     #[serde(rename = "first_answer_ms")]
     pub first_answer: Option<Moment>,
-    /// The last output; for a reply that was not streamed, its last byte.
+    /// The end of generation; for a reply that was not streamed, its last byte.
     #[serde(rename = "last_token_ms")]
     pub last_token: Option<Moment>,
     #[serde(rename = "done_ms")]
@@ -51,12 +51,51 @@ pub struct Record {
     pub output_counted_by: Option<CountedBy>,
     /// The prompt's length as benchrun made or measured it.
     pub asked_input_tokens: Option<u32>,
-    /// The reply's length that the request asked for.
+    /// The reply's length that the request asked for, over all its choices.
     pub asked_output_tokens: Option<u32>,
+    /// Only where the output events were not simply the tokens of one sequence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_timing: Option<TokenTiming>,
+    /// The server's word for why the reply ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finish_reason: Option<String>,
     pub error: Option<Failure>,
-    /// Each gap between output events, in microseconds. They are saved apart, in `gaps.bin`.
+    /// Each gap between output events, in microseconds, one choice after another. They are saved apart, in `gaps.bin`.
     #[serde(skip)]
     pub gaps: Vec<u32>,
+}
+
+/// Which of a reply's tokens were made between its first output and its last. Totals are over all its choices.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TokenTiming {
+    pub choices: u32,
+    /// From each choice's first output to its last.
+    #[serde(rename = "span_us")]
+    pub span: u64,
+    /// Reasoning that the server counted and did not stream.
+    pub hidden_tokens: u32,
+    /// The other tokens that were made before the span: the likely count, and its range.
+    pub early_tokens: u32,
+    pub fewest_early: u32,
+    pub most_early: u32,
+    /// Tokens that a parser held back, so that the gaps between events are not the gaps between tokens.
+    pub held_tokens: u32,
+}
+
+impl TokenTiming {
+    /// For streams in which the first event of each choice holds one token.
+    pub fn plain(choices: u32, span: u64) -> Self {
+        let first = choices;
+        Self {
+            choices,
+            span,
+            hidden_tokens: 0,
+            early_tokens: first,
+            fewest_early: first,
+            most_early: first,
+            held_tokens: 0,
+        }
+    }
 }
 
 /// Output that may have lain unread for a millisecond or more, because benchrun was busy or paused.

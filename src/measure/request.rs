@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ErrorKind, Moment, Record};
+use super::{ErrorKind, Moment, Record, TokenTiming};
 use crate::plan::{RequestMetric, Unit};
 
 /// How many steps make a millisecond or a token. Metrics are summed in whole steps, so no sum depends on its order.
@@ -25,6 +25,12 @@ impl Record {
 
     pub fn was_streamed(&self) -> bool {
         self.first_token.is_some()
+    }
+
+    pub fn token_timing(&self) -> TokenTiming {
+        let span =
+            || self.last_token.zip(self.first_token).map_or(0, |(last, first)| (last - first).as_micros() as u64);
+        self.token_timing.unwrap_or_else(|| TokenTiming::plain(1, span()))
     }
 
     /// benchrun's own delay in sending it.
@@ -59,7 +65,9 @@ impl Record {
             RequestMetric::AnswerTtft => since_due(self.first_answer),
             RequestMetric::Latency => since_due(self.last_token),
             RequestMetric::Tpot => {
-                per_token((self.last_token? - self.first_token?).as_micros() as u64, output?.saturating_sub(1))
+                let timing = self.was_streamed().then(|| self.token_timing())?;
+                let before_span = u64::from(timing.hidden_tokens) + u64::from(timing.early_tokens);
+                per_token(timing.span, output?.saturating_sub(before_span))
             }
             RequestMetric::Itl | RequestMetric::MaxItl => self.gaps.iter().max().map(|&gap| gap.into()),
             RequestMetric::LatencyPerToken => per_token(since_due(self.last_token)?, input? + output.unwrap_or(0)),

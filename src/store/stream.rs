@@ -69,9 +69,11 @@ impl Evidence for Stream {
 
 /// Format 1 has no checksums, so this is all that shows damage to its gaps.
 pub(super) fn gaps_fit(record: &Record) -> bool {
-    let Some((first, last)) = record.first_token.zip(record.last_token) else { return true };
+    if record.first_token.is_none() || record.last_token.is_none() {
+        return true;
+    }
     let total: u128 = record.gaps.iter().copied().map(u128::from).sum();
-    total == (last - first).as_micros() || record.gaps.contains(&u32::MAX)
+    total == record.token_timing().span.into() || record.gaps.contains(&u32::MAX)
 }
 
 fn open(path: &Path, range: &Range<u64>) -> io::Result<BufReader<Take<File>>> {

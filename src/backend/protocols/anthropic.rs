@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{Raw, parse};
-use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::reply_state::ReplyState;
 use crate::backend::spec::{Backend, Decoder, Key, RequestContext, role_name};
 use crate::measure::Failure;
 use crate::workload::Role;
@@ -71,6 +71,7 @@ struct Event<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Block<'a> {
+    r#type: Raw<'a>,
     text: Raw<'a>,
     thinking: Raw<'a>,
     name: Raw<'a>,
@@ -111,14 +112,18 @@ fn decode(event: &Event, parts: &mut PromptParts, state: &mut ReplyState) -> Res
         block.report(state);
         state.finish_reason(block.stop_reason)?;
     }
+    if let Some(delta) = &event.delta {
+        [delta.text, delta.thinking].into_iter().for_each(|field| state.token_if_empty(field));
+    }
     if event.r#type.text().0 == "message_stop" {
-        state.reach(Progress::Ended);
+        state.end();
     }
     Ok(())
 }
 
 impl Block<'_> {
     fn report(&self, state: &mut ReplyState) {
+        state.ledger.announced_reasoning |= ["thinking", "redacted_thinking"].contains(&self.r#type.text().0);
         state.reasoning(self.thinking.text());
         state.answer(self.text.text());
         state.tool_call(self.name.text());

@@ -1,6 +1,7 @@
 //! The list of backends. A new one is a file here and a line in `BACKENDS`.
 
 mod anthropic;
+mod completion;
 pub mod custom;
 mod deepspeed_mii;
 mod jetstream;

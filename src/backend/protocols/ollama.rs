@@ -6,7 +6,7 @@ use super::openai_chat::ToolCall;
 use crate::backend::body::Object;
 use crate::backend::framing::Framing;
 use crate::backend::json::{Raw, parse};
-use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::reply_state::ReplyState;
 use crate::backend::spec::{Backend, RequestContext, role_name};
 use crate::measure::{ErrorKind, Failure};
 
@@ -50,6 +50,7 @@ struct Event<'a> {
     done: Option<bool>,
     done_reason: Raw<'a>,
     prompt_eval_count: Raw<'a>,
+    prompt_eval_cached_count: Raw<'a>,
     eval_count: Raw<'a>,
 }
 
@@ -74,12 +75,13 @@ fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
         Some(true) => {
             state.finish_reason(event.done_reason)?;
             state.usage(event.prompt_eval_count.count(), event.eval_count.count());
-            state.reach(Progress::Ended);
+            state.cached(event.prompt_eval_cached_count.count());
+            state.end();
         }
         Some(false) if !state.streamed => {
             return Err(Failure::new(ErrorKind::Disconnected, "the server sent a reply that it marked as not done"));
         }
-        _ => {}
+        _ => state.token_if_empty(event.message.map_or(event.response, |message| message.content)),
     }
     Ok(())
 }

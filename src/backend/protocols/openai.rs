@@ -2,14 +2,14 @@
 
 use serde::Deserialize;
 
-use super::usage::{self, Timings, Usage};
+use super::completion;
 use crate::backend::body::Object;
-use crate::backend::json::{First, Raw, parse};
+use crate::backend::json::Raw;
 use crate::backend::reply_state::ReplyState;
-use crate::backend::spec::{Backend, RequestContext};
+use crate::backend::spec::{Backend, Decoder, RequestContext};
 use crate::measure::Failure;
 
-pub const BACKEND: Backend = Backend::native("openai", encode, |_| Box::new(decode))
+pub const BACKEND: Backend = Backend::native("openai", encode, decoder)
     .under_v1("/v1/completions")
     .with_openai_fields()
     .with_uniform_events()
@@ -30,25 +30,25 @@ pub fn finish_request(body: Object, request: &RequestContext) -> Result<Vec<u8>,
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Event<'a> {
-    choices: First<Choice<'a>>,
-    usage: Option<Usage<'a>>,
-    timings: Option<Timings<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
 struct Choice<'a> {
+    index: Raw<'a>,
     text: Raw<'a>,
     finish_reason: Raw<'a>,
 }
 
-fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
-    let event: Event = parse(event)?;
-    if let Some(choice) = &event.choices.0 {
-        state.answer(choice.text.text());
-        state.finish_reason(choice.finish_reason)?;
+fn decoder(request: &RequestContext) -> Decoder {
+    let choices = request.choices;
+    Box::new(move |event, state| completion::decode::<Choice>(event, choices, state))
+}
+
+impl<'a> completion::Choice<'a> for Choice<'a> {
+    fn index(&self) -> Raw<'a> {
+        self.index
     }
-    usage::report(event.usage.as_ref(), event.timings.as_ref(), state);
-    Ok(())
+
+    fn report(&self, state: &mut ReplyState) -> Result<(), Failure> {
+        state.answer(self.text.text());
+        state.token_if_empty(self.text);
+        state.finish_reason(self.finish_reason)
+    }
 }

@@ -2,17 +2,17 @@
 
 use serde::Deserialize;
 
+use super::completion;
 use super::openai::finish_request;
-use super::usage::{self, Timings, Usage};
 use crate::backend::body::{Object, PngUrl};
 use crate::backend::hosted::wants_max_completion_tokens;
-use crate::backend::json::{First, Raw, parse};
+use crate::backend::json::Raw;
 use crate::backend::reply_state::ReplyState;
-use crate::backend::spec::{Backend, RequestContext, role_name};
+use crate::backend::spec::{Backend, Decoder, RequestContext, role_name};
 use crate::measure::Failure;
 use crate::plan::Address;
 
-pub const BACKEND: Backend = Backend::native("openai-chat", encode, |_| Box::new(decode))
+pub const BACKEND: Backend = Backend::native("openai-chat", encode, decoder)
     .under_v1("/v1/chat/completions")
     .with_openai_fields()
     .seeing_images()
@@ -52,15 +52,8 @@ fn cap_name(request: &RequestContext) -> &'static str {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Event<'a> {
-    choices: First<Choice<'a>>,
-    usage: Option<Usage<'a>>,
-    timings: Option<Timings<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
 struct Choice<'a> {
+    index: Raw<'a>,
     delta: Option<Content<'a>>,
     message: Option<Content<'a>>,
     finish_reason: Raw<'a>,
@@ -69,6 +62,7 @@ struct Choice<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Content<'a> {
+    role: Raw<'a>,
     content: Raw<'a>,
     refusal: Raw<'a>,
     reasoning: Raw<'a>,
@@ -100,16 +94,22 @@ struct Function<'a> {
     arguments: Raw<'a>,
 }
 
-fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
-    let event: Event = parse(event)?;
-    if let Some(choice) = &event.choices.0 {
-        if let Some(content) = choice.delta.as_ref().or(choice.message.as_ref()) {
+fn decoder(request: &RequestContext) -> Decoder {
+    let choices = request.choices;
+    Box::new(move |event, state| completion::decode::<Choice>(event, choices, state))
+}
+
+impl<'a> completion::Choice<'a> for Choice<'a> {
+    fn index(&self) -> Raw<'a> {
+        self.index
+    }
+
+    fn report(&self, state: &mut ReplyState) -> Result<(), Failure> {
+        if let Some(content) = self.delta.as_ref().or(self.message.as_ref()) {
             content.report(state)?;
         }
-        state.finish_reason(choice.finish_reason)?;
+        state.finish_reason(self.finish_reason)
     }
-    usage::report(event.usage.as_ref(), event.timings.as_ref(), state);
-    Ok(())
 }
 
 impl Content<'_> {
@@ -121,6 +121,10 @@ impl Content<'_> {
         }
         state.answer(self.content.text());
         state.answer(self.refusal.text());
+        // The event that opens a stream has a role and empty text, and may come before any token is made.
+        if self.role.is_null() || state.has_output {
+            [self.content, self.reasoning, self.reasoning_content].into_iter().for_each(|it| state.token_if_empty(it));
+        }
         let mut outcome = Ok(());
         self.content.each(|part: Part| {
             state.reasoning(part.thinking.text());
@@ -136,7 +140,7 @@ impl Content<'_> {
 fn report_reasoning_parts(parts: Raw, state: &mut ReplyState) -> Result<(), Failure> {
     parts.each(|part: Part| {
         state.reasoning(part.text.text());
-        state.reasoning(part.summary.text());
+        state.reasoning_summary(part.summary.text());
     })
 }
 

@@ -5,10 +5,12 @@ use serde::Deserialize;
 use super::usage::Usage;
 use crate::backend::body::{Object, PngUrl};
 use crate::backend::error_body;
+use crate::backend::hosted;
 use crate::backend::json::{Raw, parse};
-use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::reply_state::ReplyState;
 use crate::backend::spec::{Backend, RequestContext, role_name};
 use crate::measure::{ErrorKind, Failure};
+use crate::plan::Address;
 
 pub const BACKEND: Backend = Backend::native("openai-responses", encode, |_| Box::new(decode))
     .under_v1("/v1/responses")
@@ -40,7 +42,8 @@ fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
             })
         });
     }
-    body.field("max_output_tokens", request.max_tokens())
+    let least_cap = hosted::least_response_cap(request.target.url.as_ref().map(Address::expose));
+    body.field("max_output_tokens", request.max_tokens().max(least_cap))
         .field("stream", request.stream)
         .optional("ignore_eos", request.ignore_eos_if_on())
         .finish()
@@ -62,6 +65,13 @@ struct Response<'a> {
     error: Raw<'a>,
     output: Raw<'a>,
     usage: Option<Usage<'a>>,
+    incomplete_details: Option<Incomplete<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Incomplete<'a> {
+    reason: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,8 +100,10 @@ fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let event: Event = parse(event)?;
     let delta = event.delta.text();
     match event.r#type.text().0.strip_prefix("response.").unwrap_or_default() {
+        "output_text.delta" | "reasoning_text.delta" if delta.is_empty() => state.token_if_empty(event.delta),
         "output_text.delta" | "refusal.delta" => state.answer(delta),
-        "reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta" => state.reasoning(delta),
+        "reasoning_text.delta" | "reasoning.delta" => state.reasoning(delta),
+        "reasoning_summary_text.delta" => state.reasoning_summary(delta),
         "function_call_arguments.delta" | "custom_tool_call_input.delta" => state.tool_call(delta),
         "output_item.added" => state.tool_call(event.item.unwrap_or_default().name.text()),
         "completed" | "incomplete" => event.response.unwrap_or_default().conclude(state)?,
@@ -113,8 +125,11 @@ impl Response<'_> {
         if !["", "completed", "incomplete"].contains(&status) {
             return Err(Failure::new(ErrorKind::ServerError, format!("the response has the status `{status}`")));
         }
+        let reason = self.incomplete_details.as_ref().map(|details| details.reason).filter(|reason| reason.is_set());
+        let usual_reason = if status == "incomplete" { Raw("\"max_output_tokens\"") } else { self.status };
+        state.finish_reason(reason.unwrap_or(usual_reason))?;
         self.usage.iter().for_each(|usage| usage.report(state));
-        state.reach(Progress::Ended);
+        state.end();
         Ok(())
     }
 }

@@ -1,13 +1,14 @@
 //! SGLang's own API. Its text is all the output so far or only what is new, as the server was started.
 
 use serde::Deserialize;
+use twox_hash::XxHash3_64;
 
 use crate::backend::body::Object;
 use crate::backend::error_body;
-use crate::backend::error_body::check_finish_reason;
 use crate::backend::json::{Raw, Text, parse};
-use crate::backend::reply_state::{Progress, ReplyState, keep};
+use crate::backend::reply_state::{ReplyState, keep};
 use crate::backend::spec::{Backend, Decoder, RequestContext};
+use crate::backend::tokens::ledger::Content;
 use crate::measure::Failure;
 
 // `/health` generates a token, and `/ready` is missing from older releases.
@@ -57,15 +58,20 @@ fn decode(
     state: &mut ReplyState,
 ) -> Result<(), Failure> {
     if let Some(reason) = &meta.finish_reason {
-        check_finish_reason(reason.r#type.text().0)
+        state
+            .finish_reason(reason.r#type)
             .map_err(|bare| if reason.message.is_set() { error_body::in_stream(reason.message.0) } else { bare })?;
-        state.reach(Progress::Finished);
     }
     // The running count tells new output from a repeat, whichever kind the text is.
     let count = meta.completion_tokens.count();
-    if !text.text().is_empty() && (count.is_none() || count > state.reply.output_tokens) {
-        state.uncounted_answer();
-        if state.keeps_text {
+    if count.is_none() || count > state.reply.output_tokens {
+        let new_text = history.new_part(text.text());
+        if new_text.is_empty() {
+            state.ledger.note(Content::NoText);
+        } else {
+            state.ledger.note_text(new_text);
+        }
+        if state.keeps_text && !text.text().is_empty() {
             history.add(text.text(), &mut state.reply.text);
         }
     }
@@ -81,9 +87,21 @@ struct History {
     last_start: usize,
     extensions: u32,
     is_incremental: bool,
+    /// The length and hash of the last event's text, as the server wrote it.
+    last_text: (usize, u64),
 }
 
 impl History {
+    /// What follows the last event's text, if that is repeated. It is only searched for the tags of reasoning.
+    fn new_part<'a>(&mut self, Text(text): Text<'a>) -> Text<'a> {
+        let digest = |text: &str| (text.len(), XxHash3_64::oneshot(text.as_bytes()));
+        let last = std::mem::replace(&mut self.last_text, digest(text));
+        match text.split_at_checked(last.0) {
+            Some((old, new)) if !new.is_empty() && digest(old) == last => Text(new),
+            _ => Text(text),
+        }
+    }
+
     fn add(&mut self, text: Text, kept: &mut String) {
         let start = kept.len();
         keep(kept, text);

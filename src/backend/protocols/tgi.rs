@@ -4,8 +4,9 @@ use serde::Deserialize;
 
 use crate::backend::body::Object;
 use crate::backend::json::{First, Raw, parse};
-use crate::backend::reply_state::{Progress, ReplyState};
+use crate::backend::reply_state::ReplyState;
 use crate::backend::spec::{Backend, RequestContext};
+use crate::backend::tokens::ledger::Content;
 use crate::measure::Failure;
 
 pub const BACKEND: Backend =
@@ -54,7 +55,7 @@ fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
     let event: Event =
         if event.starts_with('[') { parse::<First<_>>(event)?.0.unwrap_or_default() } else { parse(event)? };
     match &event.token {
-        Some(token) if token.special.is_set() => {}
+        Some(token) if token.special.is_set() || token.text.text().is_empty() => state.ledger.note(Content::NoText),
         Some(token) => state.answer(token.text.text()),
         None if state.has_output => {}
         None => state.answer(event.generated_text.text()),
@@ -64,7 +65,7 @@ fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
         state.usage(details.input_length.count(), details.generated_tokens.count());
     }
     if !event.generated_text.is_null() {
-        state.reach(Progress::Ended);
+        state.end();
     }
     Ok(())
 }

@@ -34,6 +34,8 @@ fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
             .finish();
     }
     body.field("max_tokens", request.max_tokens())
+        // TensorRT-LLM has renamed this input, and ignores the name that it does not know.
+        .optional("min_tokens", request.ignore_eos.then_some(request.max_tokens()))
         .optional("min_length", request.ignore_eos.then_some(request.max_tokens()))
         .field("stream", request.stream)
         .field("exclude_input_in_output", true)
@@ -57,6 +59,12 @@ fn decoder(request: &RequestContext) -> Decoder {
             None => state.answer(text_output.text()),
         }
         // Several beams come as a list.
-        text_output.each(|beam: Raw| state.answer(beam.text()))
+        let mut beams = Vec::new();
+        text_output.each(|beam: Raw| beams.push(beam))?;
+        for (beam, index) in beams.iter().zip(0..) {
+            state.select_choice(index, beams.len() as u32)?;
+            state.answer(beam.text());
+        }
+        Ok(())
     })
 }

@@ -15,19 +15,19 @@ pub struct Usage<'a> {
     output_tokens: Raw<'a>,
     input_tokens_details: Option<Details<'a>>,
     total_tokens: Raw<'a>,
+    completion_tokens_details: Option<Details<'a>>,
+    output_tokens_details: Option<Details<'a>>,
+    /// SGLang's place for it.
+    reasoning_tokens: Raw<'a>,
+    /// DeepSeek's name for cached tokens.
+    prompt_cache_hit_tokens: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Details<'a> {
     cached_tokens: Raw<'a>,
-}
-
-/// llama.cpp's own figures, which older builds give in place of `cached_tokens`.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Timings<'a> {
-    cache_n: Raw<'a>,
+    reasoning_tokens: Raw<'a>,
 }
 
 impl Usage<'_> {
@@ -35,23 +35,30 @@ impl Usage<'_> {
         self.prompt_tokens.count().or(self.input_tokens.count())
     }
 
+    fn reasoning(&self) -> Option<u32> {
+        let details = self.completion_tokens_details.as_ref().or(self.output_tokens_details.as_ref());
+        details.and_then(|details| details.reasoning_tokens.count()).or(self.reasoning_tokens.count())
+    }
+
+    /// Most servers count reasoning as part of the output. The total shows those that count it on top.
+    fn output(&self) -> Option<u32> {
+        let output = self.completion_tokens.count().or(self.output_tokens.count())?;
+        let with_reasoning = output.saturating_add(self.reasoning().unwrap_or(0));
+        let generated = self.total_tokens.count().zip(self.input()).map(|(total, input)| total.saturating_sub(input));
+        let is_on_top = generated == Some(with_reasoning) || self.reasoning() > Some(output);
+        Some(if is_on_top { with_reasoning } else { output })
+    }
+
     pub fn report(&self, state: &mut ReplyState) {
-        state.usage(self.input(), self.completion_tokens.count().or(self.output_tokens.count()));
+        state.usage(self.input(), self.output());
+        state.reply.reasoning_tokens = self.reasoning().filter(|&count| count > 0).or(state.reply.reasoning_tokens);
         let details = self.prompt_tokens_details.as_ref().or(self.input_tokens_details.as_ref());
-        state.cached(details.and_then(|details| details.cached_tokens.count()));
+        let cached = details.and_then(|details| details.cached_tokens.count());
+        state.cached(cached.or(self.prompt_cache_hit_tokens.count()));
     }
 
     /// For a task that generates no text, where the total is all input.
     pub fn report_input(&self, state: &mut ReplyState) {
         state.usage(self.input().or(self.total_tokens.count()), None);
-    }
-}
-
-pub fn report(usage: Option<&Usage>, timings: Option<&Timings>, state: &mut ReplyState) {
-    if let Some(timings) = timings {
-        state.cached(timings.cache_n.count());
-    }
-    if let Some(usage) = usage {
-        usage.report(state);
     }
 }

@@ -5,10 +5,11 @@ mod limits;
 mod requests;
 mod routes;
 mod templates;
+mod tokens;
 mod transcripts;
 
 use super::{Codec, Reader, Reply};
-use crate::measure::Failure;
+use crate::measure::{Failure, Moment, Record};
 use crate::plan::{Address, Custom, Framing, Target};
 use crate::workload::{Message, Prompt, Role};
 
@@ -51,20 +52,40 @@ fn reader(codec: &Codec, prompt: &Prompt, status: u16) -> Reader {
 #[derive(Debug, Default, PartialEq)]
 struct Success {
     events: u32,
-    /// Events in the pieces before the one with the first answer.
+    /// Events with text before the first answer.
     reasoning: u32,
     ended: bool,
     reply: Reply,
 }
 
+/// The events come a millisecond apart, and only those with text are counted.
 fn replay<'a>(mut reader: Reader, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Success, Failure> {
-    let (mut success, mut answered) = (Success::default(), false);
+    let (mut events, mut ended) = (0, false);
     for piece in pieces {
         let output = reader.feed(piece)?;
-        answered |= output.answer;
-        success.events += output.events;
-        success.reasoning += if answered { 0 } else { output.events };
-        success.ended = output.ended;
+        (events, ended) = (events + output.events, output.ended);
     }
-    Ok(Success { reply: reader.finish()?, ..success })
+    let reply = reader.finish()?;
+    let mut record = record_of((0..events).map(f64::from));
+    reader.settle(None, &mut record);
+    let Some(first) = record.first_token else { return Ok(Success { ended, reply, ..Success::default() }) };
+    let times = [0].iter().chain(&record.gaps).scan(first.micros(), |micros, gap| {
+        *micros += u64::from(*gap);
+        Some(*micros)
+    });
+    let is_reasoning = |micros: &u64| record.first_answer.is_none_or(|answer| *micros < answer.micros());
+    let events = record.gaps.len() as u32 + record.token_timing().choices;
+    Ok(Success { events, reasoning: times.filter(is_reasoning).count() as u32, ended, reply })
+}
+
+/// A request that was sent at 0, with events at these milliseconds.
+fn record_of(times: impl IntoIterator<Item = f64>) -> Record {
+    let times: Vec<Moment> = times.into_iter().map(Moment::from).collect();
+    Record {
+        sent: Some(Moment::default()),
+        first_token: times.first().copied(),
+        last_token: times.last().copied(),
+        gaps: times.array_windows().map(|[a, b]| (*b - *a).as_micros() as u32).collect(),
+        ..Record::default()
+    }
 }

@@ -140,7 +140,7 @@ fn the_key_takes_the_backends_form_and_the_users_headers_win() {
     assert_eq!(headers("openai", &[]), ["content-type: application/json", "authorization: Bearer k"]);
     assert_eq!(
         headers("anthropic", &[("Anthropic-Version", "2")]),
-        ["content-type: application/json", "x-api-key: k", "Anthropic-Version: 2"]
+        ["content-type: application/json", "x-api-key: k", "authorization: Bearer k", "Anthropic-Version: 2"]
     );
 }
 

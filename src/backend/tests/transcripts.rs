@@ -66,9 +66,8 @@ impl Transcript {
         }
     }
 
-    /// Without the count of reasoning events, which depends on how events are grouped into pieces.
     fn outcome<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Success, Failure> {
-        replay(reader(&self.codec, &self.prompt, self.status), pieces).map(|it| Success { reasoning: 0, ..it })
+        replay(reader(&self.codec, &self.prompt, self.status), pieces)
     }
 }
 

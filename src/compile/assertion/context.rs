@@ -2,7 +2,7 @@
 
 use crate::compile::problems::{Checked, suggest};
 use crate::compile::targets::resolved::ResolvedTarget;
-use crate::plan::{Dataset, Length, Load, Measure, Operand, RequestMetric, Selector, Stage, Task};
+use crate::plan::{Dataset, Length, Load, Measure, Operand, Selector, Stage, Task};
 use crate::syntax::{Span, Verb};
 
 /// Where a rule is written, which decides the metrics that it may use.

@@ -27,7 +27,7 @@ target_keys!(COMMON {
     Public STREAM: Key<bool> = derived("stream", &types::TRUTH, "`true` where the backend can",
         "Asks for a streamed reply");
     Public IGNORE_EOS: Key<bool> = derived("ignore_eos", &types::TRUTH,
-        "`true` for generated text, but not on hosted APIs known to refuse it", "Asks for replies of the full length");
+        "`true` for generated text, but not beside a grammar, nor on hosted APIs known to refuse it", "Asks for replies of the full length");
     Public MAX_RATE: Key<f64> = optional("max_rate", &types::POSITIVE, "Requests a second: see [guards](#guards)");
     Public MAX_REQUESTS: Key<u64> = optional("max_requests", &types::REQUESTS,
         "Requests in a whole run: see [guards](#guards)");

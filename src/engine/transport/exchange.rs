@@ -4,7 +4,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Request, Response};
+use reqwest::Request;
 use tokio::time::{Sleep, sleep_until};
 
 use super::client;
@@ -58,14 +58,18 @@ impl<'a> Exchange<'a> {
         let (stream, ending) = Stream::open(read_scheduler.clone(), response, reader, progress, deadline);
         self.stream = Some(stream.clone());
         let end = self.await_end(&stream, ending, timer).await?;
-        let (Some((reader, mut response, last_byte)), End::LastEvent | End::Body) = (self.close(), &end) else {
+        if let End::Deadline = end {
             return Err(self.timeout());
-        };
+        }
+        let Some(Body { timings, mut reader, mut response, .. }) = stream.close() else { return Err(self.timeout()) };
+        let (last_byte, outcome) = (timings.last_byte(), reader.finish());
+        timings.save_to(self.record);
+        reader.settle(outcome.as_ref().ok(), self.record);
         if let End::LastEvent = end {
             let rest = async { while let Ok(Some(_)) = response.chunk().await {} };
             let _ = Box::pin(tokio::time::timeout(CLOSING_TIME, rest)).await;
         }
-        let reply = reader.finish()?;
+        let reply = outcome?;
         self.record.last_token.get_or_insert(last_byte);
         Ok(reply)
     }
@@ -92,13 +96,6 @@ impl<'a> Exchange<'a> {
                 () = &mut timer => stream.clone().collect(clock.now()),
             }
         }
-    }
-
-    fn close(&mut self) -> Option<(Reader, Response, Moment)> {
-        let Body { timings, reader, response, .. } = self.stream.take()?.close()?;
-        let last_byte = timings.last_byte();
-        timings.save_to(self.record);
-        Some((reader, response, last_byte))
     }
 
     fn deadline(&self) -> Moment {
@@ -132,6 +129,9 @@ impl<'a> Exchange<'a> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        self.close();
+        if let Some(Body { timings, reader, .. }) = self.stream.take().and_then(|stream| stream.close()) {
+            timings.save_to(self.record);
+            reader.settle(None, self.record);
+        }
     }
 }

@@ -37,6 +37,19 @@ pub fn samples(gaps: &[u32], first_wait: u64, lengthened: Shift, shortened: Shif
     samples
 }
 
+/// Each token that a parser held back divides some gap, or the wait `first_wait` before the first event.
+pub fn add_held_tokens(samples: &mut Vec<Sample>, held_tokens: u64, first_wait: u64) {
+    if held_tokens == 0 {
+        return;
+    }
+    let Some(longest) = samples.iter().map(|sample| sample.high).max() else { return };
+    for sample in samples.iter_mut() {
+        *sample = sample.widened(sample.low / (held_tokens + 1), 0, Cause::Buffered);
+    }
+    let unseen_gap = Sample::at_most(longest.max(first_wait), Cause::Buffered);
+    samples.extend((0..held_tokens).map(|_| unseen_gap));
+}
+
 /// The events of a group that was held back were made at any times during the wait before it.
 fn widen_held_back(samples: &mut [Sample], gaps: &[u32], first_wait: u64, late_events: usize) {
     // Event `first` comes after the gap `first - 1`.

@@ -52,7 +52,7 @@ impl<'a> Request<'a> {
         match (metric, self.sample(metric)) {
             (RequestMetric::Itl, Some(hidden)) => {
                 let tokens = self.record.output_tokens.map_or(0, u64::from).min(MOST_HIDDEN_GAPS);
-                (1..tokens).for_each(|_| visit(hidden));
+                (self.record.token_timing().choices.into()..tokens).for_each(|_| visit(hidden));
             }
             (_, sample) => sample.into_iter().for_each(visit),
         }
@@ -96,7 +96,8 @@ impl<'a> Request<'a> {
 
     /// A reply of one token has no pace that could be too slow.
     pub fn is_excused_from(&self, metric: RequestMetric) -> bool {
-        metric.kind() == MetricKind::Pace && self.outcome == Outcome::Succeeded && self.record.output_tokens == Some(1)
+        let has_one_token = || self.record.output_tokens == Some(self.record.token_timing().choices);
+        metric.kind() == MetricKind::Pace && self.outcome == Outcome::Succeeded && has_one_token()
     }
 
     /// The earliest that it would have ended, had benchrun been on time.
@@ -130,25 +131,35 @@ impl<'a> Request<'a> {
     }
 
     fn tpot(&self) -> Option<Sample> {
-        let (record, last) = (self.record, self.record.last_token?);
-        let tokens = self.output_tokens().filter(|tokens| tokens.value > Some(1))?;
-        let pace = |span: u64, gaps: u64| span.saturating_mul(1000).div_ceil(gaps.max(1));
+        let (record, timing, last) = (self.record, self.record.token_timing(), self.record.last_token?);
+        let (choices, hidden) = (u64::from(timing.choices), u64::from(timing.hidden_tokens));
+        let tokens = self.output_tokens().filter(|tokens| tokens.value > Some(choices))?;
+        let pace = |span: u64, tokens: u64| span.saturating_mul(1000).div_ceil(tokens.max(1));
         let count = tokens.value?;
+        let streamed = count.saturating_sub(hidden);
         // However the tokens were passed on, all were made between the request and its last output.
-        let slowest = pace(between(self.sent(), last), count - 1);
-        let Some(first) = record.first_token else { return Some(Sample::at_most(slowest, Cause::Buffered)) };
+        let whole_reply = between(self.sent(), last).saturating_mul(choices);
+        let Some((first, value)) = record.first_token.zip(record.steps(RequestMetric::Tpot)) else {
+            return Some(Sample::at_most(pace(whole_reply, count - choices), Cause::Buffered));
+        };
+        let slowest = pace(whole_reply, streamed.saturating_sub(choices));
+        let pace_after = |span: u64, early: u64| match streamed.saturating_sub(early) {
+            0 => slowest,
+            timed => pace(span, timed).min(slowest),
+        };
 
-        let span = between(first, last);
-        let shortest_span = span.saturating_sub(micros(self.read_lag().last_ms) + self.stall_delay(first, last));
-        let longest_span = span + micros(self.read_lag().first_ms);
-        // The tokens that came with the first were made before the span began.
-        let events = record.gaps.len() as u64 + 1;
-        let early_tokens = (count * gaps::first_group(&record.gaps) as u64 / events).max(1);
-        let held_back = if early_tokens < count { pace(span, count - early_tokens).min(slowest) } else { slowest };
-        let sample = Sample::exact(pace(span, count - 1))
-            .widened(pace(shortest_span, count - 1), pace(longest_span, count - 1).min(slowest), Cause::ClientDelay)
-            .widened(u64::MAX, held_back, Cause::Buffered);
-        let recounted = |pace: u64, tokens: u64| pace.saturating_mul(count - 1) / tokens.saturating_sub(1).max(1);
+        let end_delay = micros(self.read_lag().last_ms) + self.stall_delay(first, last);
+        let shortest_span = timing.span.saturating_sub(end_delay.saturating_mul(choices));
+        let longest_span = timing.span.saturating_add(micros(self.read_lag().first_ms).saturating_mul(choices));
+        // The tokens of events that came together with the first were made before the span began, too.
+        let early_events = gaps::first_group(&record.gaps) as u64 * choices;
+        let most_early = (streamed * early_events / self.events()).max(timing.most_early.into());
+        let (early, fewest_early) = (timing.early_tokens.into(), timing.fewest_early.into());
+        let sample = Sample::exact(value)
+            .widened(pace_after(shortest_span, early), pace_after(longest_span, early), Cause::ClientDelay)
+            .widened(pace_after(shortest_span, fewest_early), pace_after(timing.span, most_early), Cause::Buffered);
+        let recounted =
+            |pace: u64, tokens: u64| pace.saturating_mul(count - choices) / tokens.saturating_sub(choices).max(1);
         Some(sample.widened(recounted(sample.low, tokens.high), recounted(sample.high, tokens.low), tokens.cause))
     }
 
@@ -161,7 +172,8 @@ impl<'a> Request<'a> {
         };
         self.gaps().into_iter().reduce(longer).or_else(|| {
             let whole_reply = between(self.sent(), self.record.last_token?);
-            (self.record.output_tokens? > 1).then(|| Sample::at_most(whole_reply, Cause::Buffered))
+            (self.record.output_tokens? > self.record.token_timing().choices)
+                .then(|| Sample::at_most(whole_reply, Cause::Buffered))
         })
     }
 
@@ -171,7 +183,15 @@ impl<'a> Request<'a> {
         let shortened = Shift { gaps: self.read_lag().events as usize, most: micros(Some(self.read_lag().max_ms)) };
         let burst = self.stall_delay(first, last);
         let lengthened = Shift { gaps: shortened.gaps + usize::from(burst > 0), most: shortened.most + burst };
-        gaps::samples(&self.record.gaps, between(self.sent(), first), lengthened, shortened)
+        let (first_wait, timing) = (between(self.sent(), first), self.record.token_timing());
+        let mut samples = gaps::samples(&self.record.gaps, first_wait, lengthened, shortened);
+        let wait_with_tokens = if timing.most_early > timing.choices { first_wait } else { 0 };
+        gaps::add_held_tokens(&mut samples, u64::from(timing.held_tokens).min(MOST_HIDDEN_GAPS), wait_with_tokens);
+        samples
+    }
+
+    fn events(&self) -> u64 {
+        self.record.gaps.len() as u64 + u64::from(self.record.token_timing().choices.max(1))
     }
 
     fn input_tokens(&self) -> Option<Sample> {
@@ -180,8 +200,7 @@ impl<'a> Request<'a> {
 
     fn output_tokens(&self) -> Option<Sample> {
         let record = self.record;
-        let events = record.gaps.len() as u64 + 1;
-        Some(counted(record.output_tokens?, record.output_counted_by, events, record.asked_output_tokens))
+        Some(counted(record.output_tokens?, record.output_counted_by, self.events(), record.asked_output_tokens))
     }
 
     fn end_delay(&self) -> u64 {

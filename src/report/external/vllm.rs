@@ -11,7 +11,7 @@ use super::sample::Sample;
 use super::selection::Selection;
 use super::values::{add, constant, per_second, pretty, since_sent, two_decimals};
 use crate::measure::{Moment, Record};
-use crate::plan::{Arrival, Load, Source, Stage};
+use crate::plan::{Arrival, Load, RequestMetric, Source, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
@@ -46,10 +46,9 @@ impl Metric {
     /// In milliseconds, for a request that succeeded. For `itl`, each gap.
     fn values(self, record: &Record) -> Vec<f64> {
         let (ttft, e2el) = (since_sent(record, record.first_token), since_sent(record, record.last_token));
-        let tpot = || Some((e2el? - ttft?) / f64::from(record.output_tokens.filter(|tokens| *tokens > 1)? - 1));
         match self {
             Self::Ttft => ttft.into_iter().collect(),
-            Self::Tpot => tpot().into_iter().collect(),
+            Self::Tpot => record.value(RequestMetric::Tpot).into_iter().collect(),
             Self::Itl => record.gaps.iter().map(|gap| f64::from(*gap) / 1e3).collect(),
             Self::E2el => e2el.into_iter().collect(),
         }
@@ -261,16 +260,18 @@ impl<'a> Summary<'a> {
     }
 }
 
-/// The most output tokens in one of the whole seconds that count from `origin`.
-/// A reply's tokens are shared evenly among its events.
+/// The most output tokens in one of the whole seconds that count from `origin`. A reply's events share its tokens.
 fn busiest_second(selection: &Selection, origin: Moment) -> io::Result<Option<u64>> {
     let mut tokens: BTreeMap<u64, f64> = BTreeMap::new();
     selection.records(|record| {
         let Some(first_token) = record.first_token.filter(|_| record.succeeded()) else { return };
         let per_event = record.output_tokens.map_or(1.0, |all| f64::from(all) / (record.gaps.len() + 1) as f64);
-        let mut micros = (first_token - origin).as_micros() as u64;
+        // The gaps of several choices follow one another, though the choices ran side by side.
+        let choices = u64::from(record.token_timing().choices.max(1));
+        let mut elapsed = 0u64;
         for gap in [0].iter().chain(&record.gaps) {
-            micros = micros.saturating_add(u64::from(*gap));
+            elapsed = elapsed.saturating_add(u64::from(*gap));
+            let micros = ((first_token - origin).as_micros() as u64).saturating_add(elapsed / choices);
             *tokens.entry(micros / 1_000_000).or_default() += per_event;
         }
     })?;
