@@ -25,7 +25,6 @@ mod tokens;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -33,13 +32,14 @@ use self::custom_protocol::CustomProtocol;
 pub use self::hosted::refuses_unknown_fields;
 use self::limits::{ReplyCap, SharedBuffer};
 use self::protocols::BACKENDS;
+pub use self::protocols::model_list::ModelList;
 use self::reader::Safeguards;
 pub use self::reader::{Output, Reader};
 pub use self::redact::Redactor;
 pub use self::reply::Reply;
 use self::reply_state::ReplyState;
 use self::route::Routes;
-use self::spec::{Backend, Key, RequestContext};
+use self::spec::{Backend, Key, MODELS_PATH, RequestContext};
 use self::tokens::echo::PromptDigest;
 use crate::plan::{BackendTraits, Custom, Secret, Target, Task};
 use crate::workload::Prompt;
@@ -161,29 +161,32 @@ impl Codec {
         self.routes.beside(self.backend.health)
     }
 
-    /// `/metrics` beside the API.
-    pub fn metrics_url(&self) -> Url {
-        self.routes.beside("/metrics")
+    /// A GET that tells whether one model is ready, if the protocol has one.
+    pub fn model_health_url(&self, model: Option<&str>) -> Option<Url> {
+        let last_segment = self.backend.model_health?;
+        let mut url = self.endpoint(model);
+        url.path_segments_mut().ok()?.pop().push(last_segment);
+        Some(url)
+    }
+
+    /// `/health`, where the usual check is the model list. SGLang generates a token for it.
+    pub fn warm_up_url(&self) -> Option<Url> {
+        (self.backend.health == MODELS_PATH).then(|| self.routes.beside("/health"))
+    }
+
+    /// Whether a health route says with this status that the server is not ready.
+    pub fn means_not_ready(&self, status: u16) -> bool {
+        (502..=504).contains(&status) || self.backend.not_ready_status == Some(status)
+    }
+
+    /// Where servers have their metrics, beside the API. The second is that of `trtllm-serve`.
+    pub fn metrics_urls(&self) -> [Url; 2] {
+        ["/metrics", "/prometheus/metrics"].map(|path| self.routes.beside(path))
     }
 
     /// A GET that lists the server's models, if the protocol has one.
     pub fn models_url(&self) -> Option<Url> {
         self.backend.models.map(|path| self.routes.beside(path))
-    }
-
-    pub fn parse_models(&self, body: &[u8]) -> Option<Vec<String>> {
-        #[derive(Deserialize)]
-        struct Listing {
-            data: Option<Vec<Model>>,
-            models: Option<Vec<Model>>,
-        }
-        #[derive(Deserialize)]
-        struct Model {
-            id: Option<String>,
-            name: Option<String>,
-        }
-        let listing: Listing = serde_json::from_slice(body).ok()?;
-        listing.data.or(listing.models)?.into_iter().map(|model| model.id.or(model.name)).collect()
     }
 
     /// Whether a request must name a model.

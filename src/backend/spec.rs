@@ -10,6 +10,8 @@ use crate::measure::Failure;
 use crate::plan::{BackendTraits, Target, Task};
 use crate::workload::{Message, Prompt, Role};
 
+pub const MODELS_PATH: &str = "/v1/models";
+
 #[derive(Clone, Copy)]
 pub struct Backend {
     pub traits: BackendTraits,
@@ -20,6 +22,10 @@ pub struct Backend {
     /// Other endpoints that it speaks, when the target's URL ends in one.
     pub other_paths: &'static [&'static str],
     pub health: &'static str,
+    /// With this in place of the endpoint's last segment, a GET tells whether that model is ready.
+    pub model_health: Option<&'static str>,
+    /// What its health routes answer while it loads, if that is not 503.
+    pub not_ready_status: Option<u16>,
     pub models: Option<&'static str>,
     /// Whether the body must name a model.
     pub needs_model: bool,
@@ -70,6 +76,8 @@ impl Backend {
             stream_path: None,
             other_paths: &[],
             health: "/health",
+            model_health: None,
+            not_ready_status: None,
             models: None,
             needs_model: false,
             default_model: "",
@@ -88,7 +96,7 @@ impl Backend {
     /// An endpoint under `/v1`. The model list is the health check: not every server has `/health`,
     /// and SGLang's generates a token.
     pub const fn under_v1(self, path: &'static str) -> Self {
-        Self { path, health: "/v1/models", models: Some("/v1/models"), needs_model: true, ..self }
+        Self { path, health: MODELS_PATH, models: Some(MODELS_PATH), needs_model: true, ..self }
     }
 
     pub const fn unstreamed(self, task: Task) -> Self {

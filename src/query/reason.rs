@@ -59,6 +59,7 @@ pub enum Reason {
     NoEdgeReading,
     SharedScrapeInterval,
     SeveralProcesses,
+    WideBuckets,
     OpenSearch,
     ZeroTimings {
         tool: &'static str,

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::result::{BlockResult, Gauge, Group, ProbeResult, Quantiles, SearchResult, StageResult, Timeline};
 use super::timeline::Chart;
-use crate::measure::{Block, Elapsed, Metrics, Moment, PORTABLE_NAMES, Probe, Record, Scrape, Span, Tally};
-use crate::plan::{Load, RequestMetric, Search, SearchVariable, ServerStatistic, Stage, Statistic};
+use crate::measure::{Block, Elapsed, Metrics, Moment, Probe, Record, Scrape, Span, Tally};
+use crate::plan::{Load, PortableMetric, RequestMetric, Search, SearchVariable, ServerStatistic, Stage, Statistic};
 use crate::query::{Bracket, Case, Delivery, Listener, Request, ServerTrack};
 
 /// Later turns than this are shown as one group.
@@ -50,7 +50,7 @@ pub struct Overview<'a> {
 struct TargetSeries {
     target: String,
     chart: Chart,
-    /// In the order of `PORTABLE_NAMES`.
+    /// In the order of `PortableMetric::gauges`.
     gauges: Vec<ServerTrack>,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Overview<'a> {
         let series = |&target: &&str| TargetSeries {
             target: target.to_owned(),
             chart: Chart::new(list.iter().filter(|span| span.target == target)),
-            gauges: PORTABLE_NAMES.iter().filter_map(|(name, _)| ServerTrack::new(name, target).ok()).collect(),
+            gauges: PortableMetric::gauges().filter_map(|gauge| ServerTrack::new(gauge.name, target).ok()).collect(),
         };
         Self {
             case,
@@ -150,10 +150,10 @@ impl<'a> Overview<'a> {
         let (first, last) = (delivery.span(own[0]), delivery.span(own[own.len() - 1]));
         let planned = self.case.plan.stage(&first.stage);
         let periods: Vec<_> = own.iter().flat_map(|&span| delivery.scrape_ranges(span)).collect();
-        let gauge = |((name, _), track): (&(&str, _), &ServerTrack)| {
+        let gauge = |(metric, track): (&PortableMetric, &ServerTrack)| {
             let read =
                 |statistic| track.read(ServerStatistic::Gauge(statistic), &periods, &[], &delivery.stalls).ok()?.value;
-            Some((name.to_string(), Gauge { mean: read(Statistic::Mean)?, max: read(Statistic::Max)? }))
+            Some((metric.name.to_owned(), Gauge { mean: read(Statistic::Mean)?, max: read(Statistic::Max)? }))
         };
         let mut result = StageResult {
             name: first.stage.clone(),
@@ -162,8 +162,7 @@ impl<'a> Overview<'a> {
             start_s: first.start.ms() / 1e3,
             end_s: last.end.ms() / 1e3,
             metrics: self.sum(delivery, |span, _| own.contains(&span)).1,
-            server: PORTABLE_NAMES
-                .iter()
+            server: PortableMetric::gauges()
                 .zip(&self.targets_over_time[self.target_of_span[own[0]]].gauges)
                 .filter_map(gauge)
                 .collect(),

@@ -67,6 +67,7 @@ pub fn describe(reason: &Reason) -> String {
         Reason::NoEdgeReading => "the counter was not read at both ends of the load".into(),
         Reason::SharedScrapeInterval => "the counter rose between two scrapes that other load shares".into(),
         Reason::SeveralProcesses => "the scrapes reached several processes, or one that restarted".into(),
+        Reason::WideBuckets => "the server's histogram shows only in which bucket each value lay".into(),
         Reason::OpenSearch => "the search leaves open that the capacity is higher".into(),
         Reason::ZeroTimings { tool } => {
             format!("{tool} timed some requests as 0, which means that it did not measure them")
@@ -106,6 +107,7 @@ pub fn code(reason: &Reason) -> ReasonCode {
         Reason::MissedScrapes { .. } | Reason::NoEdgeReading => ReasonCode::MissedScrapes,
         Reason::SharedScrapeInterval => ReasonCode::StageEdge,
         Reason::SeveralProcesses => ReasonCode::SeveralProcesses,
+        Reason::WideBuckets => ReasonCode::WideBuckets,
         Reason::OpenSearch => ReasonCode::OpenSearch,
         Reason::UncountedFailures { .. }
         | Reason::ZeroTimings { .. }
@@ -137,7 +139,7 @@ pub fn remedy(code: ReasonCode) -> &'static str {
         }
         ReasonCode::ClientLimit => "lower the load, give benchrun a machine of its own, or spread it with `--shard`",
         ReasonCode::ClientDelay => "leave more room to the limit, or give benchrun cores of its own",
-        ReasonCode::Buffered => "turn off buffering in the proxy, or assert on `latency`",
+        ReasonCode::Buffered => "turn off buffering in the proxy, or assert on `latency` or the server's own histogram",
         ReasonCode::NotReported => "turn on the server's usage details",
         ReasonCode::EstimatedTokens => "name the model's `tokenizer`",
         ReasonCode::Rounding => "move the limit by 0.1%",
@@ -145,6 +147,7 @@ pub fn remedy(code: ReasonCode) -> &'static str {
         ReasonCode::MissedScrapes => "make sure that the metrics endpoint answers before the load and under it",
         ReasonCode::StageEdge => "set a `pause`, so that the counter is read between stages, or use longer windows",
         ReasonCode::SeveralProcesses => "list the address of each replica in `metrics_url`",
+        ReasonCode::WideBuckets => "move the limit to a bucket's bound, or assert on `.mean`, which is exact",
         ReasonCode::AbortUnchecked => "correct the metric's name, or set the target's `metrics_url`",
         ReasonCode::WeakProbe => {
             "give each probe a `duration` of ten replies or more, and enough requests or `arrival = even`"

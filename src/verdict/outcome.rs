@@ -60,6 +60,7 @@ pub enum ReasonCode {
     MissedScrapes,
     StageEdge,
     SeveralProcesses,
+    WideBuckets,
     AbortUnchecked,
     WeakProbe,
     OpenSearch,

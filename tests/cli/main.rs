@@ -5,6 +5,7 @@ mod support;
 
 mod backends;
 mod blocks;
+mod connections;
 mod datasets;
 mod evidence;
 mod faults;

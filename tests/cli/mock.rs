@@ -139,7 +139,11 @@ fn serve(stream: impl Read + Write, log: &Log, script: &Script) -> io::Result<()
 
 impl Wire<'_> {
     pub fn raw(&mut self, text: &str) -> io::Result<()> {
-        self.0.write_all(text.as_bytes()).and_then(|()| self.0.flush())
+        self.bytes(text.as_bytes())
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes).and_then(|()| self.0.flush())
     }
 
     pub fn whole(&mut self, status: u16, body: &str) -> io::Result<()> {

@@ -9,7 +9,7 @@ use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
-use crate::mock::{Mock, Received, Wire, free_port, pause};
+use crate::mock::{Mock, Received, Wire, free_port};
 use crate::support::{Finished, Project};
 
 const TWO: &str = "stage s { rate = inf; requests = 2 }";
@@ -36,6 +36,44 @@ fn the_load_waits_for_a_server_that_is_still_loading() {
     let server = loading();
     run(server.scenario("model = \"m\"; ready_timeout = 1m", TWO)).exits(0);
     assert_eq!(server.posts().len(), 2);
+}
+
+/// A server that answers `loading` the first three times that it is asked for `route`, and refuses posts until then.
+fn loading(route: &'static str, loading: (u16, &'static str), list: &'static str) -> Mock {
+    let checks = AtomicUsize::new(0);
+    Mock::routed(None, move |request, wire| match request.head.split(' ').take(2).collect::<Vec<_>>()[..] {
+        ["post", _] if checks.load(SeqCst) <= 3 => wire.whole(404, "no such model"),
+        ["post", path] if path.starts_with("/v2") => wire.whole(200, r#"{"text_output":" a"}"#),
+        ["post", _] => wire.reply(3),
+        [_, path] if path == route && checks.fetch_add(1, SeqCst) < 3 => wire.whole(loading.0, loading.1),
+        _ => wire.whole(200, list),
+    })
+}
+
+#[test]
+fn ready_means_that_the_model_can_answer() {
+    let list = r#"{"data":[{"id":"m"}]}"#;
+    let triton = "backend = \"triton\"; model = \"m\"; stream = false; ignore_eos = false";
+    for (server, keys) in [
+        (loading("/v1/models", (200, r#"{"data":[]}"#), list), ""),
+        (loading("/v1/models", (200, r#"{"data":[]}"#), list), "model = \"m\""),
+        (loading("/health", (503, ""), list), ""),
+        (loading("/v2/models/m/ready", (400, ""), list), triton),
+    ] {
+        run(server.scenario(&format!("ready_timeout = 1m; {keys}"), TWO)).exits(0);
+    }
+    run(loading("/v2/models/m/ready", (400, ""), list).scenario(triton, TWO)).exits(3).says("400");
+}
+
+#[test]
+fn a_gateway_is_never_asked_for_its_costly_health_check_and_may_list_nothing() {
+    let gateway = with_get(|request, wire| {
+        let status = if request.head.contains("/health") { 503 } else { 200 };
+        wire.whole(status, r#"{"data":[{"id":"m","owned_by":"openai"}]}"#)
+    });
+    run(gateway.scenario("ready_timeout = 1h", TWO)).exits(0);
+    let lists_nothing = with_get(|_, wire| wire.whole(200, r#"{"data":[]}"#));
+    run(lists_nothing.scenario("model = \"m\"; ready_timeout = 300ms", TWO)).exits(0);
 }
 
 #[test]
@@ -114,6 +152,45 @@ fn https_checks_the_certificate_unless_told_not_to() {
     assert_eq!(secure.0.posts().len(), 4);
 }
 
+/// A server whose certificate is its own authority, as `openssl req -x509` makes it. It is in `ca.pem`.
+fn self_signed_server(change: impl FnOnce(&mut CertificateParams)) -> (Mock, Project) {
+    let mut params = CertificateParams::new(["localhost".into()]).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    change(&mut params);
+    let key = KeyPair::generate().unwrap();
+    let certificate = params.self_signed(&key).unwrap();
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config =
+        config.with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
+    (Mock::routed(Some(config.unwrap()), |_, wire| wire.reply(3)), Project::new().file("ca.pem", certificate.pem()))
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_only_if_it_is_the_named_one_in_date_and_for_this_host() {
+    let named_only_in_subject = |host: &'static str| {
+        self_signed_server(move |params| {
+            params.subject_alt_names.clear();
+            params.distinguished_name.push(rcgen::DnType::CommonName, host);
+        })
+    };
+    let for_another_host = self_signed_server(|params| {
+        params.subject_alt_names = vec![rcgen::SanType::DnsName("other".try_into().unwrap())];
+        params.distinguished_name.push(rcgen::DnType::CommonName, "localhost");
+    });
+    for (secure, code) in [
+        (self_signed_server(|_| {}), 0),
+        (self_signed_server(|params| params.is_ca = IsCa::NoCa), 0),
+        (named_only_in_subject("localhost"), 0),
+        (named_only_in_subject("other"), 3),
+        (for_another_host, 3),
+        (self_signed_server(|params| params.not_after = rcgen::date_time_ymd(2001, 1, 1)), 3),
+        ((self_signed_server(|_| {}).0, self_signed_server(|_| {}).1), 3),
+    ] {
+        run_secure(&secure, "ca_cert = \"ca.pem\"").exits(code);
+    }
+}
+
 #[test]
 fn a_client_certificate_is_presented() {
     let secure = secure_server(true);
@@ -145,14 +222,10 @@ fn a_counter_is_read_before_and_after_the_load_and_another_host_gets_no_key() {
 }
 
 #[test]
-fn no_request_is_sent_on_a_connection_that_llama_cpp_is_about_to_close() {
-    let server = Mock::routed(None, |request, wire| {
-        if request.head.starts_with("get") {
-            return wire.raw("HTTP/1.1 200 OK\r\nserver: llama.cpp\r\ncontent-length: 0\r\n\r\n");
-        }
-        wire.reply(3)?;
-        pause(200);
-        wire.cut()
+fn metrics_are_found_where_trtllm_serve_has_them() {
+    let server = with_get(|request, wire| match request.head.split(' ').nth(1) {
+        Some("/prometheus/metrics") => wire.whole(200, "trtllm_num_requests_waiting{model_name=\"m\"} 7\n"),
+        _ => wire.whole(200, "[]"),
     });
-    run(server.scenario("model = \"m\"", "stage s { concurrency = 1; requests = 5 }")).exits(0);
+    run(server.scenario("model = \"m\"", &format!("{TWO}\nassert server(\"queue\").max == 7"))).exits(0);
 }

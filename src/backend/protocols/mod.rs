@@ -5,6 +5,7 @@ mod completion;
 pub mod custom;
 mod deepspeed_mii;
 mod jetstream;
+pub mod model_list;
 mod ollama;
 mod openai;
 mod openai_chat;

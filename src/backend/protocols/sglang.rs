@@ -7,12 +7,12 @@ use crate::backend::body::Object;
 use crate::backend::error_body;
 use crate::backend::json::{Raw, Text, parse};
 use crate::backend::reply_state::{ReplyState, keep};
-use crate::backend::spec::{Backend, Decoder, RequestContext};
+use crate::backend::spec::{Backend, Decoder, MODELS_PATH, RequestContext};
 use crate::backend::tokens::ledger::Content;
 use crate::measure::Failure;
 
 // `/health` generates a token, and `/ready` is missing from older releases.
-pub const BACKEND: Backend = Backend { health: "/v1/models", ..Backend::native("sglang", encode, decoder) };
+pub const BACKEND: Backend = Backend { health: MODELS_PATH, ..Backend::native("sglang", encode, decoder) };
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
     Object::for_request(request)

@@ -10,6 +10,8 @@ pub const BACKEND: Backend = Backend {
     path: "/v2/models/{model}/generate",
     stream_path: Some("/v2/models/{model}/generate_stream"),
     health: "/v2/health/ready",
+    model_health: Some("ready"),
+    not_ready_status: Some(400),
     default_model: "ensemble",
     marks_its_end: false,
     echoes: true,

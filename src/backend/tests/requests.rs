@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::backend::catalog;
+use crate::backend::{ModelList, catalog};
 use crate::plan::{BackendTraits, Secret, Task};
 
 fn rich_prompt(backend: BackendTraits) -> Prompt {
@@ -146,7 +146,7 @@ fn the_key_takes_the_backends_form_and_the_users_headers_win() {
 
 #[test]
 fn model_lists_are_read_in_both_forms() {
-    let models = |body: &str| Codec::new(&target("vllm")).unwrap().parse_models(body.as_bytes());
+    let models = |body: &str| ModelList::parse(body.as_bytes()).map(|list| list.names);
     assert_eq!(models(r#"{"models":[{"name":"x"}],"data":[{"id":"a"},{"id":"b"}]}"#).unwrap(), ["a", "b"]);
     assert_eq!(models(r#"{"models":[{"name":"a:latest"}]}"#).unwrap(), ["a:latest"]);
     assert_eq!(models(r#"{"object":"list","data":[]}"#), Some(Vec::new()));

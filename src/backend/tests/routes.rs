@@ -63,7 +63,7 @@ fn health_models_and_metrics_lie_beside_the_api_with_its_credentials() {
     let codec = Codec::new(&target_at("openai", "http://ann:pw@h/team/v1/completions?key=k")).unwrap();
     assert_eq!(codec.health_url().as_str(), "http://ann:pw@h/team/v1/models?key=k");
     assert_eq!(codec.models_url(), Some(codec.health_url()));
-    assert_eq!(codec.metrics_url().as_str(), "http://ann:pw@h/team/metrics?key=k");
+    assert_eq!(codec.metrics_urls()[0].as_str(), "http://ann:pw@h/team/metrics?key=k");
     for (backend, given, health) in [
         ("triton", "/g/v2/models/x/generate", "/g/v2/health/ready"),
         ("ollama", "/api/generate", "/api/version"),

@@ -6,7 +6,7 @@ use super::context::RuleContext;
 use crate::compile::expression::evaluate::{Evaluator, Mode};
 use crate::compile::expression::term::{Dimension, Term};
 use crate::compile::problems::Checked;
-use crate::plan::{Comparison, Condition, Measure, Quantity, Relation};
+use crate::plan::{Comparison, Condition, Measure, Operand, Quantity, Relation, ServerStatistic, ms_per_unit};
 use crate::syntax::{Diagnostic, Expr, ExprKind, Operator, Span, Verb};
 
 impl Evaluator<'_> {
@@ -57,8 +57,13 @@ impl Evaluator<'_> {
 
     fn comparison(&mut self, left: &Expr, relation: Relation, right: &Expr, negated: bool) -> Checked<Comparison> {
         let span = left.span.to(&right.span);
-        let (left_term, left_side) = self.side(left)?;
-        let (right_term, right_side) = self.side(right)?;
+        let (mut left_term, mut left_side) = self.side(left)?;
+        let (mut right_term, mut right_side) = self.side(right)?;
+        if right_term.dimension == Dimension::Time {
+            read_as_duration(&mut left_term, &mut left_side);
+        } else if left_term.dimension == Dimension::Time {
+            read_as_duration(&mut right_term, &mut right_side);
+        }
         if left_side.operands.is_empty() && right_side.operands.is_empty() {
             let error = span.error("this comparison has no metric, so no run could change it");
             return Err(error.help("compare a metric with a limit: `ttft.p99 < 500ms`").into());
@@ -98,6 +103,19 @@ impl Evaluator<'_> {
         self.spend(8 + 4 * term.size(), &expr.span)?;
         let formula = term.formula();
         Ok((term, Quantity { formula, operands }))
+    }
+}
+
+/// A server's metric is a bare number, but beside a duration it has the unit that its name gives, such as `_seconds`.
+fn read_as_duration(term: &mut Term, side: &mut Quantity) {
+    if term.dimension == Dimension::Plain
+        && let [Operand { measure: Measure::Server { name, statistic: ServerStatistic::Gauge(_) }, .. }] =
+            &*side.operands
+        && let Some(unit) = ms_per_unit(name)
+        && let Ok(duration) = term.combine(Operator::Multiply, &Term::new(unit, Dimension::Time))
+    {
+        side.formula = duration.formula();
+        *term = duration;
     }
 }
 

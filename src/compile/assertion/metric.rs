@@ -9,7 +9,9 @@ use crate::compile::problems::{Checked, suggest};
 use crate::compile::schema::value_type as types;
 use crate::compile::schema::value_type::ValueType;
 use crate::compile::scope::metric_names;
-use crate::plan::{Condition, Measure, Operand, RequestMetric, Selector, ServerStatistic, Statistic, Total};
+use crate::plan::{
+    Condition, Measure, Operand, PortableMetric, RequestMetric, Selector, ServerStatistic, Statistic, Total, Unit,
+};
 use crate::syntax::{Expr, Segment, Span, Verb, Word};
 
 const SELECTORS: [&str; 6] = ["baseline", "stage", "target", "model", "dataset", "turn"];
@@ -128,8 +130,10 @@ impl<'a> Evaluator<'a> {
             "rate" => (ServerStatistic::Rate, Dimension::PerSecond),
             _ => match statistic(suffix, &["increase", "rate"])? {
                 Statistic::Count => (ServerStatistic::Gauge(Statistic::Count), Dimension::Count),
-                other if name == "kv_cache" => (ServerStatistic::Gauge(other), Dimension::Share),
-                other => (ServerStatistic::Gauge(other), Dimension::Plain),
+                other => {
+                    let unit = PortableMetric::named(&name).map(|it| it.unit).filter(|unit| *unit != Unit::Number);
+                    (ServerStatistic::Gauge(other), unit.map_or(Dimension::Plain, Dimension::from))
+                }
             },
         };
         Ok((Measure::Server { name, statistic }, dimension))

@@ -55,9 +55,9 @@ target_keys!(
     Secret URL: Key<Address> = optional("url", &types::URL,
         "A base URL, with or without `/v1`, a trailing slash or a gateway's path prefix, or the endpoint's whole URL");
     Credential METRICS_URL: Key<Vec<Address>> = derived("metrics_url", &types::URLS,
-        "`/metrics` of `url`, if it answers",
+        "`/metrics` of `url`, else `/prometheus/metrics`, if one answers",
         "Prometheus text, scraped each second. A list has one address for each replica");
-    Public CA_CERT: Key<PathBuf> = optional("ca_cert", &types::PATH, "The path of a PEM file with a CA to trust");
+    Public CA_CERT: Key<PathBuf> = optional("ca_cert", &types::PATH, "The path of a PEM file with a CA, or a self-signed certificate, to trust");
     Credential CLIENT_CERT: Key<PathBuf> = optional("client_cert", &types::PATH,
         "The path of a PEM file with a certificate and its key");
     Public INSECURE: Defaulted<bool> = defaulted("insecure", &types::TRUTH, "false", "Accepts any certificate");

@@ -2,11 +2,64 @@
 
 use std::collections::HashMap;
 
-use crate::backend::Redactor;
+use indexmap::IndexMap;
 
-/// The finite samples, but for histogram buckets and creation times, which no assertion can use.
-/// Secrets in the values of labels are hidden.
-pub fn parse(text: &str, redactor: &Redactor) -> Vec<(String, f64)> {
+use crate::backend::Redactor;
+use crate::measure::{Bucket, Histogram, Series};
+
+/// One reading of a metrics page, as a `Scrape` keeps it.
+#[derive(Default)]
+pub struct Page {
+    pub series: Vec<(String, f64)>,
+    pub histograms: Vec<(String, Histogram)>,
+}
+
+/// The finite samples, but for creation times, which no assertion can use. Secrets in the values of labels are hidden.
+pub fn parse(text: &str, redactor: &Redactor) -> Page {
+    let samples = text.lines().filter_map(|line| sample(line.trim()));
+    let is_bucket = |series: &str| series.split('{').next().is_some_and(|name| name.ends_with("_bucket"));
+    let (buckets, series): (Vec<_>, Vec<_>) = samples.partition(|(series, _)| is_bucket(series));
+    Page { histograms: redact_all(histograms(&buckets, &series), redactor), series: redact_all(series, redactor) }
+}
+
+fn histograms(buckets: &[(String, f64)], series: &[(String, f64)]) -> Vec<(String, Histogram)> {
+    let of_histogram = |series: &Series, ending: &str| {
+        let name = series.name.strip_suffix(ending)?.to_owned();
+        Some(Series { name, ..series.without(&["le"]) }.to_string())
+    };
+    let bucket = |(text, total): &(String, f64)| {
+        let series = Series::parse(text)?;
+        Some((of_histogram(&series, "_bucket")?, series.label("le")?.parse::<f64>().ok()?, *total))
+    };
+    let mut cumulative: IndexMap<String, Vec<(f64, f64)>> = IndexMap::new();
+    for (name, bound, total) in buckets.iter().filter_map(bucket) {
+        cumulative.entry(name).or_default().push((bound, total));
+    }
+    let sum = |(text, sum): &(String, f64)| Some((of_histogram(&Series::parse(text)?, "_sum")?, *sum));
+    let sums: HashMap<_, _> = series.iter().filter(|(text, _)| text.contains("_sum")).filter_map(sum).collect();
+    let histogram = |(name, totals)| {
+        let histogram = Histogram { buckets: separate_buckets(totals)?, sum: sums.get(&name).copied() };
+        Some((name, histogram))
+    };
+    cumulative.into_iter().filter_map(histogram).collect()
+}
+
+/// From each upper bound with the count up to it. Without the bucket `+Inf`, the slowest observations would be missing.
+fn separate_buckets(mut totals: Vec<(f64, f64)>) -> Option<Vec<Bucket>> {
+    totals.sort_by(|a, b| a.0.total_cmp(&b.0));
+    totals.last().filter(|(bound, _)| *bound == f64::INFINITY)?;
+    let (mut buckets, mut above, mut counted) = (Vec::new(), totals[0].0.min(0.0).max(f64::MIN), 0.0);
+    for (bound, total) in totals {
+        if total > counted {
+            buckets.push(Bucket { above, up_to: bound.is_finite().then_some(bound), count: total - counted });
+            counted = total;
+        }
+        above = bound.max(above);
+    }
+    Some(buckets)
+}
+
+fn redact_all<T>(samples: Vec<(String, T)>, redactor: &Redactor) -> Vec<(String, T)> {
     let mut times_seen = HashMap::new();
     let mut redacted = |series: String| {
         let shown = with_redacted_labels(&series, redactor);
@@ -19,7 +72,7 @@ pub fn parse(text: &str, redactor: &Redactor) -> Vec<(String, f64)> {
             times => shown.replacen('{', &format!("{{redacted=\"{times}\","), 1),
         }
     };
-    text.lines().filter_map(|line| sample(line.trim())).map(|(series, value)| (redacted(series), value)).collect()
+    samples.into_iter().map(|(series, value)| (redacted(series), value)).collect()
 }
 
 fn with_redacted_labels(series: &str, redactor: &Redactor) -> String {
@@ -38,7 +91,7 @@ fn with_redacted_labels(series: &str, redactor: &Redactor) -> String {
 fn sample(line: &str) -> Option<(String, f64)> {
     let name_length = line.find(|letter: char| !(letter.is_ascii_alphanumeric() || "_:".contains(letter)))?;
     let (name, rest) = line.split_at(name_length);
-    if name.is_empty() || name.ends_with("_bucket") || name.ends_with("_created") {
+    if name.is_empty() || name.ends_with("_created") {
         return None;
     }
     let rest = rest.trim_start();
@@ -76,7 +129,18 @@ mod tests {
             (r#"vllm:num_requests_running{model_name="a} \"b\", c",engine="0"}"#.to_owned(), 3.0),
             ("llamacpp:tokens_predicted_total".to_owned(), 1500.0),
         ];
-        assert_eq!(parse(text, &Redactor::of_secrets([])), expected);
+        assert_eq!(parse(text, &Redactor::of_secrets([])).series, expected);
+    }
+
+    #[test]
+    fn a_histogram_keeps_its_sum_and_the_bounds_of_each_bucket_that_is_not_empty() {
+        let text = "wait_bucket{le=\"+Inf\",m=\"a\"} 9\nwait_bucket{le=\"0.1\",m=\"a\"} 2\n\
+            wait_bucket{le=\"0.5\",m=\"a\"} 2\nwait_bucket{le=\"1e0\",m=\"a\"} 8\nwait_sum{m=\"a\"} 7.5\n\
+            cut_short_bucket{le=\"1\"} 4\n";
+        let buckets = [(0.0, Some(0.1), 2.0), (0.5, Some(1.0), 6.0), (1.0, None, 1.0)];
+        let buckets = buckets.map(|(above, up_to, count)| Bucket { above, up_to, count }).into();
+        let expected = [(r#"wait{m="a"}"#.to_owned(), Histogram { buckets, sum: Some(7.5) })];
+        assert_eq!(parse(text, &Redactor::of_secrets([])).histograms, expected);
     }
 
     #[test]
@@ -84,6 +148,6 @@ mod tests {
         let text = "n_total{key=\"sk-first-key\"} 1\nn_total{key=\"sk-other-one\"} 2\n";
         let expected =
             [(r#"n_total{key="***"}"#.to_owned(), 1.0), (r#"n_total{redacted="2",key="***"}"#.to_owned(), 2.0)];
-        assert_eq!(parse(text, &Redactor::of_secrets(["sk-first-key", "sk-other-one"])), expected);
+        assert_eq!(parse(text, &Redactor::of_secrets(["sk-first-key", "sk-other-one"])).series, expected);
     }
 }

@@ -2,26 +2,30 @@
 
 pub mod exposition;
 pub mod launch;
+mod readiness;
 pub mod scraper;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reqwest::header::{CONNECTION, HeaderMap, HeaderName, HeaderValue, SERVER};
-use reqwest::{Client, Request, Response};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Request};
 use url::Url;
 
-use super::transport::client;
+use self::readiness::{Checks, NotReady};
+use super::transport::client::{self, ClientSettings};
+use super::transport::connections::Connections;
 use crate::backend::{Codec, Reader, Redactor};
 use crate::plan::{Address, Target};
 use crate::workload::Prompt;
 
-const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Server {
     pub target: Target,
-    pub client: Client,
+    pub connections: Connections,
+    /// For the requests before the load. It keeps no connection, so none that it used can be closing under the load.
+    client: Client,
     pub codec: Codec,
     pub headers: HeaderMap,
     pub redactor: Redactor,
@@ -54,10 +58,11 @@ impl Server {
                 .map_err(|_| format!("the value for header `{name}` holds a line break or a control character"))?;
             headers.insert(header, value);
         }
-        let client = client::build(&target.transport, url.expose())?;
+        let settings = ClientSettings::new(&target.transport, url.expose())?;
         Ok(Self {
             target: target.clone(),
-            client,
+            client: settings.unpooled()?,
+            connections: Connections::new(settings)?,
             redactor: codec.redactor().clone(),
             codec,
             headers,
@@ -66,30 +71,28 @@ impl Server {
         })
     }
 
-    /// Waits up to `ready_timeout`, or until `has_died` gives a reason to stop waiting. It generates nothing.
+    /// Waits up to `ready_timeout`, or until `has_died` gives a reason to stop waiting.
     pub async fn ready(mut self, mut has_died: impl FnMut() -> Option<String>) -> Result<Self, String> {
         let began = Instant::now();
-        let answer = loop {
-            let reason = match self.check().await {
-                Ok(answer) => break answer,
-                Err(reason) => self.redactor.redact(&reason),
-            };
+        while let Err(not_ready) = self.checks().model_can_answer().await {
             if let Some(exit_report) = has_died() {
                 return Err(exit_report);
             }
             if began.elapsed() >= self.target.ready_timeout {
+                let NotReady::Surely(reason) = not_ready else { break };
                 let waited = match self.target.ready_timeout {
                     Duration::ZERO => "; set `ready_timeout` to wait for it".into(),
                     timeout => format!(", after waiting {timeout:?}"),
                 };
-                return Err(format!("the server at {} is not ready: {reason}{waited}", self.url));
+                return Err(format!(
+                    "the server at {} is not ready: {}{waited}",
+                    self.url,
+                    self.redactor.redact(&reason)
+                ));
             }
             tokio::time::sleep(CHECK_INTERVAL).await;
-        };
-        if self.closes_kept_connections(&answer) {
-            self.headers.entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
-        drop(answer);
+        self.connections.read_limits(self.url.expose()).await;
         let models = self.models().await.map_err(|reason| self.redactor.redact(&reason))?;
         let route = |model: Option<String>| Route {
             endpoint: self.codec.endpoint(model.as_deref()),
@@ -105,7 +108,7 @@ impl Server {
 
     /// Fails if a server already holds the port, since the load would go to it and not to the launched one.
     pub async fn expect_absent(&self) -> Result<(), String> {
-        match self.get(self.codec.health_url()).await {
+        match self.checks().get(self.codec.health_url()).await {
             Ok(_) => Err(format!("a server already answers at {}; stop it, or leave out `launch`", self.url)),
             Err(_) => Ok(()),
         }
@@ -126,27 +129,19 @@ impl Server {
         &self.routes[model.unwrap_or(0)]
     }
 
-    /// Any status but 502 to 504 counts as ready, since gateways often hide or guard the health route.
-    async fn check(&self) -> Result<Response, String> {
-        let response = self.get(self.codec.health_url()).await?;
-        match response.status() {
-            status if (502..=504).contains(&status.as_u16()) => Err(format!("it answers {status}")),
-            _ => Ok(response),
-        }
+    pub fn health_request(&self) -> Option<Request> {
+        self.client.get(self.codec.health_url()).headers(self.headers.clone()).build().ok()
     }
 
-    /// llama.cpp promises to keep a connection and closes it after each stream. The next request could go out before
-    /// the close arrives, and would then fail.
-    fn closes_kept_connections(&self, answer: &Response) -> bool {
-        let is_llama = answer.headers().get(SERVER).is_some_and(|name| name.as_bytes().starts_with(b"llama.cpp"));
-        is_llama && self.target.stream && !self.target.transport.http2
+    fn checks(&self) -> Checks<'_> {
+        Checks { target: &self.target, codec: &self.codec, client: &self.client, headers: &self.headers }
     }
 
     async fn models(&self) -> Result<Vec<Option<String>>, String> {
         if !self.target.models.is_empty() {
             return Ok(self.target.models.keys().cloned().map(Some).collect());
         }
-        let reason = match self.listed_models().await {
+        let reason = match self.checks().listed_models().await.map(|list| list.names) {
             Ok(listed) if listed.len() == 1 => return Ok(listed.into_iter().map(Some).collect()),
             _ if !self.codec.needs_model() => return Ok(vec![None]),
             Ok(listed) if listed.is_empty() => "lists none".into(),
@@ -154,18 +149,5 @@ impl Server {
             Err(reason) => format!("gave no list ({reason})"),
         };
         Err(format!("no `model` is set, and the server at {} {reason}; set `model` or pass `--model`", self.url))
-    }
-
-    async fn listed_models(&self) -> Result<Vec<String>, String> {
-        let response = self.get(self.codec.models_url().ok_or("its protocol has none")?).await?;
-        if !response.status().is_success() {
-            return Err(format!("it answers {}", response.status()));
-        }
-        Ok(self.codec.parse_models(&client::small_body(response).await?).ok_or("its reply is something else")?)
-    }
-
-    async fn get(&self, url: Url) -> Result<Response, String> {
-        let request = self.client.get(url).headers(self.headers.clone()).timeout(CHECK_TIMEOUT);
-        request.send().await.map_err(|error| client::causes(&error))
     }
 }

@@ -10,10 +10,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use super::{Server, exposition};
+use super::Server;
+use super::exposition::{self, Page};
 use crate::backend::Redactor;
 use crate::engine::conversation::{Context, Event};
-use crate::engine::transport::client;
+use crate::engine::transport::client::{self, ClientSettings};
 use crate::measure::Scrape;
 use crate::plan::Address;
 
@@ -31,9 +32,11 @@ impl Scraper {
     pub fn start(side: &Handle, scenario: &str, context: &Context) -> Result<Self, String> {
         let (server, clock, events) = (&context.server, context.clock.clone(), context.events.clone());
         let optional = server.target.metrics_urls.is_empty();
-        let beside_api = optional.then(|| Address::new(server.codec.metrics_url()));
-        let addresses = server.target.metrics_urls.iter().cloned().chain(beside_api);
-        let endpoints: Vec<_> = addresses.map(|address| Endpoint::new(address, server)).collect::<Result<_, _>>()?;
+        let [usual, other] = server.codec.metrics_urls().map(|url| optional.then(|| Address::new(url)));
+        let addresses = server.target.metrics_urls.iter().cloned().chain(usual);
+        let mut endpoints: Vec<_> =
+            addresses.map(|address| Endpoint::new(address, server)).collect::<Result<_, _>>()?;
+        let mut fallback = other.map(|address| Endpoint::new(address, server)).transpose()?;
         let (scenario, target, redactor) = (scenario.to_owned(), server.target.name.clone(), server.redactor.clone());
 
         let (read_requests, mut requested) = mpsc::channel(1);
@@ -45,18 +48,26 @@ impl Scraper {
             ticks.reset();
             let mut ever_answered = false;
             loop {
-                let outcome = read_all(&endpoints).await;
+                let mut outcome = read_all(&endpoints).await;
+                if !ever_answered
+                    && matches!(outcome, Err(ScrapeError::Absent(_)))
+                    && let Some(endpoint) = fallback.take()
+                    && let Ok(page) = endpoint.read().await
+                    && !page.series.is_empty()
+                {
+                    (outcome, endpoints) = (Ok(page), vec![endpoint]);
+                }
                 let no_endpoint = !ever_answered && matches!(outcome, Err(ScrapeError::Absent(_)));
                 let give_up = optional && no_endpoint;
                 ever_answered |= outcome.is_ok();
-                let (series, error) = match outcome {
-                    Ok(series) => (series, None),
+                let (Page { series, histograms }, error) = match outcome {
+                    Ok(page) => (page, None),
                     Err(ScrapeError::Absent(reason) | ScrapeError::Transient(reason)) => {
-                        (Vec::new(), Some(redactor.redact(&reason)))
+                        (Page::default(), Some(redactor.redact(&reason)))
                     }
                 };
                 let (scenario, target) = (scenario.clone(), target.clone());
-                let scrape = Scrape { scenario, target, at: clock.now(), series, error, no_endpoint };
+                let scrape = Scrape { scenario, target, at: clock.now(), series, histograms, error, no_endpoint };
                 if events.send(Event::Scraped(scrape)).is_err() || give_up {
                     return;
                 }
@@ -91,8 +102,6 @@ enum ScrapeError {
     Transient(String),
 }
 
-type Series = Vec<(String, f64)>;
-
 /// The metrics page of one replica.
 struct Endpoint {
     address: Address,
@@ -107,11 +116,11 @@ impl Endpoint {
         let mut headers = if same_origin { server.headers.clone() } else { HeaderMap::new() };
         // A kept connection would stay with one replica behind a load balancer, and hide that there are others.
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
-        let client = client::build(&server.target.transport, address.expose())?;
+        let client = ClientSettings::new(&server.target.transport, address.expose())?.unpooled()?;
         Ok(Self { address, client, headers, redactor: server.redactor.clone() })
     }
 
-    async fn read(&self) -> Result<Series, ScrapeError> {
+    async fn read(&self) -> Result<Page, ScrapeError> {
         let began = Instant::now();
         match self.read_once().await {
             Err(ScrapeError::Transient(_)) if began.elapsed() < INTERVAL => {
@@ -122,7 +131,7 @@ impl Endpoint {
         }
     }
 
-    async fn read_once(&self) -> Result<Series, ScrapeError> {
+    async fn read_once(&self) -> Result<Page, ScrapeError> {
         let transient = |reason: String| ScrapeError::Transient(format!("{}: {reason}", self.address));
         let request = self.client.get(self.address.expose().clone()).headers(self.headers.clone()).timeout(TIMEOUT);
         let response = request.send().await.map_err(|error| transient(client::causes(&error)))?;
@@ -137,24 +146,26 @@ impl Endpoint {
         // Some servers list nothing until their first request, which says that their counters are at zero.
         let is_blank = page.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
         match exposition::parse(&page, &self.redactor) {
-            series if series.is_empty() && !is_blank => {
+            page if page.series.is_empty() && !is_blank => {
                 Err(ScrapeError::Absent(format!("{}: it holds no Prometheus metrics", self.address)))
             }
-            series => Ok(series),
+            page => Ok(page),
         }
     }
 }
 
 /// A total over only some replicas would be too low, so one failure fails the whole reading.
-async fn read_all(endpoints: &[Endpoint]) -> Result<Series, ScrapeError> {
+async fn read_all(endpoints: &[Endpoint]) -> Result<Page, ScrapeError> {
     let mut pages = try_join_all(endpoints.iter().map(Endpoint::read)).await?;
     if pages.len() == 1 {
         return Ok(pages.remove(0));
     }
-    let labelled = |(page, replica): (Series, usize)| {
-        page.into_iter().map(move |(series, value)| (with_replica(&series, replica), value))
-    };
-    Ok(pages.into_iter().zip(1..).flat_map(labelled).collect())
+    let mut all = Page::default();
+    for (page, replica) in pages.into_iter().zip(1..) {
+        all.series.extend(page.series.into_iter().map(|(series, value)| (with_replica(&series, replica), value)));
+        all.histograms.extend(page.histograms.into_iter().map(|(series, it)| (with_replica(&series, replica), it)));
+    }
+    Ok(all)
 }
 
 fn with_replica(series: &str, replica: usize) -> String {

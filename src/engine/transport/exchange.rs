@@ -46,11 +46,14 @@ impl<'a> Exchange<'a> {
         let mut timer = pin!(sleep_until(clock.instant(deadline).into()));
         self.record.sent = Some(now);
         progress.sent_late(self.record.lag().unwrap_or_default());
-        let mut response = tokio::select! {
+        let (mut response, in_use) = tokio::select! {
             biased;
-            response = server.client.execute(request) => response.map_err(|error| client::failure(&error))?,
+            sent = server.connections.send(request) => sent?,
             () = &mut timer => return Err(self.timeout()),
         };
+        if response.status().is_success() {
+            client::check_encoding(&response).map_err(|reason| Failure::new(ErrorKind::BadResponse, reason))?;
+        }
         reader.begin(response.status().as_u16());
         // The headers point into the connection's read buffer, which could not be used again while they live.
         response.headers_mut().clear();
@@ -70,6 +73,7 @@ impl<'a> Exchange<'a> {
             let _ = Box::pin(tokio::time::timeout(CLOSING_TIME, rest)).await;
         }
         let reply = outcome?;
+        server.connections.release(in_use, || server.health_request()).await?;
         self.record.last_token.get_or_insert(last_byte);
         Ok(reply)
     }

@@ -89,7 +89,13 @@ impl<'a> Windows<'a> {
                 let earlier = stage.span.checked_sub(1).and_then(|span| delivery.scrape_ranges(span).last());
                 let rest = [(stage.tiling.start, start), (end, delivery.spans[stage.span].busy_until)];
                 let others: Vec<_> = earlier.into_iter().chain(rest).collect();
-                Some(track.read(*statistic, &[(start, end)], &others, &delivery.stalls))
+                Some(track.read(*statistic, &[(start, end)], &others, &delivery.stalls).map_err(
+                    |missing| match missing {
+                        // A server observes a request at one moment, which may lie in a later window.
+                        Missing::Absent(reason) if track.is_histogram() => Missing::Excused(reason),
+                        other => other,
+                    },
+                ))
             }
             // Users were waiting, and the server let none of them go on.
             (Measure::Total(Total::Requests | Total::OfferedRate), _) if had_in_flight && !had_due && !had_ended => {

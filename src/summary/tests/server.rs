@@ -3,6 +3,7 @@
 use Verdict::{Fail, Inconclusive, Pass};
 
 use super::*;
+use crate::measure::{Bucket, Histogram};
 
 /// A scrape each second from 0 to `last`.
 fn scraped(mut run: Run, last: u32, series: impl Fn(f64) -> Option<Vec<(&'static str, f64)>>) -> Run {
@@ -11,6 +12,7 @@ fn scraped(mut run: Run, last: u32, series: impl Fn(f64) -> Option<Vec<(&'static
         Scrape {
             scenario: "s".into(),
             no_endpoint: false,
+            histograms: Vec::new(),
             target: "a".into(),
             at: (f64::from(second) * 1e3).into(),
             error: series.is_none().then(|| "status 500".into()),
@@ -107,4 +109,71 @@ fn an_abort_on_a_metric_that_no_scrape_had_rules_out_a_pass() {
     };
     assert_eq!([judged("queue").verdict, judged("qeue").verdict], [Pass, Inconclusive]);
     assert_says(&judged("qeue").problems[0].message, "no scrape had `qeue`");
+}
+
+/// Each second adds nine first tokens of 0.3 s and one of 0.8 s, to 900 earlier ones under 0.25 s.
+fn with_ttft_histogram(run: Run, last: u32) -> Run {
+    let mut run = scraped(run, last, |_| Some(Vec::new()));
+    for (scrape, second) in run.scrapes.iter_mut().zip(0..) {
+        let seconds = f64::from(second);
+        let buckets = [(0.0, 0.25, 900.0), (0.25, 0.5, 9.0 * seconds), (0.5, 1.0, seconds)];
+        let buckets = buckets.map(|(above, up_to, count)| Bucket { above, up_to: Some(up_to), count });
+        let histogram = Histogram { buckets: buckets.into(), sum: Some(90.0 + 3.5 * seconds) };
+        scrape.histograms = vec![("vllm:time_to_first_token_seconds{engine=\"0\"}".into(), histogram)];
+    }
+    run
+}
+
+#[test]
+fn a_histogram_decides_by_the_increase_of_its_buckets() {
+    for (condition, verdict) in [
+        ("server(\"ttft\").p90 < 500ms", Pass),
+        ("server(\"ttft\").p90 < 250ms", Fail),
+        ("server(\"ttft\").p90 < 400ms", Inconclusive),
+        ("server(\"ttft\").p95 < 500ms", Fail),
+        ("server(\"ttft\").min >= 250ms", Pass),
+        ("server(\"ttft\").max < 900ms", Inconclusive),
+        ("server(\"ttft\").mean < 351ms and server(\"ttft\").mean > 349ms", Pass),
+        ("server(\"ttft\").count == 110", Pass),
+        ("server(\"vllm:time_to_first_token_seconds\").median < 600ms", Pass),
+        ("server(\"vllm:time_to_first_token_seconds\").median < 0.6", Pass),
+        ("200ms > server(\"vllm:time_to_first_token_seconds\").median", Fail),
+    ] {
+        let first = with_ttft_histogram(Run::main(&format!("assert {condition}"), healthy), 11).first();
+        assert_eq!(first.verdict, verdict, "{condition}: {:?}", first.detail);
+        assert_eq!(first.reason == Some(ReasonCode::WideBuckets), verdict == Inconclusive, "{condition}");
+    }
+}
+
+#[test]
+fn a_histogram_gives_no_pass_without_all_its_observations() {
+    let whole = with_ttft_histogram(Run::main("assert server(\"ttft\").p99 < 2s", healthy), 11);
+    assert_eq!(whole.first().verdict, Pass);
+    let changed = |change: fn(&mut Vec<Scrape>)| {
+        let mut run = whole.clone();
+        change(&mut run.scrapes);
+        run.first()
+    };
+    assert_eq!(changed(|scrapes| scrapes.truncate(6)).reason, Some(ReasonCode::MissedScrapes));
+    assert_eq!(changed(|scrapes| drop(scrapes.drain(..3))).reason, Some(ReasonCode::MissedScrapes));
+    let restarted = changed(|scrapes| scrapes[5].histograms[0].1 = Histogram::default());
+    assert_eq!(restarted.reason, Some(ReasonCode::SeveralProcesses));
+    let idle = changed(|scrapes| scrapes.iter_mut().for_each(|it| it.histograms[0].1 = Histogram::default()));
+    assert_eq!(idle.verdict, Fail);
+    let past_the_last_bound =
+        changed(|scrapes| scrapes.iter_mut().for_each(|it| it.histograms[0].1.buckets[2].up_to = None));
+    assert_eq!(past_the_last_bound.reason, Some(ReasonCode::WideBuckets));
+}
+
+#[test]
+fn an_observation_at_a_stages_edge_may_be_of_either_stage() {
+    let stages =
+        "stage a { rate = 10; duration = 4.5s; assert server(\"ttft\").max < 2s; assert server(\"ttft\").median < 2s }
+                  stage b { rate = 10; duration = 4s }";
+    let mut run =
+        with_ttft_histogram(Run::new(stages).stage("a", 10.0, 4.5, healthy).stage("b", 10.0, 4.0, healthy), 10);
+    let slow = Bucket { above: 5.0, up_to: Some(10.0), count: 1.0 };
+    run.scrapes[5..].iter_mut().for_each(|scrape| scrape.histograms[0].1.buckets.push(slow));
+    assert_eq!(run.verdicts(), [Inconclusive, Pass]);
+    assert_eq!(run.first().reason, Some(ReasonCode::StageEdge));
 }

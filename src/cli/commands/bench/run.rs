@@ -5,6 +5,7 @@ use super::parsers::CountOrFile;
 use super::part::Part;
 use super::server::Secrets;
 use super::summary;
+use crate::backend;
 use crate::cli::console::Console;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::generated;
@@ -50,7 +51,8 @@ fn count_rows(bench: &Bench, console: &Console) -> Result<u32, Error> {
     let suite = compile(bench, &bench.parts()?)?;
     // `latency`, which reads no file, is never the last.
     let plan = suite.scenarios.last().expect("each mode has a scenario");
-    let workload = Loader::offline().load(plan, &plan.targets[0], &mut console.load_progress())?;
+    let target = &plan.targets[0];
+    let workload = Loader::offline().load(plan, target, backend::task(target), &mut console.load_progress())?;
     let rows = workload.row_counts(plan.stages[0].dataset).expect("a `custom` dataset reads a file");
     u32::try_from(rows.usable + rows.unmeasured).map_err(|_| Error::bad_input("the dataset has too many rows"))
 }

@@ -1,12 +1,15 @@
 //! One of a server's metrics through a run, and its statistics over any periods of time.
 
+mod histogram;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
+use self::histogram::{Observations, Origin, Spread};
 use super::estimate::{Estimate, Missing, Reading};
 use super::reason::Reason;
-use crate::measure::{Moment, Scrape, ServerMetric, Stalls, nearest_rank};
-use crate::plan::{Range, ServerStatistic, Statistic};
+use crate::measure::{Histogram, Moment, Scrape, ServerMetric, Stalls, nearest_rank};
+use crate::plan::{Range, ServerStatistic, Statistic, ms_per_unit};
 
 /// The time between scrapes.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -24,6 +27,7 @@ pub struct ServerTrack {
     failure: Option<(String, bool)>,
     /// Each series as it was last seen.
     counters: HashMap<String, f64>,
+    histograms: HashMap<String, Histogram>,
     counter_fell: bool,
     /// When each process behind the endpoint started, as first seen.
     start_times: Option<Vec<f64>>,
@@ -34,8 +38,16 @@ struct Sample {
     at: Moment,
     /// `None` where the server answered without this metric.
     value: Option<f64>,
-    /// As a counter, since the sample before.
+    /// As a counter, since the sample before. For a histogram, that is the number of observations.
     increase: f64,
+    /// As a histogram, since the sample before. One for each series that gained any.
+    observations: Vec<Observations>,
+}
+
+/// The time from one scrape to the next.
+struct Interval<'a> {
+    last: &'a Sample,
+    origin: Origin,
 }
 
 impl ServerTrack {
@@ -48,6 +60,7 @@ impl ServerTrack {
             samples: Vec::new(),
             failure: None,
             counters: HashMap::new(),
+            histograms: HashMap::new(),
             counter_fell: false,
             start_times: None,
             process_changed: false,
@@ -61,16 +74,34 @@ impl ServerTrack {
         if let Some(error) = &scrape.error {
             self.failure = Some((error.clone(), scrape.no_endpoint));
         } else if self.samples.last().is_none_or(|last| last.at <= scrape.at) {
-            let mut increase = 0.0;
-            for (series, value) in self.metric.select(scrape) {
-                // A counter that is new began at zero.
-                let before = self.counters.insert(series.clone(), *value).unwrap_or(0.0);
-                self.counter_fell |= *value < before;
-                increase += if *value < before { *value } else { value - before };
-            }
-            self.samples.push(Sample { at: scrape.at, value: self.metric.value(scrape), increase });
+            let observations = self.observe_histograms(scrape);
+            let increase = self.observe_counters(scrape) + observations.iter().map(Observations::count).sum::<f64>();
+            self.samples.push(Sample { at: scrape.at, value: self.metric.value(scrape), increase, observations });
             self.observe_processes(scrape);
         }
+    }
+
+    fn observe_counters(&mut self, scrape: &Scrape) -> f64 {
+        let mut increase = 0.0;
+        for (series, value) in self.metric.select(scrape) {
+            // A counter that is new began at zero.
+            let before = self.counters.insert(series, value).unwrap_or(0.0);
+            self.counter_fell |= value < before;
+            increase += if value < before { value } else { value - before };
+        }
+        increase
+    }
+
+    fn observe_histograms(&mut self, scrape: &Scrape) -> Vec<Observations> {
+        let mut all = Vec::new();
+        for (series, histogram) in self.metric.histograms(scrape) {
+            let (scale, is_time) = (self.metric.scale_of(&series), ms_per_unit(&series).is_some());
+            let before = self.histograms.insert(series, histogram.clone());
+            let gained = Observations::between(before.as_ref(), histogram, scale, is_time);
+            self.counter_fell |= gained.is_none();
+            all.extend(gained.filter(|gained| gained.count() > 0.0));
+        }
+        all
     }
 
     fn observe_processes(&mut self, scrape: &Scrape) {
@@ -91,7 +122,11 @@ impl ServerTrack {
     }
 
     pub fn was_seen(&self) -> bool {
-        !self.counters.is_empty()
+        !self.counters.is_empty() || self.is_histogram()
+    }
+
+    pub fn is_histogram(&self) -> bool {
+        !self.histograms.is_empty()
     }
 
     /// The values read after the start of a period, up to its end.
@@ -110,6 +145,10 @@ impl ServerTrack {
             return self.never_seen(periods);
         }
         Ok(match statistic {
+            ServerStatistic::Gauge(Statistic::Count) if self.is_histogram() => self.increase(periods, others, stalls),
+            ServerStatistic::Gauge(statistic) if self.is_histogram() => {
+                return self.of_histogram(statistic, periods, others, stalls);
+            }
             ServerStatistic::Gauge(statistic) => self.gauge(statistic, periods, stalls),
             ServerStatistic::Increase => self.increase(periods, others, stalls),
             ServerStatistic::Rate => {
@@ -199,20 +238,47 @@ impl ServerTrack {
         missed
     }
 
-    fn increase(&self, periods: &[Period], others: &[Period], stalls: &Stalls) -> Estimate {
+    /// The intervals between scrapes that overlap the periods.
+    fn intervals(&self, periods: &[Period], others: &[Period], stalls: &Stalls) -> impl Iterator<Item = Interval<'_>> {
         let (start, end) = (periods[0].0, periods[periods.len() - 1].1);
         let first = self.count_until(start).saturating_sub(1);
-        let (mut likely, mut range, mut in_bursts) = (0.0, Range::point(0.0), 0.0);
-        for pair in self.samples[first..].windows(2).take_while(|pair| pair[0].at < end) {
+        let pairs = self.samples[first..].array_windows().take_while(move |[earlier, _]| earlier.at < end);
+        pairs.filter_map(move |[earlier, later]| {
             let overlap = |periods: &[Period]| -> f64 {
-                periods.iter().map(|&(start, end)| (end.min(pair[1].at) - start.max(pair[0].at)).as_secs_f64()).sum()
+                periods.iter().map(|&(start, end)| (end.min(later.at) - start.max(earlier.at)).as_secs_f64()).sum()
             };
-            let (ours, theirs, increase) = (overlap(periods), overlap(others), pair[1].increase);
-            if ours > 0.0 {
-                in_bursts += if theirs == 0.0 && stalls.had_burst(pair[0].at, pair[1].at) { increase } else { 0.0 };
-                likely += increase * (ours / (ours + theirs));
-                range = Range::new(range.low + if theirs == 0.0 { increase } else { 0.0 }, range.high + increase);
-            }
+            let (ours, theirs) = (overlap(periods), overlap(others));
+            let origin = Origin { share: ours / (ours + theirs), had_burst: stalls.had_burst(earlier.at, later.at) };
+            (ours > 0.0).then_some(Interval { last: later, origin })
+        })
+    }
+
+    fn of_histogram(&self, statistic: Statistic, periods: &[Period], others: &[Period], stalls: &Stalls) -> Reading {
+        let (start, end) = (periods[0].0, periods[periods.len() - 1].1);
+        if self.process_changed || self.counter_fell {
+            return Ok(Estimate::unknown(Range::NOT_NEGATIVE, Reason::SeveralProcesses));
+        }
+        // What the server observed before its first reading may be of this load or not.
+        let lacks_start = self.samples.first().is_none_or(|first| first.at > start && first.increase > 0.0);
+        if lacks_start || self.samples.last().is_none_or(|last| last.at < end) {
+            return Ok(Estimate::unknown(Range::NOT_NEGATIVE, Reason::NoEdgeReading));
+        }
+        let mut spread = Spread::default();
+        for Interval { last, origin } in self.intervals(periods, others, stalls) {
+            last.observations.iter().for_each(|observations| spread.add(observations, origin));
+        }
+        let nothing_observed = || Missing::Absent(format!("the server's `{}` counted nothing in this time", self.name));
+        spread.estimate(statistic).ok_or_else(nothing_observed)
+    }
+
+    fn increase(&self, periods: &[Period], others: &[Period], stalls: &Stalls) -> Estimate {
+        let (start, end) = (periods[0].0, periods[periods.len() - 1].1);
+        let (mut likely, mut range, mut in_bursts) = (0.0, Range::point(0.0), 0.0);
+        for Interval { last, origin } in self.intervals(periods, others, stalls) {
+            let surely_ours = if origin.is_shared() { 0.0 } else { last.increase };
+            in_bursts += if origin.had_burst { surely_ours } else { 0.0 };
+            likely += last.increase * origin.share;
+            range = Range::new(range.low + surely_ours, range.high + last.increase);
         }
         let mut estimate = Estimate::exact(likely, None);
         estimate.widen(range, Reason::SharedScrapeInterval);
