@@ -10,10 +10,14 @@ mod support;
 mod mock;
 
 mod frontends;
+mod gateways;
 mod llama_cpp;
+mod nginx;
 mod ollama;
 mod prometheus;
 mod server;
+mod triton;
+mod vllm;
 mod vllm_bench;
 
 use serde_json::Value;
@@ -26,7 +30,10 @@ const RUN: &str = "real.bench --out out --overwrite";
 
 /// Runs one scenario against `server`, with `keys` added to its target.
 fn run(project: &Project, server: &Server, keys: &str, scenario: &str) -> Finished {
-    let url = server.url();
+    run_at(project, &server.url(), keys, scenario)
+}
+
+fn run_at(project: &Project, url: &str, keys: &str, scenario: &str) -> Finished {
     project
         .write("real.bench", format!("scenario \"real\" {{\ntarget {{\nurl = \"{url}\"\n{keys}\n}}\n{scenario}\n}}\n"));
     project.run(RUN)
@@ -40,4 +47,9 @@ fn total(project: &Project, side: &str) -> u64 {
         request[format!("{side}_tokens")].as_u64().unwrap()
     };
     project.json_lines("out/requests.jsonl").iter().map(count).sum()
+}
+
+/// The last run's result.
+fn result(project: &Project) -> Value {
+    project.json("out/results.json")["scenarios"][0].take()
 }

@@ -109,14 +109,20 @@ impl Server {
         }
     }
 
-    /// Waits until the log has `announcement`, which the port follows.
-    pub fn start(command: &mut Command, announcement: &str) -> Self {
+    /// For a server that cannot pick its own port. It may still be starting, so give the target a `ready_timeout`.
+    pub fn start_on(port: u16, command: &mut Command) -> Self {
         let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let home = TempDir::new().unwrap();
-        let log_path = home.path().join("log");
-        let log = File::create(&log_path).unwrap();
-        command.env("HOME", home.path()).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
-        let mut server = Self { process: command.spawn().unwrap(), port: 0, home, _turn: turn };
+        let log = File::create(home.path().join("log")).unwrap();
+        command.env("HOME", home.path()).env("HF_HUB_OFFLINE", "1");
+        command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        Self { process: command.spawn().unwrap(), port, home, _turn: turn }
+    }
+
+    /// Waits until the log has `announcement`, which the port follows.
+    pub fn start(command: &mut Command, announcement: &str) -> Self {
+        let mut server = Self::start_on(0, command);
+        let log_path = server.home.path().join("log");
         let began = Instant::now();
         loop {
             let log = String::from_utf8_lossy(&fs::read(&log_path).unwrap()).into_owned();
@@ -138,6 +144,12 @@ impl Server {
         let metrics = self.get("/metrics");
         let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no `{name}` in\n{metrics}")).parse().unwrap()
+    }
+
+    /// The sum of a metric over its labels.
+    pub fn sum(&self, name: &str) -> f64 {
+        let value = |line: &str| line.strip_prefix(name)?.strip_prefix('{')?.rsplit(' ').next()?.parse::<f64>().ok();
+        self.get("/metrics").lines().filter_map(value).sum()
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Value {
@@ -173,5 +185,10 @@ impl Drop for Server {
         }
         let _ = self.process.kill();
         let _ = self.process.wait();
+        if std::thread::panicking() {
+            let log = fs::read(self.home.path().join("log")).unwrap_or_default();
+            let last_part = &log[log.len().saturating_sub(4000)..];
+            let _ = std::io::stderr().write_all(last_part);
+        }
     }
 }

@@ -1,7 +1,7 @@
 """DeepSpeed-MII's own REST gateway, for a deployment named `smollm2`, on a free port of loopback.
 
-The client behind it is a stand-in, since MII's engine needs a GPU. It checks a request with MII's own rules, takes a word
-for a token, and ends a reply after three tokens unless `ignore_eos` is set.
+The client behind it is a stand-in, since MII's engine needs a GPU. It checks a request with MII's own rules, takes a
+word for a token, and ends a reply after three tokens unless `ignore_eos` is set.
 """
 
 import mii

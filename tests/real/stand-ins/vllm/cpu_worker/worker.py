@@ -69,7 +69,9 @@ class Worker(WorkerBase):
             sequence.computed = running.num_computed_tokens[n]
 
     def sample_tokens(self, grammar):
-        masks = dict(zip(grammar.structured_output_request_ids, grammar.grammar_bitmask, strict=False)) if grammar else {}
+        masks = (
+            dict(zip(grammar.structured_output_request_ids, grammar.grammar_bitmask, strict=False)) if grammar else {}
+        )
         sampled = []
         for (request, count), logits in zip(self.scheduled.items(), self.logits, strict=True):
             sequence = self.sequences[request]
