@@ -25,6 +25,12 @@ pub fn load(scenarios: &[Scenario], mut loader: Loader, console: &Console) -> Re
             }));
             last_checked = &plan.targets;
         }
+        errors.extend(plan.loads().filter_map(|load| {
+            let tenant = load.tenant.as_ref()?;
+            let mut sound = plan.targets.iter().filter(|target| engine::check_target(target).is_ok());
+            let reason = sound.find_map(|target| engine::check_target(&tenant.applied_to(target)).err())?;
+            Some(Diagnostic::error(format!("tenant `{}`: {reason}", tenant.name)).at(load.quote.clone()))
+        }));
         let load = |target| loader.load(plan, target, backend::task(target), &mut progress);
         let (workloads, failures): (Vec<_>, Vec<_>) = plan.targets.iter().map(load).partition_result();
         errors.extend(failures.into_iter().flatten());
@@ -66,9 +72,7 @@ pub fn check_split(scenarios: &[Scenario], count: u32) -> Result<(), Vec<Diagnos
             let help = "use a share or a latency, such as `error_rate`";
             refuse("each would check this count or rate on its own part alone").at(rule.quote.clone()).help(help)
         }));
-        errors.extend(
-            plan.stages.iter().filter_map(|stage| Some(refuse(&obstacle(stage, count)?).at(stage.quote.clone()))),
-        );
+        errors.extend(plan.loads().filter_map(|stage| Some(refuse(&obstacle(stage, count)?).at(stage.quote.clone()))));
     }
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use crate::measure::Record;
 use crate::plan::{RequestMetric, Unit};
 
-const LABELS: [&str; 4] = ["scenario", "stage", "target", "model"];
+const LABELS: [&str; 5] = ["scenario", "stage", "target", "model", "tenant"];
 const HISTOGRAMS: [(RequestMetric, &str); 6] = [
     (RequestMetric::Ttft, "Time from when a request was due to its first output."),
     (RequestMetric::Tpot, "Time for each output token after the first."),
@@ -30,6 +30,7 @@ pub struct Exporter {
     histograms: Vec<(RequestMetric, HistogramVec)>,
     requests: IntCounterVec,
     errors: IntCounterVec,
+    abandoned: IntCounterVec,
     in_flight: IntGauge,
 }
 
@@ -71,22 +72,28 @@ impl Exporter {
         let requests = IntCounterVec::new(Opts::new("benchrun_requests_total", "Requests that have ended."), &LABELS)?;
         let with_kind = [&LABELS[..], &["kind"]].concat();
         let errors = IntCounterVec::new(Opts::new("benchrun_errors_total", "Requests that have failed."), &with_kind)?;
+        let abandoned =
+            IntCounterVec::new(Opts::new("benchrun_abandoned_total", "Requests whose users hung up."), &LABELS)?;
         let in_flight = IntGauge::new("benchrun_in_flight", "Requests or conversations that are under way.")?;
         registry.register(Box::new(requests.clone()))?;
         registry.register(Box::new(errors.clone()))?;
+        registry.register(Box::new(abandoned.clone()))?;
         registry.register(Box::new(in_flight.clone()))?;
-        Ok(Self { address, histograms, requests, errors, in_flight })
+        Ok(Self { address, histograms, requests, errors, abandoned, in_flight })
     }
 
     pub fn record(&self, record: &Record) {
-        let labels: [&str; 4] =
-            [&record.scenario, &record.stage, &record.target, record.model.as_deref().unwrap_or("")];
+        let [model, tenant] = [&record.model, &record.tenant].map(|name| name.as_deref().unwrap_or(""));
+        let labels: [&str; 5] = [&record.scenario, &record.stage, &record.target, model, tenant];
         self.requests.with_label_values(&labels).inc();
+        if record.abandoned {
+            self.abandoned.with_label_values(&labels).inc();
+        }
         if let Some(error) = &record.error {
             self.errors.with_label_values(&[&labels[..], &[error.kind.name()]].concat()).inc();
         }
         for (metric, histogram) in &self.histograms {
-            if let Some(value) = record.value(*metric) {
+            if let Some(value) = record.value(*metric).filter(|_| !record.is_left_out_of(*metric)) {
                 let value = if metric.unit() == Unit::Ms { value / 1e3 } else { value };
                 histogram.with_label_values(&labels).observe(value);
             }

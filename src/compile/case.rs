@@ -15,7 +15,7 @@ use super::statements::Statements;
 use super::targets::guard::check_guards;
 use super::targets::resolved::ResolvedTarget;
 use super::targets::selection::TargetSelection;
-use super::{interleave, until};
+use super::{interleave, tenants, until};
 use crate::plan::{Dataset, Load, Rule, Scenario, Source, Stage};
 use crate::syntax::{Block, Diagnostic, Verb};
 
@@ -69,7 +69,12 @@ impl<'a> CaseCompiler<'a> {
             aborts: Vec::new(),
         };
         rules.into_iter().for_each(|(verb, rule)| add_rule(&mut scenario, verb, rule));
-        let problems = [interleave::problems(&scenario), until::problems(&scenario, keys.has(&key::CONFIDENCE))];
+        tenants::share_secrets(&mut scenario);
+        let problems = [
+            tenants::problems(&scenario),
+            interleave::problems(&scenario),
+            until::problems(&scenario, keys.has(&key::CONFIDENCE)),
+        ];
         problems.into_iter().flatten().for_each(|problem| scope.report(problem));
         Some(scenario)
     }
@@ -85,20 +90,28 @@ impl<'a> CaseCompiler<'a> {
             {
                 scope.report(repeated(&format!("two stages are named `{}`", name.text), &name.span, first));
             }
-            let dataset = match body.dataset.as_ref().or(self.body.dataset.as_ref()) {
+            let mut dataset_of = |own: &Statements<'a>| match own
+                .dataset
+                .as_ref()
+                .or(body.dataset.as_ref())
+                .or(self.body.dataset.as_ref())
+            {
                 Some(choice) => datasets.choose(choice),
                 None => self.default_dataset(&mut datasets),
             };
-            let compiled = read_stage(scope, block, body, cap).zip(dataset);
-            compiled_stages.push(
-                compiled.map(|(compiled, dataset)| CompiledStage {
-                    stage: Stage { dataset, ..compiled.stage },
-                    ..compiled
-                }),
-            );
+            compiled_stages.push(if body.tenants.is_empty() {
+                let dataset = dataset_of(body);
+                read_stage(scope, block, body, cap)
+                    .zip(dataset)
+                    .map(|(compiled, dataset)| CompiledStage { stage: Stage { dataset, ..compiled.stage }, ..compiled })
+            } else {
+                let of_tenants: Vec<_> = body.tenants.iter().map(|(_, tenant)| dataset_of(tenant)).collect();
+                tenants::read_stage(scope, block, body, &of_tenants)
+            });
         }
-        // A dataset that every stage replaces is still checked.
-        if let Some(choice) = &self.body.dataset {
+        // A dataset that every stage or every tenant replaces is still checked.
+        let with_tenants = self.body.stages.iter().map(|(_, body)| body).filter(|body| !body.tenants.is_empty());
+        for choice in with_tenants.chain([self.body]).flat_map(|body| &body.dataset) {
             Datasets::new(scope, &[]).choose(choice);
         }
         let compiled_stages: Option<Vec<_>> = compiled_stages.into_iter().collect();
@@ -130,7 +143,7 @@ impl<'a> CaseCompiler<'a> {
         } else if !compiled_stages.is_empty() && compiled_stages.iter().all(|compiled| compiled.stage.warmup) {
             scope.report(header.error("every stage of this scenario is a warm-up, so nothing would be measured"));
         }
-        for CompiledStage { stage, load_span, .. } in compiled_stages {
+        for CompiledStage { stage, load_span, .. } in compiled_stages.iter().flat_map(CompiledStage::loads) {
             let dataset = &datasets[stage.dataset];
             if matches!(stage.load, Load::Replay { .. }) && !matches!(dataset.source, Source::Trace { .. }) {
                 let message =
@@ -142,13 +155,17 @@ impl<'a> CaseCompiler<'a> {
 
     /// In the order of the file.
     fn rules(&self, parts: Option<&ScenarioParts>) -> Vec<(Verb, Rule)> {
-        let of_stages = self.body.stages.iter().flat_map(|(block, body)| {
-            body.rules.iter().map(|line| (*line, Some(block.name.as_ref().map_or("", |name| name.text.as_str()))))
-        });
-        let mut lines: Vec<_> = self.body.rules.iter().map(|line| (*line, None)).chain(of_stages).collect();
-        lines.sort_by_key(|(line, _)| line.span.start);
+        let name = |block: &'a Block| Some(block.name.as_ref().map_or("", |name| name.text.as_str()));
+        let mut lines: Vec<_> = self.body.rules.iter().map(|line| (*line, None, None)).collect();
+        for (stage, body) in &self.body.stages {
+            lines.extend(body.rules.iter().map(|line| (*line, name(stage), None)));
+            for (tenant, body) in &body.tenants {
+                lines.extend(body.rules.iter().map(|line| (*line, name(stage), name(tenant))));
+            }
+        }
+        lines.sort_by_key(|(line, ..)| line.span.start);
         let mut rules = Rules::new(self.scope, parts);
-        lines.into_iter().for_each(|(line, stage)| rules.add(line, stage));
+        lines.into_iter().for_each(|(line, stage, tenant)| rules.add(line, stage, tenant));
         rules.found
     }
 }

@@ -102,6 +102,7 @@ fn depends_on_queue(measure: &Measure) -> bool {
         Measure::Statistic(metric, _) | Measure::OfRequest(metric) => {
             metric.unit() == Unit::Ms && *metric != RequestMetric::Lag
         }
+        Measure::Total(Total::Abandoned) => true,
         Measure::Attainment(condition) => condition.operands().iter().any(|it| depends_on_queue(&it.measure)),
         Measure::Server { statistic, .. } => *statistic != ServerStatistic::Increase,
         _ => measure.is_completion_rate(),

@@ -164,11 +164,12 @@ pub fn only_entries<'a>(scope: &Scope, body: &'a [Statement], place: &str) -> Ve
 
 /// The error for a statement that `place` cannot hold.
 pub fn out_of_place(statement: &Statement, place: &str) -> Diagnostic {
-    const BLOCKS: [(&str, &str); 7] = [
+    const BLOCKS: [(&str, &str); 8] = [
         ("scenario", "at the top of a file"),
         ("slo", "at the top of a file"),
         ("stage", "in a scenario"),
         ("search", "in a scenario"),
+        ("tenant", "in a stage"),
         ("matrix", "in a scenario"),
         ("target", "in a scenario; named targets are declared in benchrun.toml"),
         ("dataset", "at the top of a file, in a scenario or in a stage"),

@@ -16,6 +16,7 @@ mod stage;
 mod statements;
 mod suite;
 mod targets;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod until;

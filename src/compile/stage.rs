@@ -10,7 +10,7 @@ use super::schema::scenario as key;
 use super::scope::Scope;
 use super::statements::Statements;
 use crate::plan::{
-    Arrival, Curve, CurveFault, Load, Search, SearchVariable, Stage, Survey, survey_concurrency, survey_rate,
+    Abandon, Arrival, Curve, CurveFault, Load, Search, SearchVariable, Stage, Survey, survey_concurrency, survey_rate,
 };
 use crate::syntax::{Block, Diagnostic, Entry, Span};
 
@@ -18,31 +18,51 @@ use crate::syntax::{Block, Diagnostic, Entry, Span};
 const STAGE_STEPS: usize = 60;
 const SURVEY_STEPS_PER_NODE: usize = 80;
 
-/// A stage that does not yet know its dataset or its requirements.
+/// A stage that does not yet know its requirements.
 pub struct CompiledStage {
     pub stage: Stage,
     /// The line that sets its load.
     pub load_span: Span,
     /// For an open loop with a curve.
     pub survey: Option<Survey>,
+    /// In the order of the stage's loads, if it has tenants.
+    pub tenants: Vec<CompiledStage>,
 }
 
+impl CompiledStage {
+    /// Its tenants' loads, or else itself.
+    pub fn loads(&self) -> &[Self] {
+        if self.tenants.is_empty() { std::slice::from_ref(self) } else { &self.tenants }
+    }
+}
+
+/// Its `dataset` is left for the caller to set.
 pub fn read_stage(scope: &Scope, block: &Block, body: &Statements, cap: Option<u64>) -> Option<CompiledStage> {
     let keyword = block.keyword.text.as_str();
-    let is_search = keyword == "search";
-    scope.ok_or_report(scope.compilation.spend(STAGE_STEPS, &block.header))?;
-    let known = if is_search { key::SEARCH } else { key::STAGE };
-    let keys = Keys::new(scope, body.entries.iter().copied(), &format!("a {keyword}"), known);
+    let known = if keyword == "search" { key::SEARCH } else { key::STAGE };
+    read_load(&Keys::new(scope, body.entries.iter().copied(), &format!("a {keyword}"), known), block, cap)
+}
+
+pub fn read_name(scope: &Scope, block: &Block) -> Option<String> {
     let name = block.name.as_ref().filter(|name| block.kind.is_none() && !name.text.trim().is_empty());
     if name.is_none() {
-        scope.report(block.header.error(format!("expected `{keyword} name {{ ... }}`")));
+        scope.report(block.header.error(format!("expected `{} name {{ ... }}`", block.keyword.text)));
     }
+    name.map(|name| name.text.clone())
+}
+
+/// Reads a stage, a search or a tenant, under the name of its own block.
+pub fn read_load<'a>(keys: &'a Keys<'a>, block: &'a Block, cap: Option<u64>) -> Option<CompiledStage> {
+    let (scope, is_search) = (keys.scope, block.keyword.text == "search");
+    scope.ok_or_report(scope.compilation.spend(STAGE_STEPS, &block.header))?;
+    let name = read_name(scope, block);
     let (duration, requests) = (keys.get(&key::DURATION), keys.get(&key::REQUESTS));
     let max_in_flight = keys.get(&key::MAX_IN_FLIGHT);
+    let abandon = read_abandon(keys);
     let warmup = keys.value(&key::WARMUP);
     let until_decided = keys.get(&key::UNTIL).is_some();
-    let entry = load_entry(&keys, block)?;
-    let reader = LoadReader { keys: &keys, entry, header: &block.header, duration, requests, cap };
+    let entry = load_entry(keys, block)?;
+    let reader = LoadReader { keys, entry, header: &block.header, duration, requests, cap };
     let has_bounds = reader.check_bounds();
     let (load, survey) = match entry.key.text.as_str() {
         _ if is_search => (reader.search()?, None),
@@ -50,9 +70,28 @@ pub fn read_stage(scope: &Scope, block: &Block, body: &Statements, cap: Option<u
         name if name == key::RATE.name => reader.rate(has_bounds)?,
         _ => (reader.concurrency(has_bounds)?, None),
     };
-    let (name, quote) = (name?.text.clone(), block.header.quote());
-    let stage = Stage { name, quote, load, duration, requests, max_in_flight, warmup, until_decided, dataset: 0 };
-    Some(CompiledStage { stage, load_span: entry.key.span.to(&entry.value.span), survey })
+    let (name, quote) = (name?, block.header.quote());
+    let stage = Stage {
+        name,
+        quote,
+        load,
+        duration,
+        requests,
+        max_in_flight,
+        abandon,
+        warmup,
+        until_decided,
+        dataset: 0,
+        tenant: None,
+    };
+    Some(CompiledStage { stage, load_span: entry.key.span.to(&entry.value.span), survey, tenants: Vec::new() })
+}
+
+fn read_abandon(keys: &Keys) -> Option<Abandon> {
+    keys.refuse_without(&key::ABANDON, &key::ABANDON_AFTER);
+    keys.refuse_without(&key::ABANDON_AFTER, &key::ABANDON);
+    let (share, after) = keys.get(&key::ABANDON).zip(keys.get(&key::ABANDON_AFTER))?;
+    (share > 0.0).then_some(Abandon { share, after })
 }
 
 fn load_entry<'a>(keys: &Keys<'a>, block: &Block) -> Option<&'a Entry> {
@@ -66,7 +105,10 @@ fn load_entry<'a>(keys: &Keys<'a>, block: &Block) -> Option<&'a Entry> {
                 block.header.error("a search needs a range of `rate` or `concurrency`, such as `rate = 1..200`"),
             );
         }
-        [] => keys.report_missing(block.header.error("a stage needs a `rate`, a `concurrency` or a `replay`")),
+        [] => {
+            let message = format!("a {} needs a `rate`, a `concurrency` or a `replay`", block.keyword.text);
+            keys.report_missing(block.header.error(message));
+        }
         [first, second, ..] => {
             let error =
                 second.key.span.error(format!("`{}` cannot be set beside `{}`", second.key.text, first.key.text));

@@ -1,4 +1,4 @@
-//! Sorts the statements of a scenario, a stage or a search by what they are.
+//! Sorts the statements of a scenario, a stage, a tenant or a search by what they are.
 
 use super::dataset::Choice;
 use super::keys::{out_of_place, repeated};
@@ -12,6 +12,8 @@ pub struct Statements<'a> {
     pub entries: Vec<&'a Entry>,
     pub dataset: Option<Choice<'a>>,
     pub rules: Vec<&'a RuleLine>,
+    /// Only a stage has these.
+    pub tenants: Vec<(&'a Block, Statements<'a>)>,
     /// Only a scenario has these.
     pub stages: Vec<(&'a Block, Statements<'a>)>,
     pub matrix: Option<&'a Block>,
@@ -52,6 +54,7 @@ impl<'a> Statements<'a> {
             Statement::Block(block) => match (block.keyword.text.as_str(), kind) {
                 ("dataset", _) => return Some(Choice::Inline(block)),
                 ("stage" | "search", "scenario") => self.stages.push((block, Self::of(scope, block))),
+                ("tenant", "stage") => self.tenants.push((block, Self::of(scope, block))),
                 ("matrix", "scenario") => set_once(scope, &mut self.matrix, block),
                 ("target", "scenario") => set_once(scope, &mut self.target, block),
                 _ => report_misplaced(),

@@ -153,7 +153,7 @@ fn check_declarations(compilation: &Compilation, module: &Module, params: &HashS
     }
     let mut rules = Rules::new(&scope, None);
     for slo in module.names.slos.values().filter(|slo| should_check(slo.file)) {
-        slo_lines(&slo.item).for_each(|line| rules.add(line, None));
+        slo_lines(&slo.item).for_each(|line| rules.add(line, None, None));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::measure::{Abort, Moment, Record, Scrape, StallLog, Stalls, Waiting};
-use crate::plan::{Measure, MetricKind, Operand, Range, Rule, Scenario, Statistic, Total};
+use crate::plan::{Measure, MetricKind, Operand, Range, Rule, Scenario, Stage, Statistic, Total};
 use crate::query::{Estimate, Meter, Missing, Reading, Reason, Request, Scope, ServerTrack};
 use crate::verdict::abort_holds;
 
@@ -119,12 +119,12 @@ impl AbortWatch {
             return Some(track.read(*statistic, &[(first, last)], &[], look_back.stalls));
         }
         let recent = self.recent.iter().find(|recent| recent.scope == *scope)?;
+        let is_its_tenant = |load: &Stage| scope.tenant.is_none() || scope.tenant.as_deref() == load.tenant_name();
+        let takes_load: Vec<_> =
+            self.plan.loads().map(|load| is_its_tenant(load) && scope.has_stage(&self.plan, &load.name)).collect();
         let is_ours = |request: &&Waiting| {
             let is_unfiltered = (&scope.model, &scope.dataset, scope.turn) == (&None, &None, None);
-            let stage = self.plan.stages.get(request.stage);
-            is_unfiltered
-                && scope.target == self.target
-                && stage.is_some_and(|it| scope.has_stage(&self.plan, &it.name))
+            is_unfiltered && scope.target == self.target && takes_load.get(request.load) == Some(&true)
         };
         let waiting = look_back.waiting.iter().filter(is_ours).map(|request| at_its_age(request, look_back.now));
         if measure.is_completion_rate() || *measure == Measure::Total(Total::OfferedRate) {

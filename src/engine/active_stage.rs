@@ -1,7 +1,9 @@
-//! A stage, probe or block that has begun or is about to.
+//! A stage, probe, block or tenant's load that has begun or is about to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::conversation::Context;
 use super::schedule::prefetch::Prefetch;
 use super::schedule::scheduler::Scheduler;
 use crate::control::ProbeJudge;
@@ -10,8 +12,13 @@ use crate::measure::{Block, Doubt, Recording, Span};
 pub struct ActiveStage {
     /// An index into the scenario's stages.
     pub index: usize,
+    /// An index into the scenario's loads.
+    pub load: usize,
     /// An index into the driver's lanes.
     pub lane: usize,
+    pub context: Arc<Context>,
+    /// Whether the compiler has checked its rate, with all that runs beside it, against `max_rate`.
+    pub has_checked_rate: bool,
     /// For a block, the index of its first request.
     pub block_first: Option<u64>,
     /// Its `end` is not kept up to date; `span()` has it.
@@ -54,7 +61,7 @@ impl ActiveStage {
                 (span.end, span.started) = (end, span.started + started);
                 span.blocks.append(&mut own.blocks);
             }
-            None => recording.spans.push(own),
+            None => own.add_to(&mut recording.spans),
         }
         for doubt in self.doubts() {
             if !recording.doubts.contains(&doubt) {

@@ -14,7 +14,7 @@ use crate::backend::Reader;
 use crate::measure::{Record, Scrape};
 use crate::workload::{Conversation, Prompt, Tokenizer, Turn};
 
-/// What all conversations with one target share.
+/// What all conversations with one target share, or all of one tenant's.
 pub struct Context {
     pub server: Server,
     pub guard: Guard,
@@ -94,10 +94,12 @@ pub fn blank_record(like: &Record, turn: u32, prompt: &Prompt) -> Record {
         scenario: like.scenario.clone(),
         stage: like.stage.clone(),
         target: like.target.clone(),
+        tenant: like.tenant.clone(),
         model: like.model.clone(),
         dataset: like.dataset.clone(),
         probe: like.probe,
         index: like.index,
+        patience: like.patience,
         turn,
         asked_input_tokens: Some(prompt.input_tokens),
         asked_output_tokens: Some(prompt.output_tokens),

@@ -109,11 +109,24 @@ impl ConversationTask {
                 self.count_tokens(&reply).await;
                 Some(reply)
             }
+            Err(Failure { kind: ErrorKind::Timeout, .. }) if self.has_hung_up() => {
+                self.end_turn(None);
+                self.record.abandoned = true;
+                // A user who has left sends no later turn.
+                self.later = Vec::new().into_iter();
+                None
+            }
             Err(Failure { kind, message }) => {
                 self.end_turn(Some(Failure::new(kind, self.context.server.redactor.redact(&message))));
                 None
             }
         }
+    }
+
+    /// Whether the user's patience has run out, and did so before the target's `timeout`.
+    fn has_hung_up(&self) -> bool {
+        let timeout = self.record.due + self.context.server.target.timeout;
+        self.record.hangs_up_at().is_some_and(|at| at <= self.context.clock.now().min(timeout))
     }
 
     fn end_turn(&mut self, error: Option<Failure>) {

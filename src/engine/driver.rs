@@ -1,7 +1,7 @@
 //! The one engine loop: it starts what is due, collects what has ended, and watches for reasons to stop.
 //!
-//! It drives any number of loads at once. Each belongs to a lane, which has a server to send to and its own count of
-//! requests in flight. A lane's stages share that count, so a closed loop waits for the users of the stage before it.
+//! It drives any number of loads at once. Each belongs to a lane, which is a target or a tenant and has its own count
+//! of requests in flight. A lane's stages share that count, so a closed loop waits for the users of the stage before it.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -50,11 +50,6 @@ pub enum Halt {
     Undelivered(Doubt),
 }
 
-struct Lane {
-    context: Arc<Context>,
-    in_flight: u64,
-}
-
 struct InFlight {
     /// An index into the driver's stages.
     stage: usize,
@@ -65,7 +60,8 @@ struct InFlight {
 }
 
 pub struct Driver {
-    lanes: Vec<Lane>,
+    /// How many requests each lane has in flight.
+    lanes: Vec<u64>,
     clock: Clock,
     read_scheduler: Arc<ReadScheduler>,
     events: mpsc::UnboundedReceiver<Event>,
@@ -92,7 +88,8 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// Each of `contexts` becomes a lane. There is at least one, and they share a clock and a read scheduler.
+    /// There is a lane for each of `contexts`, and then for each tenant. The contexts are at least one, and share a
+    /// clock and a read scheduler.
     pub fn new(
         plan: &Scenario,
         contexts: &[Arc<Context>],
@@ -104,7 +101,7 @@ impl Driver {
         let now = contexts[0].clock.now();
         let targets = contexts.iter().map(|context| &context.server.target.name).unique();
         Ok(Self {
-            lanes: contexts.iter().map(|context| Lane { context: context.clone(), in_flight: 0 }).collect(),
+            lanes: vec![0; contexts.len() + plan.tenants().count()],
             clock: contexts[0].clock.clone(),
             read_scheduler: contexts[0].read_scheduler.clone(),
             events,
@@ -211,8 +208,7 @@ impl Driver {
 
     async fn wait(&mut self) -> Result<(), Halt> {
         let unfinished = &mut self.stages[self.first_unfinished..];
-        let next_wake =
-            |stage: &ActiveStage| stage.scheduler.next_wake(self.lanes[stage.lane].context.server.target.timeout);
+        let next_wake = |stage: &ActiveStage| stage.scheduler.next_wake(stage.context.server.target.timeout);
         let ready = unfinished.iter().filter(|stage| !stage.awaits_prefetch);
         let wake = ready.filter_map(next_wake).fold(self.next_tick, Moment::min);
         let was_busy = !self.in_flight.is_empty();
@@ -240,7 +236,7 @@ impl Driver {
 
     fn advance(&mut self, lane: usize, at: Moment) {
         for stage in self.stages[self.first_unfinished..].iter_mut().filter(|stage| stage.lane == lane) {
-            stage.scheduler.advance(at, self.lanes[lane].in_flight);
+            stage.scheduler.advance(at, self.lanes[lane]);
         }
     }
 
@@ -276,9 +272,9 @@ impl Driver {
     /// Starts or skips the next conversation of a stage. False if there is none to deal with now.
     fn start_one(&mut self, index: usize, now: Moment) -> Result<bool, Halt> {
         let stage = &mut self.stages[index];
-        let lane = &mut self.lanes[stage.lane];
-        let Context { server, guard, clock, .. } = &*lane.context;
-        let Some(request) = stage.scheduler.peek(now, lane.in_flight, server.target.timeout) else {
+        let in_lane = &mut self.lanes[stage.lane];
+        let Context { server, guard, clock, .. } = &*stage.context;
+        let Some(request) = stage.scheduler.peek(now, *in_lane, server.target.timeout) else {
             return Ok(false);
         };
         let lag = now - request.admitted.unwrap_or(request.due);
@@ -296,8 +292,7 @@ impl Driver {
             return Ok(false);
         };
         let is_on_time = now - request.due <= ON_TIME;
-        let arrival =
-            if is_on_time && stage.scheduler.has_checked_rate() { Arrival::AtCheckedRate } else { Arrival::Other };
+        let arrival = if is_on_time && stage.has_checked_rate { Arrival::AtCheckedRate } else { Arrival::Other };
         let permit = match guard.start_conversation(turns, arrival, Instant::now()) {
             Ok(permit) => permit,
             Err(Refusal::MaxRequests) => {
@@ -315,12 +310,12 @@ impl Driver {
         let Some(prepared) = stage.prefetch.as_mut().and_then(Prefetch::pop) else { return Ok(false) };
         stage.scheduler.pop();
         stage.span.started += 1;
-        lane.in_flight += 1;
+        *in_lane += 1;
         self.started += 1;
         let origin = (prepared.record.index, request.due);
-        let waiting = Waiting { stage: stage.index, due: request.due, first_token: None };
+        let waiting = Waiting { load: stage.load, due: request.due, first_token: None };
         let (progress, task) =
-            ConversationTask::start(lane.context.clone(), self.started, prepared, permit, waiting, request.admitted);
+            ConversationTask::start(stage.context.clone(), self.started, prepared, permit, waiting, request.admitted);
         self.in_flight
             .insert(self.started, InFlight { stage: index, origin, task: tokio::spawn(task).abort_handle(), progress });
         Ok(true)
@@ -333,7 +328,7 @@ impl Driver {
             Event::Last { record, conversation } => {
                 let freed = self.in_flight.remove(&conversation).map(|ended| {
                     let lane = self.stages[ended.stage].lane;
-                    self.lanes[lane].in_flight -= 1;
+                    self.lanes[lane] -= 1;
                     (lane, record.done)
                 });
                 (record, freed)
@@ -371,7 +366,7 @@ impl Driver {
         if *self.stop.borrow() {
             return Err(Halt::Ended(Ending::Interrupted));
         }
-        let Some(current) = self.stages.iter().rposition(|stage| stage.span.start <= now) else { return Ok(()) };
+        let Some(current) = self.current(now) else { return Ok(()) };
         self.save();
         if !self.recorder.send(Message::Status(self.status(&self.stages[current], now))) {
             return Err(sink_failed());
@@ -398,6 +393,16 @@ impl Driver {
         Ok(())
     }
 
+    /// The stage that began last. Of its tenants, the one that ends last.
+    fn current(&self, now: Moment) -> Option<usize> {
+        let last = self.stages.iter().rposition(|stage| stage.span.start <= now)?;
+        let is_beside = |&index: &usize| {
+            self.stages[index].span.tenant.is_some() && self.stages[index].index == self.stages[last].index
+        };
+        let end = |&index: &usize| self.stages[index].scheduler.end().map_or(u64::MAX, Moment::micros);
+        (0..=last).rev().take_while(is_beside).max_by_key(end).or(Some(last))
+    }
+
     fn status(&self, stage: &ActiveStage, now: Moment) -> Status {
         Status {
             now,
@@ -417,7 +422,7 @@ impl Driver {
         let sent = self.in_flight.values().filter(|it| is_ours(&self.stages[it.stage])).map(|it| it.progress.read());
         let queued = self.stages[self.first_unfinished..].iter().filter(|stage| is_ours(stage)).flat_map(|stage| {
             stage.scheduler.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting {
-                stage: stage.index,
+                load: stage.load,
                 due,
                 first_token: None,
             })

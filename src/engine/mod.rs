@@ -5,6 +5,7 @@
 //! (`schedule::prefetch`) and records are written behind them (`recorder`), each on a thread of its own.
 
 mod active_stage;
+mod connected;
 mod conversation;
 mod conversation_task;
 mod driver;
@@ -38,6 +39,7 @@ pub use server::launch::SERVER_LOG;
 pub use shard::Shard;
 
 use crate::measure::{Ending, Recording};
+use connected::Connected;
 use conversation::{Context, Event};
 use driver::{Driver, client_error};
 use guard::Guards;
@@ -140,22 +142,26 @@ impl Engine {
         &mut self,
         timing: &Runtime,
         job: &Job,
-        servers: impl Iterator<Item = (Server, usize)>,
+        servers: impl Iterator<Item = (Connected, usize)>,
         clock: &Clock,
         events: &mpsc::UnboundedSender<Event>,
     ) -> Result<Vec<Destination>, Ending> {
         let read_scheduler = ReadScheduler::start(timing.handle(), clock.clone()).map_err(client_error)?;
-        let destination = |(server, index): (Server, usize)| {
-            let context = Arc::new(Context {
-                server,
-                guard: self.guards.for_target(&job.plan.targets[index], job.shard),
-                clock: clock.clone(),
-                read_scheduler: read_scheduler.clone(),
-                tokenizer: job.workloads[index].tokenizer(),
-                events: events.clone(),
-            });
+        let destination = |(Connected { server, of_tenants }, index): (Connected, usize)| {
+            let mut context = |server| {
+                Arc::new(Context {
+                    server,
+                    guard: self.guards.for_target(&job.plan.targets[index], job.shard),
+                    clock: clock.clone(),
+                    read_scheduler: read_scheduler.clone(),
+                    tokenizer: job.workloads[index].tokenizer(),
+                    events: events.clone(),
+                })
+            };
+            let of_tenants = of_tenants.into_iter().map(|(load, server)| (load, context(server))).collect();
+            let context = context(server);
             let scraper = Scraper::start(self.background(), &job.plan.name, &context).map_err(Ending::Broken)?;
-            Ok(Destination { context, workload: job.workloads[index].clone(), scraper })
+            Ok(Destination { context, of_tenants, workload: job.workloads[index].clone(), scraper })
         };
         servers.map(destination).collect()
     }
@@ -181,7 +187,7 @@ impl Engine {
         job: &Job,
         targets: Range<usize>,
         stop: &Stop,
-    ) -> Result<Vec<Server>, Ending> {
+    ) -> Result<Vec<Connected>, Ending> {
         let (targets, launched, mut stop) = (&job.plan.targets[targets], &mut self.launched, stop.clone());
         let ready = async {
             let wanted: Vec<_> = targets.iter().filter_map(|target| target.launch.as_ref()).collect();
@@ -192,7 +198,7 @@ impl Engine {
             for target in targets {
                 let server = Server::new(target)?;
                 let Some(launch) = &target.launch else {
-                    servers.push(server.ready(|| None).await?);
+                    servers.push(Connected::when_ready(server, &job.plan, || None).await?);
                     continue;
                 };
                 let mut position = launched.iter_mut().position(|running| running.serves(launch));
@@ -201,7 +207,7 @@ impl Engine {
                     position = Some(launched.len());
                     launched.push(Launched::start(launch, target, job.folder, wanted.len() > 1)?);
                 }
-                servers.push(server.ready(|| launched[position?].exit_report()).await?);
+                servers.push(Connected::when_ready(server, &job.plan, || launched[position?].exit_report()).await?);
             }
             Ok(servers)
         };

@@ -16,6 +16,9 @@ macro_rules! declare_metrics {
             pub errors: u64,
             pub error_rate: Option<f64>,
             pub errors_by_kind: BTreeMap<ErrorKind, u64>,
+            /// Requests whose users hung up. They are not errors.
+            #[serde(default)]
+            pub abandoned: u64,
             /// The time that throughputs are divided by.
             pub duration_s: Option<f64>,
             pub throughput: Option<f64>,
@@ -54,6 +57,7 @@ impl Metrics {
         match total {
             Total::Requests => self.requests = value.unwrap_or_default() as u64,
             Total::Errors => self.errors = value.unwrap_or_default() as u64,
+            Total::Abandoned => self.abandoned = value.unwrap_or_default() as u64,
             Total::ErrorRate => self.error_rate = value,
             Total::Throughput => self.throughput = value,
             Total::InputThroughput => self.input_throughput = value,

@@ -12,13 +12,15 @@ pub struct Record {
     pub scenario: Arc<str>,
     pub stage: Arc<str>,
     pub target: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Arc<str>>,
     pub model: Option<Arc<str>>,
     /// In a mix, the part that was drawn.
     pub dataset: Arc<str>,
     /// The probe of a search that sent it, from 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<u32>,
-    /// The number of its request or conversation in the stage, from 0.
+    /// The number of its request or conversation in the stage, or among its tenant's there, from 0.
     pub index: u64,
     /// From 1.
     pub turn: u32,
@@ -59,6 +61,12 @@ pub struct Record {
     /// The server's word for why the reply ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,
+    /// Set if its user was one of those who hang up on a slow reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patience: Option<Patience>,
+    /// Its user did hang up. It has then neither succeeded nor failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandoned: bool,
     pub error: Option<Failure>,
     /// Each gap between output events, in microseconds, one choice after another. They are saved apart, in `gaps.bin`.
     #[serde(skip)]
@@ -96,6 +104,14 @@ impl TokenTiming {
             held_tokens: 0,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Patience {
+    /// How long after the request was due its user hangs up.
+    pub limit_ms: f64,
+    /// The share of the users who are like this one.
+    pub share: f64,
 }
 
 /// Output that may have lain unread for a millisecond or more, because benchrun was busy or paused.

@@ -30,6 +30,18 @@ pub struct Recording {
     pub warnings: Vec<String>,
 }
 
+impl Recording {
+    /// A tenant's own spans. With no tenant, those of the whole stages.
+    pub fn spans_of(&self, tenant: Option<&str>) -> Vec<&Span> {
+        match tenant {
+            Some(_) => {
+                self.spans.iter().flat_map(|it| &it.tenants).filter(|it| it.tenant.as_deref() == tenant).collect()
+            }
+            None => self.spans.iter().collect(),
+        }
+    }
+}
+
 /// The time in which a stage's requests came due. A burst's has no length.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Span {
@@ -55,6 +67,12 @@ pub struct Span {
     /// The share of its budget that it had used, if `until = decided` ended it early.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decided_at: Option<f64>,
+    /// In a stage with tenants, the span of each. This one then covers them all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<Span>,
+    /// Set for one of those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
 }
 
 /// A part of a span in which the load was unbroken. Its replies all ended before any other block began.
@@ -70,6 +88,39 @@ pub struct Block {
 }
 
 impl Span {
+    /// Its tenants' spans, or else itself.
+    pub fn loads(&self) -> &[Span] {
+        if self.tenants.is_empty() { std::slice::from_ref(self) } else { &self.tenants }
+    }
+
+    /// Appends it. A tenant's span joins the one of its stage.
+    pub fn add_to(self, spans: &mut Vec<Span>) {
+        if self.tenant.is_none() {
+            return spans.push(self);
+        }
+        match spans.iter_mut().rfind(|whole| whole.target == self.target && whole.stage == self.stage) {
+            Some(whole) => {
+                whole.cover(&self);
+                whole.tenants.push(self);
+            }
+            None => spans.push(Span { tenant: None, tenants: vec![self.clone()], ..self }),
+        }
+    }
+
+    /// Takes in the time and the requests of a load that ran beside it.
+    pub fn cover(&mut self, other: &Span) {
+        (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
+        self.started = self.started.saturating_add(other.started);
+    }
+
+    /// Where a record lies among its `started`. Each tenant numbers its own requests, so those are spread over all.
+    pub fn place_of(&self, record: &Record) -> u64 {
+        let Some(own) = self.tenants.iter().find(|own| own.tenant.as_deref() == record.tenant.as_deref()) else {
+            return record.index;
+        };
+        (u128::from(record.index) * u128::from(self.started) / u128::from(own.started.max(1))) as u64
+    }
+
     /// Its blocks, or itself as one block.
     pub fn unbroken_parts(&self) -> impl Iterator<Item = Block> {
         let whole = Block { start: self.start, end: self.end, first: 0, started: self.started };
@@ -155,8 +206,8 @@ pub enum ProbeOutcome {
 /// A request that is due and has not ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Waiting {
-    /// An index into the scenario's stages.
-    pub stage: usize,
+    /// An index into the scenario's loads.
+    pub load: usize,
     pub due: Moment,
     pub first_token: Option<Moment>,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{ErrorKind, Moment, Record, TokenTiming};
-use crate::plan::{RequestMetric, Unit};
+use crate::plan::{MetricKind, RequestMetric, Unit};
 
 /// How many steps make a millisecond or a token. Metrics are summed in whole steps, so no sum depends on its order.
 pub fn steps_per_unit(metric: RequestMetric) -> f64 {
@@ -16,7 +16,24 @@ pub fn steps_per_unit(metric: RequestMetric) -> f64 {
 
 impl Record {
     pub fn succeeded(&self) -> bool {
-        self.error.is_none()
+        self.error.is_none() && !self.abandoned
+    }
+
+    /// When its user hangs up, unless the reply has ended.
+    pub fn hangs_up_at(&self) -> Option<Moment> {
+        Some(self.due + Duration::try_from_secs_f64(self.patience?.limit_ms / 1e3).ok()?)
+    }
+
+    /// Whether its user was one who would hang up, among others who would not. Such users show only their quick
+    /// replies to the end. The others are a random sample, so they alone give the timings of whole replies.
+    pub fn is_outside_sample(&self) -> bool {
+        self.patience.is_some_and(|patience| patience.share < 1.0)
+    }
+
+    /// Whether it stays out of a metric's distribution for that reason.
+    pub fn is_left_out_of(&self, metric: RequestMetric) -> bool {
+        self.is_outside_sample()
+            && matches!(metric.kind(), MetricKind::WholeReply | MetricKind::PerToken | MetricKind::Pace)
     }
 
     pub fn failed_with(&self, kind: ErrorKind) -> bool {
@@ -46,6 +63,7 @@ impl Record {
     /// Visits what it adds to a metric's distribution, in steps: each gap for `itl`, else at most one value.
     pub fn samples(&self, metric: RequestMetric, mut visit: impl FnMut(u64)) {
         match metric {
+            _ if self.is_left_out_of(metric) => {}
             RequestMetric::Itl if self.succeeded() => self.gaps.iter().for_each(|&gap| visit(gap.into())),
             _ => self.steps(metric).into_iter().for_each(visit),
         }
@@ -60,6 +78,8 @@ impl Record {
         match metric {
             RequestMetric::Lag => Some(self.lag()?.as_micros() as u64),
             RequestMetric::SlotWait => since_due(self.admitted),
+            RequestMetric::Ttft if self.abandoned => since_due(self.first_token.or(self.hangs_up_at())),
+            RequestMetric::AnswerTtft if self.abandoned => since_due(self.first_answer.or(self.hangs_up_at())),
             _ if !self.succeeded() => None,
             RequestMetric::Ttft => since_due(self.first_token),
             RequestMetric::AnswerTtft => since_due(self.first_answer),

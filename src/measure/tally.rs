@@ -19,6 +19,7 @@ pub struct Elapsed {
 struct Totals {
     requests: u64,
     successes: u64,
+    abandoned: u64,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     /// By the end of each stage: its first reply, and how many came before that end.
@@ -28,6 +29,7 @@ struct Totals {
 impl Totals {
     fn observe(&mut self, record: &Record, stage_end: Moment) {
         self.requests += 1;
+        self.abandoned += u64::from(record.abandoned);
         if record.succeeded() {
             self.successes += 1;
             self.input_tokens = sum(self.input_tokens, record.input_tokens.map(u64::from));
@@ -41,6 +43,7 @@ impl Totals {
     fn merge(&mut self, other: &Self) {
         self.requests += other.requests;
         self.successes += other.successes;
+        self.abandoned += other.abandoned;
         self.input_tokens = sum(self.input_tokens, other.input_tokens);
         self.output_tokens = sum(self.output_tokens, other.output_tokens);
         other.steady.iter().for_each(|(&end, &(first, replies))| self.add_steady(end, first, replies));
@@ -52,11 +55,12 @@ impl Totals {
     }
 
     fn get(&self, total: Total, elapsed: Elapsed) -> Option<f64> {
-        let errors = self.requests - self.successes;
+        let errors = self.requests - self.successes - self.abandoned;
         let per = |count: u64, seconds: f64| (seconds > 0.0).then(|| count as f64 / seconds);
         match total {
             Total::Requests => Some(self.requests as f64),
             Total::Errors => Some(errors as f64),
+            Total::Abandoned => Some(self.abandoned as f64),
             _ if self.requests == 0 => None,
             Total::ErrorRate => Some(errors as f64 / self.requests as f64),
             Total::Throughput => per(self.successes, elapsed.busy_s),
@@ -112,7 +116,7 @@ impl Tally {
                 let waits = self.distributions.iter_mut().filter(|it| it.metric().kind() == MetricKind::FirstOutput);
                 waits.for_each(|wait| wait.add(latency));
             }
-            None => {}
+            None => self.streamed += u64::from(record.abandoned && record.was_streamed()),
         }
         match &record.error {
             Some(failure) => add(&mut self.errors_by_kind, [(&failure.kind, &1)]),
@@ -134,7 +138,8 @@ impl Tally {
 
     /// `None` for the time to a first output if no reply was streamed.
     pub fn distribution(&self, metric: RequestMetric) -> Option<&Distribution> {
-        (self.streamed > 0 || metric.kind() != MetricKind::FirstOutput).then(|| &self.distributions[metric as usize])
+        let has_first_outputs = self.streamed > 0 || self.totals.successes == 0;
+        (has_first_outputs || metric.kind() != MetricKind::FirstOutput).then(|| &self.distributions[metric as usize])
     }
 
     pub fn metrics(&self, elapsed: Elapsed) -> Metrics {

@@ -14,6 +14,7 @@ impl Stage {
         match &self.load {
             Load::Concurrency { curve } => survey_concurrency(curve, self.duration).is_ok_and(|peak| peak >= 1.0),
             Load::Search(_) => false,
+            Load::Tenants(loads) => loads.iter().any(Self::plans_load),
             _ => self.planned_requests() != Some(0),
         }
     }
@@ -25,6 +26,7 @@ impl Stage {
             Load::Burst => self.requests,
             Load::Concurrency { .. } => self.requests.filter(|_| self.duration.is_none()),
             Load::Replay { .. } | Load::Search(_) => None,
+            Load::Tenants(loads) => loads.iter().map(Self::planned_requests).sum(),
         }
     }
 

@@ -14,6 +14,7 @@ mod schedule;
 mod secret;
 mod simulator;
 mod target;
+mod tenant;
 mod workload;
 
 pub use assertion::*;
@@ -25,4 +26,5 @@ pub use schedule::*;
 pub use secret::*;
 pub use simulator::*;
 pub use target::*;
+pub use tenant::Tenant;
 pub use workload::{SentLoad, request_difference};

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
+use rand::RngExt;
 
-use super::{Dataset, Formula, Operand, Rule, Target};
+use super::{Dataset, Formula, Key, Operand, Rule, Target, Tenant};
 use crate::syntax::Quote;
 
 /// One test case: a scenario, or one combination of its matrix.
@@ -55,6 +57,21 @@ impl Scenario {
         self.stages.iter().find(|stage| stage.name == name)
     }
 
+    /// Its stages, with each that has tenants replaced by their loads.
+    pub fn loads(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().flat_map(Stage::loads)
+    }
+
+    /// The place in `loads` of a stage's first.
+    pub fn first_load(&self, stage: usize) -> usize {
+        self.stages[..stage].iter().map(|stage| stage.loads().len()).sum()
+    }
+
+    /// The names of its tenants, each once.
+    pub fn tenants(&self) -> impl Iterator<Item = &str> {
+        self.loads().filter_map(Stage::tenant_name).unique()
+    }
+
     /// The `require` lines of its searches.
     pub fn requirements(&self) -> impl Iterator<Item = &Rule> {
         self.stages
@@ -72,6 +89,7 @@ impl Scenario {
     }
 }
 
+/// A stage, a search, or one tenant's load in a stage. That has the stage's `name` and `warmup`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     pub name: String,
@@ -82,17 +100,59 @@ pub struct Stage {
     pub duration: Option<Duration>,
     pub requests: Option<u64>,
     pub max_in_flight: Option<u32>,
+    pub abandon: Option<Abandon>,
     pub warmup: bool,
     /// It ends early once every assertion that sees it is decided.
     pub until_decided: bool,
-    /// An index into the scenario's datasets.
+    /// An index into the scenario's datasets. A stage with tenants has its first tenant's.
     pub dataset: usize,
+    /// Set for a tenant's load.
+    pub tenant: Option<Tenant>,
+}
+
+/// A share of the users hang up on a reply that has not ended this long after it was due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Abandon {
+    pub share: f64,
+    pub after: Duration,
+}
+
+impl Abandon {
+    /// Whether the user with this index is one of them. `stage` is the stage's key.
+    pub fn takes(self, stage: Key, index: u64) -> bool {
+        stage.named("abandon").indexed(index).generator().random::<f64>() < self.share
+    }
 }
 
 impl Stage {
     /// Whether it counts in its scenario's metrics.
     pub fn is_measured(&self) -> bool {
         !self.warmup && !matches!(self.load, Load::Search(_))
+    }
+
+    /// Its tenants' loads, or else itself.
+    pub fn loads(&self) -> &[Stage] {
+        if let Load::Tenants(loads) = &self.load { loads } else { std::slice::from_ref(self) }
+    }
+
+    pub fn tenant_name(&self) -> Option<&str> {
+        self.tenant.as_ref().map(|tenant| tenant.name.as_str())
+    }
+
+    /// A tenant's load, if it has one here. With no tenant, the whole stage.
+    pub fn load_of(&self, tenant: Option<&str>) -> Option<&Stage> {
+        if tenant.is_none() { Some(self) } else { self.loads().iter().find(|load| load.tenant_name() == tenant) }
+    }
+
+    /// What its random draws follow from. A tenant's do not depend on the other tenants.
+    pub fn key(&self, seed: u64) -> Key {
+        let key = Key::new(seed).named(&self.name);
+        self.tenant_name().map_or(key, |tenant| key.named("tenant").named(tenant))
+    }
+
+    /// The target as its requests use it.
+    pub fn target(&self, target: &Target) -> Target {
+        self.tenant.as_ref().map_or_else(|| target.clone(), |tenant| tenant.applied_to(target))
     }
 }
 
@@ -126,6 +186,8 @@ pub enum Load {
         speed: f64,
     },
     Search(Search),
+    /// Loads that run at once: at least one, each with a `tenant` of another name, and none a search.
+    Tenants(Vec<Stage>),
 }
 
 /// A load as a function of the seconds since its stage began.

@@ -66,6 +66,8 @@ pub struct HiddenParts {
     /// The whole `request` template, if it holds variables, and their values.
     pub request: Option<Secret>,
     pub request_variables: Vec<Secret>,
+    /// Those of the scenario's tenants, since a server may repeat one tenant's secret to another.
+    pub of_tenants: Vec<Secret>,
 }
 
 impl Target {
@@ -125,7 +127,7 @@ impl Target {
             headers,
             metrics_urls,
             launch,
-            hidden: HiddenParts { path_values, body, request_variables, path: _, request: _ },
+            hidden: HiddenParts { path_values, body, request_variables, of_tenants, path: _, request: _ },
             // The key in `client_cert` is read by the TLS library and never sent.
             transport: Transport { proxy, client_cert: _, ca_cert: _, insecure: _, http2: _ },
             // The secrets of these three are in `hidden`.
@@ -151,7 +153,7 @@ impl Target {
         let values = api_key.iter().chain(headers.values()).chain(path_values).chain(in_body).chain(request_variables);
         let in_urls = url.iter().chain(metrics_urls).chain(proxy).flat_map(Address::secrets).map(Secret::new);
         let in_launch = launch.iter().flat_map(|launch| launch_secrets(launch.command.expose(), environment));
-        values.cloned().chain(in_urls).chain(in_launch).collect()
+        values.chain(of_tenants).cloned().chain(in_urls).chain(in_launch).collect()
     }
 }
 

@@ -5,9 +5,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde_json::{Map, Value};
+
 use super::dataset::{Dataset, Source};
 use super::scenario::{Load, Scenario, Search, Stage};
 use super::target::Target;
+use super::tenant::Tenant;
 
 /// A plan with what is known of the files that it read.
 #[derive(Clone, Copy)]
@@ -121,17 +124,43 @@ fn stage_difference(
     (our_load, ours): (SentLoad, &Stage),
     (their_load, theirs): (SentLoad, &Stage),
 ) -> Option<&'static str> {
-    let Stage { name, load, duration, requests, max_in_flight, warmup, until_decided, dataset, quote: _ } = ours;
+    let Stage {
+        name,
+        load,
+        duration,
+        requests,
+        max_in_flight,
+        abandon,
+        warmup,
+        until_decided,
+        dataset,
+        tenant,
+        quote: _,
+    } = ours;
     let key = first_unequal([
         ("position", *name == theirs.name),
         ("load", same_load(load, &theirs.load)),
+        ("`body`", tenant.as_ref().map(sent_body) == theirs.tenant.as_ref().map(sent_body)),
         ("`duration`", *duration == theirs.duration),
         ("`requests`", *requests == theirs.requests),
         ("`max_in_flight`", *max_in_flight == theirs.max_in_flight),
+        ("`abandon`", *abandon == theirs.abandon),
         ("`warmup`", *warmup == theirs.warmup),
         ("`until`", *until_decided == theirs.until_decided),
     ]);
-    key.or_else(|| dataset_difference((our_load, *dataset), (their_load, theirs.dataset)))
+    key.or_else(|| match load {
+        Load::Tenants(loads) => loads.iter().find_map(|ours| match theirs.load_of(ours.tenant_name()) {
+            Some(theirs) => stage_difference((our_load, ours), (their_load, theirs)),
+            None => Some("list of tenants"),
+        }),
+        _ => dataset_difference((our_load, *dataset), (their_load, theirs.dataset)),
+    })
+}
+
+/// As of a target, the key, the headers and the model are not compared.
+fn sent_body(tenant: &Tenant) -> &Map<String, Value> {
+    let Tenant { body, name: _, api_key: _, headers: _, hidden_body: _, model: _ } = tenant;
+    body
 }
 
 fn same_load(ours: &Load, theirs: &Load) -> bool {
@@ -146,6 +175,8 @@ fn same_load(ours: &Load, theirs: &Load) -> bool {
                 && requirements.len() == other.requirements.len()
                 && requirements.iter().all(|rule| other.requirements.iter().any(|it| it.means_the_same(rule)))
         }
+        // They are compared one by one.
+        (Load::Tenants(ours), Load::Tenants(theirs)) => ours.len() == theirs.len(),
         _ => ours == theirs,
     }
 }

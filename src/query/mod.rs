@@ -29,7 +29,7 @@ pub use delivery::{Delivery, SpanDelivery};
 pub use estimate::{Coverage, Estimate, Missing, Reading};
 pub use external::{ExternalResult, Pace, SendDelay, Unfinished, lone_stage};
 pub use lengths::{Lengths, is_short};
-pub use listener::Listener;
+pub use listener::{Listener, OfTenant};
 #[allow(unused_imports)]
 pub use noise::{Draws, FigureNoise};
 pub use reason::{Outlook, Reason};

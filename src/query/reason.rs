@@ -49,6 +49,7 @@ pub enum Reason {
     Buffered,
     NotReported(RequestMetric),
     EstimatedTokens,
+    Abandoned,
     Rounding,
     ShortSpan,
     CarryOver,

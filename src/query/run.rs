@@ -10,7 +10,7 @@ use super::capacity::capacity;
 use super::case::Case;
 use super::delivery::{Delivery, Selection};
 use super::estimate::{Missing, Reading};
-use super::listener::Listener;
+use super::listener::{Listener, OfTenant};
 use super::request::Request;
 use super::scope::Query;
 use super::server::ServerTrack;
@@ -25,9 +25,13 @@ pub fn read_run<'a>(
     listeners: Vec<&mut dyn Listener>,
 ) -> io::Result<(Delivery<'a>, Vec<Answer>)> {
     let mut delivery = Delivery::new(case);
-    let mut aggregates: Vec<_> = queries.iter().map(|query| Aggregate::new(query, &delivery)).collect();
-    let others = listeners.into_iter().map(|listener| listener as &mut dyn Listener);
-    let mut listeners: Vec<_> = aggregates.iter_mut().filter_map(Aggregate::listener).chain(others).collect();
+    let mut aggregates: Vec<_> =
+        queries.iter().map(|query| Aggregate::new(query, delivery.of_tenant(query.scope.tenant.as_deref()))).collect();
+    let own = aggregates.iter_mut().zip(queries).filter_map(|(aggregate, query)| {
+        Some(OfTenant { tenant: query.scope.tenant.as_deref(), listener: aggregate.listener()? })
+    });
+    let others = listeners.into_iter().map(|listener| OfTenant { tenant: None, listener });
+    let mut listeners: Vec<_> = own.chain(others).collect();
     let (stalls, was_stopped) = (Stalls::new(&case.recording.stalls), case.recording.ending != Ending::Complete);
 
     case.evidence.records(&mut |record| {
@@ -47,7 +51,8 @@ pub fn read_run<'a>(
             }
         })?;
     }
-    let answers = aggregates.into_iter().zip(queries).map(|(it, query)| it.answer(query, &delivery)).collect();
+    let answer = |(it, query): (Aggregate, &Query)| it.answer(query, delivery.of_tenant(query.scope.tenant.as_deref()));
+    let answers = aggregates.into_iter().zip(queries).map(answer).collect();
     Ok((delivery, answers))
 }
 

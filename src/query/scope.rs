@@ -22,6 +22,7 @@ pub struct Scope {
     /// `None` is all stages but warm-ups and searches.
     pub stage: Option<String>,
     pub probe: Option<u32>,
+    pub tenant: Option<String>,
     pub model: Option<String>,
     pub dataset: Option<String>,
     pub turn: Option<u32>,
@@ -39,6 +40,7 @@ impl Scope {
             target: selector.target.as_ref().unwrap_or(&self.target).clone(),
             stage: pick(&selector.stage, &self.stage),
             probe: None,
+            tenant: pick(&selector.tenant, &self.tenant),
             model: pick(&selector.model, &self.model),
             dataset: pick(&selector.dataset, &self.dataset),
             turn: selector.turn.or(self.turn),
@@ -50,19 +52,23 @@ impl Scope {
     }
 
     pub fn has_stage(&self, plan: &Scenario, stage: &str) -> bool {
-        match &self.stage {
+        let has_tenant = |tenant: &str| plan.stage(stage).is_some_and(|it| it.load_of(Some(tenant)).is_some());
+        let is_chosen = match &self.stage {
             Some(ours) => ours == stage,
             None => plan.stage(stage).is_some_and(Stage::is_measured),
-        }
+        };
+        is_chosen && self.tenant.as_deref().is_none_or(has_tenant)
     }
 
     /// Whether it takes a record of one of its stages, on its target.
     pub fn takes(&self, plan: &Scenario, record: &Record) -> bool {
         let is_stages_mix = |name: &str| {
-            let dataset = plan.stage(&record.stage).and_then(|stage| plan.datasets.get(stage.dataset));
+            let load = plan.stage(&record.stage).and_then(|stage| stage.load_of(record.tenant.as_deref()));
+            let dataset = load.and_then(|load| plan.datasets.get(load.dataset));
             dataset.is_some_and(|dataset| dataset.name == name)
         };
         self.turn.is_none_or(|turn| turn == record.turn)
+            && self.tenant.as_deref().is_none_or(|tenant| record.tenant.as_deref() == Some(tenant))
             && self.model.as_deref().is_none_or(|model| record.model.as_deref() == Some(model))
             && self.dataset.as_deref().is_none_or(|name| name == &*record.dataset || is_stages_mix(name))
     }

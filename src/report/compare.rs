@@ -41,7 +41,8 @@ pub fn render(comparison: &Comparison) -> String {
 
 fn table(section: &Section, runs: &[String]) -> Table {
     let stage = section.stage.iter().map(|stage| format!("stage {stage}"));
-    let title = section.target.iter().map(|target| format!("target {target}")).chain(stage).join(", ");
+    let tenant = section.tenant.iter().map(|tenant| format!("tenant {tenant}"));
+    let title = section.target.iter().map(|target| format!("target {target}")).chain(stage).chain(tenant).join(", ");
     let mut columns = vec![(title, Align::Left)];
     for (index, run) in runs.iter().enumerate() {
         columns.push((shortened(run, NAME_COLUMNS), Align::Right));

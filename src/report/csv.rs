@@ -6,10 +6,10 @@ use super::style::printable;
 use super::{grid, wording};
 use crate::measure::Metrics;
 use crate::plan::{RequestMetric, Total};
-use crate::summary::{RunResult, ScenarioResult};
+use crate::summary::{RunResult, ScenarioResult, TenantResult};
 
-const LABELS: [&str; 10] =
-    ["scenario", "verdict", "simulated", "partial", "kind", "name", "target", "load", "outcome", "capacity"];
+const LABELS: [&str; 11] =
+    ["scenario", "verdict", "simulated", "partial", "kind", "name", "target", "load", "outcome", "capacity", "tenant"];
 const STATISTICS: [&str; 9] = ["count", "mean", "sd", "min", "median", "p90", "p95", "p99", "max"];
 
 struct Line<'a> {
@@ -19,6 +19,7 @@ struct Line<'a> {
     load: Option<f64>,
     outcome: &'a str,
     capacity: Option<f64>,
+    tenant: &'a str,
     metrics: &'a Metrics,
 }
 
@@ -39,6 +40,7 @@ pub fn render(result: &RunResult) -> String {
                 line.load.map(|load| load.to_string()).unwrap_or_default(),
                 line.outcome.to_owned(),
                 line.capacity.map(|capacity| capacity.to_string()).unwrap_or_default(),
+                as_text(line.tenant),
             ];
             let metrics = serde_json::to_value(line.metrics).unwrap_or_default();
             let figure =
@@ -64,8 +66,16 @@ fn pointers() -> Vec<String> {
 }
 
 fn lines(scenario: &ScenarioResult) -> Vec<Line<'_>> {
-    let line =
-        |kind, name, target, metrics| Line { kind, name, target, load: None, outcome: "", capacity: None, metrics };
+    let line = |kind, name, target, metrics| Line {
+        kind,
+        name,
+        target,
+        load: None,
+        outcome: "",
+        capacity: None,
+        tenant: "",
+        metrics,
+    };
     let mut lines = vec![line("scenario", "", "", &scenario.metrics)];
     for stage in &scenario.stages {
         let kind = match stage.search {
@@ -79,6 +89,11 @@ fn lines(scenario: &ScenarioResult) -> Vec<Line<'_>> {
             outcome: grid::outcome_name(result.probe.outcome),
             ..line("probe", &stage.name, &stage.target, &result.metrics)
         }));
+    }
+    for TenantResult { name: tenant, metrics, stages, .. } in &scenario.tenants {
+        lines.push(Line { tenant, ..line("tenant", "", "", metrics) });
+        lines
+            .extend(stages.iter().map(|it| Line { tenant, ..line("tenant_stage", &it.name, &it.target, &it.metrics) }));
     }
     for (kind, groups) in grid::groups(scenario) {
         lines.extend(groups.iter().map(|group| line(kind, &group.name, "", &group.metrics)));

@@ -37,6 +37,7 @@ const LATENCY_P99: Column = column("latency", "p99", Ms, |metrics| Some(metrics.
 pub const LOAD: &[Column] = &[
     REQUESTS,
     ERRORS,
+    column("", "abandoned", Number, |metrics| (metrics.abandoned > 0).then_some(metrics.abandoned as f64)),
     column("", "offered", PerSecond, |metrics| metrics.offered_rate),
     ACHIEVED,
     column("tokens/s", "in", Number, |metrics| metrics.input_throughput),
@@ -97,29 +98,46 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// The stages, their total, and then the same requests by target, model, dataset and turn. Searches are left out.
+/// The stages with their tenants, their total, and then the same requests by tenant, target, model, dataset and turn.
+/// Searches are left out.
 pub fn scenario_rows(scenario: &ScenarioResult) -> Vec<Row<'_>> {
-    let stages = scenario.stages.iter().filter(|stage| stage.search.is_none());
-    let mut rows: Vec<_> = stages
-        .map(|stage| {
-            let suffix = if stage.warmup { " (warm-up)" } else { "" };
-            Row { label: wording::stage_name(scenario, stage) + suffix, muted: stage.warmup, metrics: &stage.metrics }
-        })
-        .collect();
+    let stages = || scenario.stages.iter().filter(|stage| stage.search.is_none());
+    let mut rows = Vec::new();
+    for stage in stages() {
+        let (name, muted) = (wording::stage_name(scenario, stage), stage.warmup);
+        let suffix = if stage.warmup { " (warm-up)" } else { "" };
+        rows.push(Row { label: name.clone() + suffix, muted, metrics: &stage.metrics });
+        for tenant in &scenario.tenants {
+            let own = tenant.stages.iter().filter(|own| own.name == stage.name && own.target == stage.target);
+            rows.extend(own.map(|own| Row { label: format!("{name}: {}", tenant.name), muted, metrics: &own.metrics }));
+        }
+    }
     let row = |label, metrics| Row { label, muted: false, metrics };
-    let stages_per_target = rows.iter().filter(|row| !row.muted).count().div_ceil(scenario.targets.len().max(1));
+    let stages_per_target = stages().filter(|stage| !stage.warmup).count().div_ceil(scenario.targets.len().max(1));
     if stages_per_target > 1 && scenario.targets.is_empty() {
         rows.push(row("all stages".to_owned(), &scenario.metrics));
+    }
+    for tenant in scenario.tenants.iter().filter(|_| scenario.targets.is_empty()) {
+        if tenant.stages.iter().filter(|stage| !stage.warmup).count() > 1 {
+            rows.push(row(format!("tenant {}", tenant.name), &tenant.metrics));
+        }
     }
     for (kind, groups) in groups(scenario) {
         // With one stage, a target's row would repeat that stage's.
         if kind != "target" || stages_per_target > 1 {
-            rows.extend(groups.iter().map(|group| row(format!("{kind} {}", group.name), &group.metrics)));
+            let new = groups.iter().filter(|group| kind == "target" || !repeats_a_tenant(group, scenario));
+            rows.extend(new.map(|group| row(format!("{kind} {}", group.name), &group.metrics)));
         }
     }
     let baseline = scenario.baseline.iter().filter(|baseline| baseline.metrics.requests > 0);
     rows.extend(baseline.map(|baseline| row("baseline".to_owned(), &baseline.metrics)));
     rows
+}
+
+/// A dataset or a model that only one tenant uses has the same requests as that tenant.
+fn repeats_a_tenant(group: &Group, scenario: &ScenarioResult) -> bool {
+    let summary = |metrics: &Metrics| (metrics.requests, metrics.lag_ms, metrics.latency_ms);
+    scenario.tenants.iter().any(|tenant| summary(&tenant.metrics) == summary(&group.metrics))
 }
 
 pub fn groups(scenario: &ScenarioResult) -> [(&'static str, &[Group]); 4] {

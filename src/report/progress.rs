@@ -27,7 +27,8 @@ impl<'a> Progress<'a> {
 
     pub fn observe(&mut self, record: &Record) {
         self.ttft.observe(record);
-        *(if record.succeeded() { &mut self.succeeded } else { &mut self.errors }) += 1;
+        self.succeeded += u64::from(record.succeeded());
+        self.errors += u64::from(record.error.is_some());
     }
 
     /// A line, if `interval` has passed since the last.

@@ -79,15 +79,17 @@ pub fn scenario_marks(scenario: &ScenarioResult) -> Vec<&'static str> {
     marks(scenario.simulated, scenario.partial)
 }
 
-/// `` in stage `peak` on target `b` ``, with a leading space, or nothing.
+/// `` for tenant `chat` in stage `peak` on target `b` ``, with a leading space, or nothing.
 pub fn place(assertion: &AssertionResult) -> String {
+    let tenant = assertion.tenant.iter().map(|tenant| format!(" for tenant `{tenant}`"));
     let stage = assertion.stage.iter().map(|stage| format!(" in stage `{stage}`"));
-    stage.chain(assertion.target.iter().map(|target| format!(" on target `{target}`"))).collect()
+    tenant.chain(stage).chain(assertion.target.iter().map(|target| format!(" on target `{target}`"))).collect()
 }
 
-/// `peak on b`, or nothing.
+/// `peak: chat on b`, or nothing.
 pub fn short_place(assertion: &AssertionResult) -> String {
-    assertion.stage.iter().cloned().chain(assertion.target.iter().map(|target| format!("on {target}"))).join(" ")
+    let stage = assertion.stage.iter().map(|stage| [stage].into_iter().chain(&assertion.tenant).join(": "));
+    stage.chain(assertion.target.iter().map(|target| format!("on {target}"))).join(" ")
 }
 
 /// `398ms to 431ms at 95%`

@@ -66,6 +66,7 @@ fn result(plan: &Scenario, placed: &Placed, finding: Finding) -> AssertionResult
         text: rule.text.clone(),
         line: rule.quote.line,
         stage: rule.stage.clone(),
+        tenant: rule.tenant.clone(),
         target: placed.own_target().and_then(|target| plan.if_several(target)).map(String::from),
         verdict: finding.verdict,
         skipped: finding.is_excused(),

@@ -31,6 +31,8 @@ pub struct Section {
     pub target: Option<String>,
     /// `None` for the whole scenario.
     pub stage: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     pub metrics: Vec<Row>,
 }
 
@@ -78,7 +80,7 @@ pub fn compare(name: &str, runs: &[String], sides: &[Option<Results>]) -> io::Re
         if values.iter().any(Option::is_some) {
             let changes_from_first = (1..columns.len()).map(change).collect();
             let target = first.is_some_and(|plan| plan.targets.len() > 1).then(|| query.scope.target.clone());
-            changes.section(target, &query.scope.stage).metrics.push(Row {
+            changes.section(target, &query.scope).metrics.push(Row {
                 metric,
                 unit,
                 values,
@@ -90,9 +92,10 @@ pub fn compare(name: &str, runs: &[String], sides: &[Option<Results>]) -> io::Re
 }
 
 impl ScenarioChanges {
-    fn section(&mut self, target: Option<String>, stage: &Option<String>) -> &mut Section {
-        if self.sections.last().is_none_or(|last| last.target != target || last.stage != *stage) {
-            self.sections.push(Section { target, stage: stage.clone(), metrics: Vec::new() });
+    fn section(&mut self, target: Option<String>, Scope { stage, tenant, .. }: &Scope) -> &mut Section {
+        if self.sections.last().is_none_or(|last| (&last.target, &last.stage, &last.tenant) != (&target, stage, tenant))
+        {
+            self.sections.push(Section { target, stage: stage.clone(), tenant: tenant.clone(), metrics: Vec::new() });
         }
         self.sections.last_mut().expect("there is one now")
     }
@@ -104,7 +107,7 @@ fn measures() -> Vec<Measure> {
     timings.chain([Total::Throughput, Total::OutputThroughput, Total::ErrorRate].map(Measure::Total)).collect()
 }
 
-/// On each target: the whole scenario, its stages if there are several, and its searches.
+/// On each target: the whole scenario, its stages if there are several, and its searches. Then each tenant of those.
 fn queries<'a>(plan: &Scenario, measures: &'a [Measure]) -> Vec<Query<'a>> {
     let several = plan.stages.iter().filter(|stage| stage.is_measured()).count() > 1;
     let stages = plan.stages.iter().filter_map(|stage| match stage.load {
@@ -114,8 +117,12 @@ fn queries<'a>(plan: &Scenario, measures: &'a [Measure]) -> Vec<Query<'a>> {
     let parts: Vec<_> = [(None, measures)].into_iter().chain(stages).collect();
     let mut queries = Vec::new();
     for (target, (stage, measures)) in itertools::iproduct!(&plan.targets, parts) {
-        let scope = Scope::new(&target.name, stage);
-        queries.extend(measures.iter().map(|measure| Query { scope: scope.clone(), measure, window: None }));
+        let whole = Scope::new(&target.name, stage);
+        let of_tenants = plan.tenants().map(|tenant| Scope { tenant: Some(tenant.to_owned()), ..whole.clone() });
+        let has_load = |scope: &Scope| plan.stages.iter().any(|stage| scope.has_stage(plan, &stage.name));
+        for scope in [whole.clone()].into_iter().chain(of_tenants.filter(has_load)) {
+            queries.extend(measures.iter().map(|measure| Query { scope: scope.clone(), measure, window: None }));
+        }
     }
     queries
 }

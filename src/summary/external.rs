@@ -50,6 +50,7 @@ pub fn judge_external(written: &Scenario, external: &ExternalResult, baseline: B
         models: Vec::new(),
         datasets: Vec::new(),
         turns: Vec::new(),
+        tenants: Vec::new(),
         error_messages: Vec::new(),
         timelines: Vec::new(),
         distributions: Vec::new(),

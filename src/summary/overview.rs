@@ -95,11 +95,16 @@ impl<K: Ord + Clone> Grouping<K> {
 
 impl<'a> Overview<'a> {
     pub fn new(case: Case<'a>) -> Self {
-        let list = &case.recording.spans;
+        Self::of_tenant(case, None)
+    }
+
+    /// It must be shown only that tenant's part of the run.
+    pub fn of_tenant(case: Case<'a>, tenant: Option<&str>) -> Self {
+        let list = case.recording.spans_of(tenant);
         let targets: Vec<&str> = list.iter().map(|span| span.target.as_str()).unique().collect();
         let series = |&target: &&str| TargetSeries {
             target: target.to_owned(),
-            chart: Chart::new(list.iter().filter(|span| span.target == target)),
+            chart: Chart::new(list.iter().copied().filter(|span| span.target == target)),
             gauges: PortableMetric::gauges().filter_map(|gauge| ServerTrack::new(gauge.name, target).ok()).collect(),
         };
         Self {
@@ -131,14 +136,7 @@ impl<'a> Overview<'a> {
     }
 
     fn sum(&self, delivery: &Delivery, wanted: impl Fn(usize, &Span) -> bool) -> (Tally, Metrics) {
-        let chosen = self
-            .case
-            .recording
-            .spans
-            .iter()
-            .enumerate()
-            .filter(|(index, span)| wanted(*index, span))
-            .map(|(index, _)| index);
+        let chosen = (0..delivery.spans.len()).filter(|&index| wanted(index, delivery.span(index)));
         let mut tally = Tally::default();
         chosen.clone().for_each(|span| tally.merge(&self.tallies[span]));
         let metrics = tally.metrics(delivery.elapsed(chosen));
@@ -200,7 +198,7 @@ impl Listener for Overview<'_> {
         self.models.end_first_pass(delivery);
         self.datasets.end_first_pass(delivery);
         self.turns.end_first_pass(delivery);
-        let all = 0..self.case.recording.spans.len();
+        let all = 0..delivery.spans.len();
         let stages = all.clone().chunk_by(|&span| (&delivery.span(span).target, &delivery.span(span).stage));
         let mut figures = Figures {
             metrics: self.sum(delivery, |span, _| self.measured[span]).1,

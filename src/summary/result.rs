@@ -64,6 +64,9 @@ pub struct ScenarioResult {
     pub models: Vec<Group>,
     pub datasets: Vec<Group>,
     pub turns: Vec<Group>,
+    /// In the order of the plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<TenantResult>,
     /// The commonest messages of each kind of error.
     pub error_messages: Vec<ErrorCount>,
     /// One for each target.
@@ -71,6 +74,15 @@ pub struct ScenarioResult {
     /// TTFT, TPOT and latency for each target, and for the baseline.
     pub distributions: Vec<Quantiles>,
     pub baseline: Option<BaselineResult>,
+}
+
+/// One tenant's part of the scenario's `metrics`, `stages` and `timelines`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TenantResult {
+    pub name: String,
+    pub metrics: Metrics,
+    pub stages: Vec<StageResult>,
+    pub timelines: Vec<Timeline>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -143,6 +155,9 @@ pub struct AssertionResult {
     pub text: String,
     pub line: usize,
     pub stage: Option<String>,
+    /// The tenant that it stands in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     /// Set when the scenario has several targets and this is the result for one.
     pub target: Option<String>,
     pub verdict: Verdict,

@@ -4,11 +4,11 @@ use std::io;
 
 use super::assertions::Assertions;
 use super::error_messages::ErrorMessages;
-use super::overview::Overview;
-use super::result::ScenarioResult;
+use super::overview::{Figures, Overview};
+use super::result::{ScenarioResult, TenantResult};
 use super::warnings::Warnings;
 use crate::plan::Scenario;
-use crate::query::{Case, Reason, read_run};
+use crate::query::{Case, Listener, OfTenant, Reason, read_run};
 use crate::verdict::checks::{self, AbortMetrics};
 use crate::verdict::{Baseline, Queries, Results, Verdict, place};
 
@@ -27,8 +27,12 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     let queries = Queries::of(&rules);
     let (mut overview, mut aborts) = (Overview::new(case), AbortMetrics::new(plan));
     let (mut warnings, mut errors) = (Warnings::default(), ErrorMessages::default());
-    let (delivery, answers) =
-        read_run(case, &queries.of_run, vec![&mut overview, &mut aborts, &mut warnings, &mut errors])?;
+    let mut tenants: Vec<_> = plan.tenants().map(|name| (name, Overview::of_tenant(case, Some(name)))).collect();
+    let mut of_tenants: Vec<_> =
+        tenants.iter_mut().map(|(name, listener)| OfTenant { tenant: Some(name), listener }).collect();
+    let mut listeners: Vec<&mut dyn Listener> = vec![&mut overview, &mut aborts, &mut warnings, &mut errors];
+    listeners.extend(of_tenants.iter_mut().map(|listener| listener as &mut dyn Listener));
+    let (delivery, answers) = read_run(case, &queries.of_run, listeners)?;
     let assertions = Assertions::judge(plan, Results::Run(case), baseline, rules, queries, answers);
     let mut problems = checks::problems(&delivery, &assertions.judged);
     problems.extend(aborts.problems(case));
@@ -59,9 +63,14 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
         models: figures.models,
         datasets: figures.datasets,
         turns: figures.turns,
+        tenants: tenants.into_iter().map(|(name, overview)| tenant_result(name, overview.finish())).collect(),
         error_messages: errors.commonest(),
         timelines: figures.timelines,
         distributions: [figures.distributions, assertions.baseline_curves].concat(),
         baseline: assertions.baseline,
     })
+}
+
+fn tenant_result(name: &str, Figures { metrics, stages, timelines, .. }: Figures) -> TenantResult {
+    TenantResult { name: name.to_owned(), metrics, stages, timelines }
 }

@@ -74,7 +74,7 @@ impl Chart {
         let (due, done) = (self.index(record.due), self.index(record.done));
         self.slots[due].bin.due += 1;
         self.slots[done].bin.succeeded += u64::from(record.succeeded());
-        self.slots[done].bin.failed += u64::from(!record.succeeded());
+        self.slots[done].bin.failed += u64::from(record.error.is_some());
         let Some(sent) = record.sent else { return };
         let (from, to) = (self.offset(sent), self.offset(record.done));
         for index in self.index(sent)..=done {

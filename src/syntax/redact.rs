@@ -8,7 +8,7 @@ use super::token::{Kind, Token, tokens};
 
 const MASK: &str = "***";
 /// What follows one of these is a name, not a key.
-const BLOCK_KEYWORDS: [&str; 5] = ["scenario", "stage", "search", "slo", "dataset"];
+const BLOCK_KEYWORDS: [&str; 6] = ["scenario", "stage", "search", "tenant", "slo", "dataset"];
 const URL_KEYS: [&str; 4] = ["url", "path", "metrics_url", "proxy"];
 
 /// The byte ranges to hide, sorted and not overlapping.

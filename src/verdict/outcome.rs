@@ -55,6 +55,7 @@ pub enum ReasonCode {
     Buffered,
     NotReported,
     EstimatedTokens,
+    Abandoned,
     Rounding,
     ShortSpan,
     MissedScrapes,

@@ -93,8 +93,9 @@ impl Loader {
             return Err(errors);
         }
         let seed = Key::new(plan.seed);
-        let stages = plan.stages.iter().map(|stage| StageDraws {
-            key: seed.named(&stage.name).named("request"),
+        let stages = plan.loads().map(|stage| StageDraws {
+            key: stage.key(plan.seed).named("request"),
+            has_own_model: stage.tenant.as_ref().is_some_and(|tenant| tenant.model.is_some()),
             dataset: stage.dataset,
             is_replay: matches!(stage.load, Load::Replay { .. }),
         });
@@ -197,7 +198,7 @@ fn expected_draws(plan: &Scenario, dataset: usize) -> u64 {
         Source::Mix { parts } => parts.iter().any(|(part, _)| *part == dataset),
         _ => stage_dataset == dataset,
     };
-    let stages = plan.stages.iter().filter(|stage| includes_dataset(stage.dataset));
+    let stages = plan.loads().filter(|stage| includes_dataset(stage.dataset));
     let draws = stages.filter_map(|stage| match &stage.load {
         Load::Rate { curve, .. } => Some(survey_rate(curve, stage.duration, stage.requests).ok()?.requests),
         _ => stage.requests,

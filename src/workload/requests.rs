@@ -30,11 +30,13 @@ pub(super) struct LoadedScenario {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// How a stage draws its requests.
+/// How a stage, or a tenant in it, draws its requests.
 pub(super) struct StageDraws {
     pub key: Key,
     pub dataset: usize,
     pub is_replay: bool,
+    /// It is a tenant's, whose `model` replaces the target's.
+    pub has_own_model: bool,
 }
 
 pub(super) struct LoadedDataset {
@@ -58,13 +60,13 @@ pub(super) enum Contents {
 /// Which request to make.
 #[derive(Clone, Copy, Debug)]
 pub struct Draw {
-    /// An index into the scenario's stages.
+    /// An index into the scenario's loads, which are its stages unless it has tenants.
     pub stage: usize,
     /// The request's number in its stage or probe.
     pub index: u64,
-    /// How many requests earlier stages drew from this stage's dataset, since rows continue from stage to stage.
+    /// How many requests earlier stages drew from this dataset for this tenant, since rows continue from stage to stage.
     pub earlier: u64,
-    /// Fresh for each run, case, target and probe.
+    /// Fresh for each run, case, target, tenant and probe.
     pub salt: Key,
 }
 
@@ -91,9 +93,10 @@ impl Workload {
         });
         // Each stage starts at the beginning of a block of the mix, so that its models keep their shares.
         let first_position = stage.key.bits() >> 32 << 8;
+        let models = self.0.models.as_ref().filter(|_| !stage.has_own_model);
         Conversation {
             dataset: dataset.name.clone(),
-            model: self.0.models.as_ref().map(|models| models.choose(first_position + draw.index).0),
+            model: models.map(|models| models.choose(first_position + draw.index).0),
             first: turns.first,
             later: later.collect(),
         }
@@ -106,7 +109,12 @@ impl Workload {
 
     /// The first turn of each row that has been measured, or of a sample if the dataset generates its prompts.
     pub fn sample_lengths(&self, dataset: usize) -> impl Iterator<Item = Lengths> {
-        let stage = StageDraws { key: self.0.datasets[dataset].key.named("sample"), dataset, is_replay: false };
+        let stage = StageDraws {
+            key: self.0.datasets[dataset].key.named("sample"),
+            dataset,
+            is_replay: false,
+            has_own_model: false,
+        };
         (0..self.generator(dataset).map_or(0, |generator| generator.sample_size())).map(move |index| {
             let mut draw = self.resolve(&stage, Draw { stage: 0, index, earlier: 0, salt: Key::new(0) });
             draw.context.turns = 1;

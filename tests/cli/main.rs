@@ -3,6 +3,7 @@
 mod mock;
 mod support;
 
+mod abandon;
 mod backends;
 mod blocks;
 mod connections;
@@ -24,4 +25,5 @@ mod suite;
 mod survival;
 mod targets;
 mod templates;
+mod tenants;
 mod verdicts;

@@ -147,7 +147,7 @@ fn live_metrics_are_served_while_the_run_goes() {
         socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
         socket.read_to_string(&mut text).map(|_| text)
     };
-    let labels = r#"model="mock",scenario="load",stage="s",target="default"}"#;
+    let labels = r#"model="mock",scenario="load",stage="s",target="default",tenant=""}"#;
     let lines = [
         format!("benchrun_requests_total{{{labels} 3\n"),
         format!("benchrun_errors_total{{kind=\"http_5xx\",{labels} 1\n"),

@@ -1,5 +1,7 @@
 //! Checks that a rule uses only metrics that a run of its scenario can measure.
 
+use itertools::Itertools;
+
 use crate::compile::problems::{Checked, suggest};
 use crate::compile::targets::resolved::ResolvedTarget;
 use crate::plan::{Dataset, Length, Load, Measure, Operand, Selector, Stage, Task};
@@ -11,6 +13,7 @@ pub struct RuleContext<'a> {
     /// `None` for an slo on its own, which could be used anywhere.
     pub parts: Option<&'a ScenarioParts<'a>>,
     pub stage: Option<&'a str>,
+    pub tenant: Option<&'a str>,
     pub verb: Verb,
     pub within: Within,
 }
@@ -37,6 +40,7 @@ impl ScenarioParts<'_> {
         self.check_streaming(operand, span)?;
         let stage = operand.selector.stage.as_deref().or(context.stage);
         let stage = stage.and_then(|name| self.stages.iter().find(|stage| stage.name == name));
+        self.check_tenant(operand, stage, span)?;
         let is_search = |stage: &Stage| matches!(stage.load, Load::Search(_));
         let mut measured = self.stages.iter().filter(|stage| !stage.warmup && !is_search(stage));
         let text = &operand.text;
@@ -83,12 +87,16 @@ impl ScenarioParts<'_> {
             return Ok(());
         }
         check("stage", &selector.stage, self.stages.iter().map(|stage| stage.name.as_str()).collect())?;
+        let loads = || self.stages.iter().flat_map(Stage::loads);
+        check("tenant", &selector.tenant, loads().filter_map(Stage::tenant_name).unique().collect())?;
         check("dataset", &selector.dataset, self.datasets.iter().map(|dataset| dataset.name.as_str()).collect())?;
         if self.targets.iter().all(|resolved| resolved.traits.is_some()) {
             check("target", &selector.target, self.targets.iter().map(|found| found.target.name.as_str()).collect())?;
             // A target that names no model uses the server's, which only a run can tell.
             for resolved in self.selected(selector).filter(|resolved| !resolved.target.models.is_empty()) {
-                check("model", &selector.model, resolved.target.models.keys().map(String::as_str).collect())?;
+                let of_tenants = loads().filter_map(|load| load.tenant.as_ref()?.model.as_ref());
+                let models = resolved.target.models.keys().chain(of_tenants).map(String::as_str).unique();
+                check("model", &selector.model, models.collect())?;
             }
         }
         let most_turns = self.datasets.iter().map(|dataset| match dataset.turns {
@@ -103,6 +111,22 @@ impl ScenarioParts<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// `stage` is the one that the operand is about, or `None` for all that are measured.
+    fn check_tenant(&self, operand: &Operand, stage: Option<&Stage>, span: &Span) -> Checked<()> {
+        let Some(tenant) = operand.selector.tenant.as_deref() else { return Ok(()) };
+        let has_it = |stage: &Stage| stage.load_of(Some(tenant)).is_some();
+        let error = match stage {
+            Some(stage) if !has_it(stage) => span
+                .error(format!("stage `{}` has no tenant `{tenant}`", stage.name))
+                .help("in a tenant, every metric is that tenant's; to compare with other load, assert outside it"),
+            None if !self.stages.iter().any(|stage| stage.is_measured() && has_it(stage)) => span
+                .error(format!("tenant `{tenant}` sends only in a warm-up"))
+                .help("warm-ups stay out of a scenario's metrics, so put `stage(\"name\").` in front"),
+            _ => return Ok(()),
+        };
+        Err(error.into())
     }
 
     fn check_streaming(&self, operand: &Operand, span: &Span) -> Checked<()> {

@@ -14,7 +14,7 @@ use crate::plan::{
 };
 use crate::syntax::{Expr, Segment, Span, Verb, Word};
 
-const SELECTORS: [&str; 6] = ["baseline", "stage", "target", "model", "dataset", "turn"];
+const SELECTORS: [&str; 7] = ["baseline", "stage", "target", "tenant", "model", "dataset", "turn"];
 const STATISTICS: [&str; 9] = ["mean", "median", "min", "max", "sd", "count", "p90", "p95", "p99"];
 
 impl<'a> Evaluator<'a> {
@@ -31,6 +31,9 @@ impl<'a> Evaluator<'a> {
         self.spend(16 + (span.end - span.start) / 8, span)?;
         let mut operand = Operand { text: span.one_line(), selector, measure };
         check_context(&operand, context).map_err(|message| span.error(message))?;
+        if operand.selector.tenant.is_none() && !matches!(operand.measure, Measure::Server { .. } | Measure::Capacity) {
+            operand.selector.tenant = context.tenant.map(String::from);
+        }
         if let Some(parts) = context.parts {
             parts.bind(&mut operand, context, span)?;
         }
@@ -43,6 +46,7 @@ impl<'a> Evaluator<'a> {
         let slot = match name {
             "stage" => Some(&mut selector.stage),
             "target" => Some(&mut selector.target),
+            "tenant" => Some(&mut selector.tenant),
             "model" => Some(&mut selector.model),
             "dataset" => Some(&mut selector.dataset),
             _ => None,
@@ -140,7 +144,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn inner_condition(&mut self, context: RuleContext<'a>, expr: &Expr) -> Checked<Condition> {
-        let outer = mem::replace(&mut self.mode, Mode::Rule(context));
+        // The metric around it has the tenant, which may be another than the rule's.
+        let outer = mem::replace(&mut self.mode, Mode::Rule(RuleContext { tenant: None, ..context }));
         let condition = self.condition(expr);
         self.mode = outer;
         condition
@@ -203,6 +208,9 @@ fn check_context(operand: &Operand, context: RuleContext) -> Result<(), String> 
         }
         Measure::Server { .. } | Measure::Capacity if narrows_requests => {
             format!("`{text}` cannot be narrowed to a model, a dataset or a turn")
+        }
+        Measure::Server { .. } | Measure::Capacity if selector.tenant.is_some() => {
+            format!("`{text}` is of the whole server, so it cannot be narrowed to a tenant")
         }
         _ if is_live && (selector.baseline || selector.stage.is_some() || selector.target.is_some()) => {
             format!("`{keyword}` sees only the load that is running, so it takes no `baseline`, `stage` or `target`")

@@ -28,6 +28,7 @@ pub struct Rules<'a> {
 struct Expansion<'a> {
     slo: String,
     stage: Option<&'a str>,
+    tenant: Option<&'a str>,
     verb: &'static str,
     window: Option<Duration>,
 }
@@ -36,6 +37,7 @@ struct Expansion<'a> {
 #[derive(Clone, Copy)]
 struct Usage<'a> {
     stage: Option<&'a str>,
+    tenant: Option<&'a str>,
     verb: Verb,
     every: Option<&'a Expr>,
 }
@@ -45,8 +47,8 @@ impl<'a> Rules<'a> {
         Self { scope, parts, found: Vec::new(), expanded: HashSet::new(), open_slos: Vec::new() }
     }
 
-    pub fn add(&mut self, line: &'a RuleLine, stage: Option<&'a str>) {
-        self.add_as(line, Usage { stage, verb: line.verb, every: None });
+    pub fn add(&mut self, line: &'a RuleLine, stage: Option<&'a str>, tenant: Option<&'a str>) {
+        self.add_as(line, Usage { stage, tenant, verb: line.verb, every: None });
     }
 
     fn add_as(&mut self, line: &'a RuleLine, usage: Usage<'a>) {
@@ -74,13 +76,14 @@ impl<'a> Rules<'a> {
             return self.expand(name, &slo.item, Usage { verb, every, ..usage }, window);
         }
         let within = if window.is_some() { Within::Window } else { Within::Whole };
-        let context = RuleContext { parts: self.parts, stage: usage.stage, verb, within };
+        let context = RuleContext { parts: self.parts, stage: usage.stage, tenant: usage.tenant, verb, within };
         let condition = Evaluator::new(scope, Mode::Rule(context)).condition(&line.condition)?;
         let prefix = every.map(|every| format!("every {}: ", every.span.one_line())).unwrap_or_default();
         let text = prefix + &line.condition.span.one_line();
         let quote = line.span.quote();
         scope.compilation.spend((text.len() + quote.lines.len()) / 8, &line.span)?;
-        self.found.push((verb, Rule { text, quote, stage: usage.stage.map(String::from), every: window, condition }));
+        let (stage, tenant) = (usage.stage.map(String::from), usage.tenant.map(String::from));
+        self.found.push((verb, Rule { text, quote, stage, tenant, every: window, condition }));
         Ok(())
     }
 
@@ -98,6 +101,7 @@ impl<'a> Rules<'a> {
         if self.expanded.insert(Expansion {
             slo: name.text.clone(),
             stage: usage.stage,
+            tenant: usage.tenant,
             verb: usage.verb.keyword(),
             window,
         }) {

@@ -20,6 +20,7 @@ pub fn blocks_with_key(key: &str) -> Option<String> {
         has_key(&[scenario::SCENARIO]).then(|| "a scenario".to_owned()),
         has_key(scenario::STAGE).then(|| "a stage".to_owned()),
         (has_key(scenario::SEARCH) && !has_key(scenario::STAGE)).then(|| "a search".to_owned()),
+        has_key(&[scenario::TENANT_ONLY]).then(|| "a tenant".to_owned()),
         has_key(target::ALL).then(|| "a target".to_owned()),
         (!kinds.is_empty()).then(|| format!("a {kinds} dataset")),
     ];

@@ -1,10 +1,12 @@
-//! The keys of a scenario, a stage and a search, and those at the top of `benchrun.toml`.
+//! The keys of a scenario, a stage, a tenant and a search, and those at the top of `benchrun.toml`.
 
 use std::time::Duration;
 
-use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional};
-use super::value_type as types;
-use crate::plan::Arrival;
+use indexmap::IndexMap;
+
+use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional, target_keys};
+use super::value_type::{self as types, Body};
+use crate::plan::{Arrival, Secret};
 
 keys!(SCENARIO {
     DATASET: Key<()> = derived("dataset", &types::EXPRESSION, "`synthetic`, with a warning",
@@ -28,20 +30,40 @@ keys!(SCENARIO {
         "The standard deviation of a figure between runs of an unchanged server: see [drift](gating.md#drift)");
 });
 
-pub const STAGE: &[Table] = &[STAGE_ONLY, STAGE_AND_SEARCH];
+pub const STAGE: &[Table] = &[LOAD, STAGE_ONLY, STAGE_AND_SEARCH, HANGING_UP];
+pub const TENANT: &[Table] = &[LOAD, STAGE_AND_SEARCH, HANGING_UP, TENANT_ONLY];
 pub const SEARCH: &[Table] = &[SEARCH_ONLY, STAGE_AND_SEARCH];
 
-keys!(STAGE_ONLY {
+keys!(LOAD {
     RATE: Key<()> = optional("rate", &types::EXPRESSION,
         "Open loop, in requests a second. `inf` makes all `requests` due at once");
     CONCURRENCY: Key<()> = optional("concurrency", &types::EXPRESSION,
         "Closed loop: this many in flight, rounded down. A request is sent as soon as another ends");
     REPLAY: Key<f64> = optional("replay", &types::POSITIVE,
         "Timing from a `trace` dataset, at this speed (`1` is as recorded)");
+});
+
+keys!(STAGE_ONLY {
     WARMUP: Defaulted<bool> = defaulted("warmup", &types::TRUTH, "false",
         "`true`: reported, but left out of the scenario's metrics and assertions. Not every stage can be one");
     UNTIL: Key<()> = optional("until", &types::DECIDED,
         "`decided`: with `confidence`, [stop early](#stopping-early) once every assertion that sees the stage is decided");
+});
+
+keys!(HANGING_UP {
+    ABANDON: Key<f64> = optional("abandon", &types::SHARE,
+        "This share of the users [hang up](#users-who-hang-up) on a slow reply, such as `20%`");
+    ABANDON_AFTER: Key<Duration> = optional("abandon_after", &types::DURATION,
+        "How long those users wait for a reply to end, from when it was due");
+});
+
+target_keys!(TENANT_ONLY {
+    Secret API_KEY: Key<Secret> = derived("api_key", &types::API_KEY, "the target's", "Such as `env(\"TEAM_KEY\")`");
+    Secret HEADERS: Key<IndexMap<String, Secret>> = optional("headers", &types::HEADERS,
+        "Added to the target's. One of the same name replaces the target's");
+    Secret BODY: Key<Body> = optional("body", &types::BODY,
+        "Added to the target's. A field of the same name replaces the target's whole");
+    Public MODEL: Key<String> = derived("model", &types::TEXT, "the target's", "The model that its requests name");
 });
 
 keys!(SEARCH_ONLY {

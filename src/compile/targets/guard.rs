@@ -15,7 +15,8 @@ pub fn check_guards(scope: &Scope, target: &Target, stages: &[CompiledStage], da
     let mut of_run = scope.compilation.planned_requests.borrow_mut();
     let total = of_run.entry(target.guard_key()).or_default();
     let earlier = *total;
-    for compiled in stages {
+    stages.iter().for_each(|stage| check_rate_of_tenants(scope, target, stage));
+    for compiled in stages.iter().flat_map(CompiledStage::loads) {
         let planned = planned_requests(compiled).min(left);
         if let Some(most) = target.max_rate
             && let Some(peak) = peak_rate(compiled).filter(|&peak| peak > most * (1.0 + 1e-9))
@@ -41,6 +42,19 @@ pub fn check_guards(scope: &Scope, target: &Target, stages: &[CompiledStage], da
                 _ => error.help(format!("it counts over the whole run, and earlier scenarios plan {earlier}")),
             });
         }
+    }
+}
+
+/// A tenant that is over the limit on its own is reported at its own line.
+fn check_rate_of_tenants(scope: &Scope, target: &Target, stage: &CompiledStage) {
+    let Some(most) = target.max_rate else { return };
+    let peaks = || stage.tenants.iter().filter_map(peak_rate);
+    let sum: f64 = peaks().sum();
+    if sum > most * (1.0 + 1e-9) && peaks().all(|peak| peak <= most * (1.0 + 1e-9)) {
+        let (sum, name) = (Term::plain((sum * 1e3).round() / 1e3), &target.name);
+        scope.report(stage.load_span.error(format!(
+            "the peaks of these tenants add up to {sum} requests a second, and the target `{name}` has `max_rate = {most}`"
+        )));
     }
 }
 

@@ -22,7 +22,8 @@ fn row(key: &KeyInfo) -> String {
 
 #[test]
 fn the_reference_has_each_table_as_it_is_declared() {
-    let tables: [(&str, &[Table]); 7] = [
+    let tables: [(&str, &[Table]); 8] = [
+        ("tenants", &[block::TENANT_ONLY]),
         ("language", &[block::SCENARIO]),
         ("language", block::STAGE),
         ("language", &[block::SEARCH_ONLY]),

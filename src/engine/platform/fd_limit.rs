@@ -53,6 +53,7 @@ fn known_peak_in_flight(stage: &Stage) -> u64 {
         Load::Concurrency { curve } => survey_concurrency(curve, stage.duration).map_or(0, |peak| peak as u64),
         Load::Search(search) if search.variable == SearchVariable::Concurrency => search.low as u64,
         Load::Rate { .. } | Load::Replay { .. } | Load::Search(_) => 0,
+        Load::Tenants(loads) => loads.iter().map(known_peak_in_flight).fold(0, u64::saturating_add),
     };
     peak.min(stage.requests.unwrap_or(u64::MAX))
 }

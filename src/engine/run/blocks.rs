@@ -34,7 +34,9 @@ struct Rounds<'a> {
 
 pub async fn run(sender: &mut Sender, index: usize) -> Result<(), Halt> {
     let stage = sender.plan.stages[index].clone();
-    let paces = (0..sender.destinations.len()).map(|lane| Some(sender.pace(lane, index, &stage))).collect();
+    let paces = (0..sender.destinations.len())
+        .map(|lane| Some(sender.pace(lane, sender.plan.first_load(index), &stage)))
+        .collect();
     let (limit, position, looks) = (sender.request_limit(&stage), Position::default(), Looks::default());
     let mut rounds = Rounds { sender, index, stage, limit, paces, position, looks };
     let is_decided = rounds.send_all().await?;
@@ -98,8 +100,10 @@ impl Rounds<'_> {
     /// Returns how far it took the stage.
     async fn send_block(&mut self, lane: usize, extent: Extent) -> Result<Position, Halt> {
         let (pace, first) = (self.paces[lane].take().expect("the last block gave it back"), self.position.requests);
-        let part = Part { stage: self.index, lane, pace, extent, block_first: Some(first), probe: None };
-        self.sender.begin(&self.stage, part).await?;
+        let load = self.sender.plan.first_load(self.index);
+        let part =
+            Part { stage: &self.stage, load, destination: lane, pace, extent, block_first: Some(first), probe: None };
+        self.sender.begin(self.index, vec![part]).await?;
         if self.sender.plan.interleave.is_none() {
             self.run_until_decided().await?;
         }

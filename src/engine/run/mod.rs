@@ -1,6 +1,7 @@
 //! A scenario's stages in order, against one target or against all that are interleaved.
 //!
-//! `sender` hands one unbroken load to the driver. A plain stage is one such load; `search` makes one for each probe,
+//! `sender` hands one unbroken load to the driver. A plain stage is one such load, or one for each tenant;
+//! `search` makes one for each probe,
 //! and `blocks` one for each block.
 
 mod blocks;

@@ -1,5 +1,7 @@
 //! Hands unbroken loads to the driver, and keeps count of what they use up.
 
+use std::collections::{BTreeMap, HashMap};
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,8 +19,8 @@ use crate::engine::schedule::scheduler::{Extent, Pace, Scheduler};
 use crate::engine::schedule::timetable::Timetable;
 use crate::engine::server::scraper::Scraper;
 use crate::engine::shard::Shard;
-use crate::measure::{Moment, Record, Recording, Span};
-use crate::plan::{Curve, Key, Load, Scenario, Stage, concurrency_at};
+use crate::measure::{Moment, Patience, Record, Recording, Span};
+use crate::plan::{Abandon, Curve, Key, Load, Scenario, Stage, concurrency_at};
 use crate::workload::{Draw, Workload};
 
 /// The client gives up when it is this far behind, and also behind by a fiftieth of the load's duration.
@@ -29,29 +31,33 @@ pub struct Sender {
     pub driver: Driver,
     pub clock: Clock,
     pub judge: Arc<JudgeCase>,
-    /// In the order of the driver's lanes.
+    /// In the order of the driver's first lanes.
     pub destinations: Vec<Destination>,
     /// What is left of the scenario's `requests`.
     pub requests_left: Option<u64>,
     starter: Starter,
     shard: Shard,
     salt: Key,
-    /// How many requests each dataset has given.
-    drawn: Vec<u64>,
+    /// How many requests each dataset has given, to each tenant.
+    drawn: BTreeMap<(usize, Option<String>), u64>,
 }
 
 /// A target that is ready for load.
 pub struct Destination {
     pub context: Arc<Context>,
+    /// For each tenant's load, by its place among the scenario's loads.
+    pub of_tenants: HashMap<usize, Arc<Context>>,
     pub workload: Workload,
     pub scraper: Scraper,
 }
 
-/// One unbroken load on one lane.
-pub struct Part {
-    /// An index into the scenario's stages.
-    pub stage: usize,
-    pub lane: usize,
+/// One unbroken load for one target.
+pub struct Part<'a> {
+    pub stage: &'a Stage,
+    /// An index into the scenario's loads.
+    pub load: usize,
+    /// An index into the sender's destinations.
+    pub destination: usize,
     pub pace: Pace,
     pub extent: Extent,
     /// For a block, the index of its first request.
@@ -84,7 +90,7 @@ impl Sender {
             requests_left: job.plan.requests,
             shard: job.shard,
             salt: Key::new(job.salt.into()).named(&job.plan.name),
-            drawn: vec![0; job.plan.datasets.len()],
+            drawn: BTreeMap::new(),
         }
     }
 
@@ -94,9 +100,9 @@ impl Sender {
         scrape_all(&self.destinations).await;
         self.driver.flush();
         for Destination { workload, .. } in &self.destinations {
-            for (dataset, drawn) in self.drawn.iter().enumerate() {
+            for ((dataset, _), drawn) in &self.drawn {
                 let warnings = &mut self.driver.recording.warnings;
-                warnings.extend(workload.reuse_warning(dataset, *drawn).filter(|new| !warnings.contains(new)));
+                warnings.extend(workload.reuse_warning(*dataset, *drawn).filter(|new| !warnings.contains(new)));
             }
         }
         self.driver.checkpoint();
@@ -108,9 +114,10 @@ impl Sender {
         [stage.requests, self.requests_left].into_iter().flatten().min()
     }
 
-    pub fn pace(&self, lane: usize, index: usize, stage: &Stage) -> Pace {
-        let workload = &self.destinations[lane].workload;
-        match (&stage.load, Timetable::new(stage, index, self.request_limit(stage), self.plan.seed, workload)) {
+    /// `load` is an index into the scenario's loads.
+    pub fn pace(&self, destination: usize, load: usize, stage: &Stage) -> Pace {
+        let workload = &self.destinations[destination].workload;
+        match (&stage.load, Timetable::new(stage, load, self.request_limit(stage), self.plan.seed, workload)) {
             (_, Some(timetable)) => Pace::Open(timetable),
             (Load::Concurrency { curve }, None) => Pace::Closed(curve.clone()),
             // Only the probes of a search have load.
@@ -121,16 +128,22 @@ impl Sender {
     /// Sends a stage or a probe to the only destination. Returns once it has begun and its end is known, so that the
     /// next can be prepared while it runs.
     pub async fn send_whole(&mut self, index: usize, stage: &Stage, probe: Option<ProbeStep>) -> Result<(), Halt> {
-        let (pace, extent) = (self.pace(0, index, stage), Extent::whole(stage, self.request_limit(stage)));
-        let start = self.begin(stage, Part { stage: index, lane: 0, pace, extent, block_first: None, probe }).await?;
+        let part = |(stage, load)| {
+            let (pace, extent) = (self.pace(0, load, stage), Extent::whole(stage, self.request_limit(stage)));
+            Part { stage, load, destination: 0, pace, extent, block_first: None, probe }
+        };
+        let parts = stage.loads().iter().zip(self.plan.first_load(index)..).map(part).collect();
+        let first = self.driver.stages.len();
+        let start = self.begin(index, parts).await?;
         let clock = &self.clock;
-        self.driver.run_until(|driver| clock.now() >= start && last_stage_end(driver).is_some()).await?;
+        self.driver.run_until(|driver| clock.now() >= start && end_of(&driver.stages[first..]).is_some()).await?;
 
-        let end = last_stage_end(&self.driver).unwrap_or(start);
+        let end = end_of(&self.driver.stages[first..]).unwrap_or(start);
         self.starter.earliest = Some(end);
-        let planned = self.driver.stages.last().map_or(0, |active| active.scheduler.planned());
-        let cut_to = self.use_up(index, stage, planned, end - start);
-        self.driver.stages.last_mut().into_iter().for_each(|active| active.span.cut_to = cut_to);
+        for (load, active) in stage.loads().iter().zip(first..) {
+            let planned = self.driver.stages[active].scheduler.planned();
+            self.driver.stages[active].span.cut_to = self.use_up(index, load, planned, end - start);
+        }
         Ok(())
     }
 
@@ -138,31 +151,51 @@ impl Sender {
     /// returns the share of its load that they were.
     pub fn use_up(&mut self, index: usize, stage: &Stage, requests: u64, elapsed: Duration) -> Option<f64> {
         if !matches!(self.plan.stages[index].load, Load::Search(_)) {
-            self.drawn[stage.dataset] += requests;
+            *self.drawn.entry(draws_of(stage)).or_default() += requests;
         }
         self.requests_left = self.requests_left.map(|left| left.saturating_sub(requests));
-        let of_trace = || requests as f64 / self.destinations[0].workload.trace_times(index).count().max(1) as f64;
+        let of_trace = || {
+            requests as f64
+                / self.destinations[0].workload.trace_times(self.plan.first_load(index)).count().max(1) as f64
+        };
         (self.requests_left == Some(0)).then(|| stage.share_sent(requests, elapsed).unwrap_or_else(of_trace))
     }
 
-    /// Makes a part the driver's last stage, and returns the time at which it starts.
-    pub async fn begin(&mut self, stage: &Stage, part: Part) -> Result<Moment, Halt> {
-        let opening = sent_at_start(stage, part.extent.from).min(part.extent.requests.unwrap_or(u64::MAX));
-        let (prefetch, ready) = Prefetch::start(self.requests(stage, &part), self.shard.share(opening))
-            .map_err(|error| Halt::Ended(client_error(error)))?;
+    /// Adds parts of the stage with this index to the driver's, and returns the time at which they all start.
+    pub async fn begin(&mut self, index: usize, parts: Vec<Part<'_>>) -> Result<Moment, Halt> {
+        let prefetch = |part: &Part| {
+            let opening = sent_at_start(part.stage, part.extent.from).min(part.extent.requests.unwrap_or(u64::MAX));
+            Prefetch::start(self.requests(part), self.shard.share(opening))
+        };
+        let started: io::Result<(Vec<_>, Vec<_>)> = parts.iter().map(prefetch).collect();
+        let (prefetches, ready) = started.map_err(|error| Halt::Ended(client_error(error)))?;
+        let ready = join_all(ready);
         let start = if self.starter.earliest.is_none() {
             let (rate_resets_at, scrape) = (self.rate_resets_at(), scrape_all(&self.destinations));
             self.starter.first(&mut self.driver, ready, rate_resets_at, scrape).await?
         } else {
-            self.starter.later(&mut self.driver, ready, part.stage).await?
+            self.starter.later(&mut self.driver, ready, index).await?
         };
         self.starter.earliest = Some(start);
 
-        let Part { stage: index, lane, pace, extent, block_first, probe } = part;
-        let server = &self.destinations[lane].context.server;
+        let has_checked_rate = parts.iter().all(|part| matches!(part.stage.load, Load::Rate { .. }));
+        for (part, prefetch) in parts.into_iter().zip(prefetches) {
+            let active = self.activate(index, part, start);
+            self.driver.stages.push(ActiveStage { prefetch: Some(prefetch), has_checked_rate, ..active });
+        }
+        self.driver.checkpoint();
+        Ok(start)
+    }
+
+    fn activate(&self, index: usize, part: Part, start: Moment) -> ActiveStage {
+        let context = self.context(&part).clone();
+        let Part { stage, load, destination, pace, extent, block_first, probe } = part;
+        let tenant = self.plan.tenants().position(|name| Some(name) == stage.tenant_name());
+        let server = &context.server;
         let span = Span {
             target: server.target.name.clone(),
             stage: stage.name.clone(),
+            tenant: stage.tenant_name().map(String::from),
             probe: probe.map(|probe| probe.number),
             start,
             end: start,
@@ -175,47 +208,62 @@ impl Sender {
             }
             _ => None,
         };
-        self.driver.stages.push(ActiveStage {
+        ActiveStage {
             index,
-            lane,
+            load,
+            lane: tenant.map_or(destination, |tenant| self.destinations.len() + tenant),
+            context,
+            has_checked_rate: false,
             block_first,
             span,
             scheduler: Scheduler::new(stage, pace, extent, self.shard, start),
-            prefetch: Some(prefetch),
+            prefetch: None,
             awaits_prefetch: false,
             max_lag: (stage.load != Load::Burst).then(|| MAX_LAG.max(extent.duration.unwrap_or_default() / 50)),
             probe,
             has_held_turns: false,
-        });
-        self.driver.checkpoint();
-        Ok(start)
+        }
+    }
+
+    fn context(&self, part: &Part) -> &Arc<Context> {
+        let destination = &self.destinations[part.destination];
+        destination.of_tenants.get(&part.load).unwrap_or(&destination.context)
     }
 
     /// This shard's requests of a part, built on demand.
-    fn requests(&self, stage: &Stage, part: &Part) -> impl Iterator<Item = Prepared> + use<> {
-        let Destination { context, workload, .. } = &self.destinations[part.lane];
-        let (context, workload, shard) = (context.clone(), workload.clone(), self.shard);
+    fn requests(&self, part: &Part) -> impl Iterator<Item = Prepared> + use<> {
+        let (context, workload) = (self.context(part).clone(), self.destinations[part.destination].workload.clone());
+        let (stage, shard) = (part.stage, self.shard);
         let (first, probe) = (part.block_first.unwrap_or(0), part.probe.map(|probe| probe.number));
         let salt = self.salt.named(&context.server.target.name);
+        let salt = stage.tenant_name().map_or(salt, |tenant| salt.named("tenant").named(tenant));
         let salt = probe.map_or(salt, |number| salt.named(&stage.name).indexed(number.into()));
-        let draw = Draw { stage: part.stage, index: 0, earlier: self.drawn[stage.dataset], salt };
+        let earlier = self.drawn.get(&draws_of(stage)).copied().unwrap_or(0);
+        let draw = Draw { stage: part.load, index: 0, earlier, salt };
         let template = Record {
             scenario: self.plan.name.as_str().into(),
             stage: stage.name.as_str().into(),
             target: context.server.target.name.as_str().into(),
+            tenant: stage.tenant_name().map(Arc::from),
             probe,
             ..Record::default()
         };
+        let (abandon, key) = (stage.abandon, stage.key(self.plan.seed));
         (0..shard.share(part.extent.requests.unwrap_or(u64::MAX))).map(move |nth| {
             let index = first + shard.index(nth);
-            Prepared::new(&context, Record { index, ..template.clone() }, workload.conversation(Draw { index, ..draw }))
+            let patience = abandon.filter(|abandon| abandon.takes(key, index)).map(patience);
+            Prepared::new(
+                &context,
+                Record { index, patience, ..template.clone() },
+                workload.conversation(Draw { index, ..draw }),
+            )
         })
     }
 
     /// Waits for the last stage to end and for its replies.
     pub async fn drain(&mut self) -> Result<(), Halt> {
         self.driver.run_until(Driver::is_idle).await?;
-        let end = last_stage_end(&self.driver).unwrap_or_default();
+        let end = end_of(&self.driver.stages).unwrap_or_default();
         self.driver.run_during(clock::sleep_until(self.clock.instant(end))).await
     }
 
@@ -250,6 +298,16 @@ fn sent_at_start(stage: &Stage, from: Duration) -> u64 {
     }
 }
 
-fn last_stage_end(driver: &Driver) -> Option<Moment> {
-    driver.stages.last()?.scheduler.end()
+fn patience(Abandon { share, after }: Abandon) -> Patience {
+    Patience { limit_ms: after.as_micros() as f64 / 1e3, share }
+}
+
+/// Each tenant goes through a dataset's rows on its own, so that its requests do not depend on the others.
+fn draws_of(stage: &Stage) -> (usize, Option<String>) {
+    (stage.dataset, stage.tenant_name().map(String::from))
+}
+
+/// `None` until the end of each is known.
+fn end_of(stages: &[ActiveStage]) -> Option<Moment> {
+    stages.iter().try_fold(Moment::default(), |latest, stage| Some(latest.max(stage.scheduler.end()?)))
 }

@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 use crate::engine::driver::{Driver, Halt};
 use crate::engine::job::{self, Job, ShardSync, Stop};
 use crate::engine::platform::clock::{self, Clock};
-use crate::engine::schedule::prefetch::Ready;
 use crate::engine::shard::Shard;
 use crate::measure::{Ending, Moment};
 use crate::plan::Scenario;
@@ -37,7 +36,7 @@ impl Starter {
     pub async fn first(
         &self,
         driver: &mut Driver,
-        ready: Ready,
+        ready: impl Future,
         rate_resets_at: Option<Instant>,
         scrape: impl Future,
     ) -> Result<Moment, Halt> {
@@ -63,7 +62,7 @@ impl Starter {
         }
     }
 
-    pub async fn later(&self, driver: &mut Driver, ready: Ready, stage: usize) -> Result<Moment, Halt> {
+    pub async fn later(&self, driver: &mut Driver, ready: impl Future, stage: usize) -> Result<Moment, Halt> {
         let _ = driver.run_during(ready).await?;
         let (earliest, mut agreed) = (self.earliest.unwrap_or_default(), None);
         if self.plan.pause.is_some() {

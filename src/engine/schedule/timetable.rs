@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::plan::{Arrivals, Key, Load, Stage};
+use crate::plan::{Arrivals, Load, Stage};
 use crate::workload::Workload;
 
 pub struct Timetable {
@@ -27,12 +27,13 @@ pub struct Replay {
 }
 
 impl Timetable {
-    /// `None` for a closed loop. `requests` replaces the stage's own, since the scenario's cap may be lower.
+    /// `None` for a closed loop. `index` is its place among the scenario's loads.
+    /// `requests` replaces the stage's own, since the scenario's cap may be lower.
     pub fn new(stage: &Stage, index: usize, requests: Option<u64>, seed: u64, workload: &Workload) -> Option<Self> {
         let left = requests.unwrap_or(u64::MAX);
         let source = match &stage.load {
             Load::Rate { curve, arrival } => {
-                let key = Key::new(seed).named(&stage.name);
+                let key = stage.key(seed);
                 DueTimes::Rate(Box::new(Arrivals::new(curve, *arrival, stage.duration, requests, key)))
             }
             Load::Burst => DueTimes::Burst { left },
@@ -43,7 +44,7 @@ impl Timetable {
                 left,
                 end: Duration::ZERO,
             }),
-            Load::Concurrency { .. } | Load::Search(_) => return None,
+            Load::Concurrency { .. } | Load::Search(_) | Load::Tenants(_) => return None,
         };
         Some(source.into())
     }
@@ -60,11 +61,6 @@ impl Timetable {
 
     pub fn has_more(&mut self) -> bool {
         self.next().map(|(due, count)| self.put_back(due, count)).is_some()
-    }
-
-    /// Whether it follows a `rate`.
-    pub fn is_rate(&self) -> bool {
-        matches!(self.source, DueTimes::Rate(_))
     }
 
     /// Once `next` has given `None`: whether the rate fell to zero before the stage had its requests or its duration.

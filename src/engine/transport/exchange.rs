@@ -103,7 +103,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn deadline(&self) -> Moment {
-        self.record.due + self.context.server.target.timeout
+        let timeout = self.record.due + self.context.server.target.timeout;
+        self.record.hangs_up_at().map_or(timeout, |at| at.min(timeout))
     }
 
     fn timeout(&self) -> Failure {
@@ -121,6 +122,7 @@ impl<'a> Exchange<'a> {
                 format!("the reply stalled: no output for {:?} (`stall_timeout`)", target.stall_timeout)
             }
             Some(_) => format!("no whole reply within {:?} (`timeout`)", target.timeout),
+            None if record.hangs_up_at() == Some(self.deadline()) => "not sent within its `abandon_after`".into(),
             None => format!("not sent within {:?} of being due (`timeout`)", target.timeout),
         };
         let waited_for_slot = record.admitted.is_some_and(|admitted| admitted > record.due);

@@ -137,6 +137,7 @@ metrics! {
         Requests = "requests" in Number,
         Errors = "errors" in Number,
         ErrorRate = "error_rate" in Share,
+        Abandoned = "abandoned" in Number,
         Throughput = "throughput" in PerSecond,
         InputThroughput = "input_throughput" in PerSecond,
         OutputThroughput = "output_throughput" in PerSecond,

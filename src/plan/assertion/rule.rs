@@ -14,6 +14,8 @@ pub struct Rule {
     pub quote: Quote,
     /// The stage or search that it stands in; `None` in a scenario.
     pub stage: Option<String>,
+    /// The tenant that it stands in. Its operands already select it.
+    pub tenant: Option<String>,
     /// The window of `assert every`.
     pub every: Option<Duration>,
     pub condition: Condition,
@@ -66,6 +68,7 @@ pub struct Selector {
     pub baseline: bool,
     pub stage: Option<String>,
     pub target: Option<String>,
+    pub tenant: Option<String>,
     pub model: Option<String>,
     pub dataset: Option<String>,
     /// From 1.

@@ -17,6 +17,7 @@ pub fn amount(measure: &Measure, request: &Request) -> Option<Sample> {
     let (input, output) = (RequestMetric::InputTokens, RequestMetric::OutputTokens);
     match (total, request.outcome) {
         (Total::Requests | Total::OfferedRate, _) => Some(Sample::exact(1)),
+        (Total::Abandoned, _) => Some(request.abandonment()),
         (Total::Errors | Total::ErrorRate, Outcome::Unknown) => Some(Sample { low: 0, ..Sample::exact(1) }),
         (Total::Errors | Total::ErrorRate, outcome) => Some(Sample::exact((outcome == Outcome::Failed).into())),
         (Total::Throughput | Total::SteadyThroughput, Outcome::Unknown) => Some(Sample { high: 1, ..Sample::exact(0) }),
@@ -53,6 +54,7 @@ impl Causes {
             Some(Cause::ClientDelay) | None => Reason::ClientDelay,
             Some(Cause::Buffered) => Reason::Buffered,
             Some(Cause::NotReported) => Reason::NotReported(metric),
+            Some(Cause::Abandoned) => Reason::Abandoned,
             Some(Cause::EstimatedTokens) => Reason::EstimatedTokens,
         }
     }

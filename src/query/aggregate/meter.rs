@@ -17,6 +17,8 @@ pub struct Meter<'a> {
     /// Requests that gave a sample of a statistic.
     sampled: u64,
     excused: u64,
+    /// Requests that the measure leaves out, since their users were among those who hang up.
+    left_out: u64,
     pub(super) values: Option<Values>,
     pub(super) sum: Sum,
 }
@@ -25,12 +27,27 @@ impl<'a> Meter<'a> {
     pub fn new(measure: &'a Measure) -> Self {
         let values = if let Measure::Statistic(metric, _) = measure { Some(Values::new(*metric)) } else { None };
         let sum = Sum::default();
-        Self { measure, requests: 0, successes: 0, streamed: 0, unknown: 0, sampled: 0, excused: 0, values, sum }
+        Self {
+            measure,
+            requests: 0,
+            successes: 0,
+            streamed: 0,
+            unknown: 0,
+            sampled: 0,
+            excused: 0,
+            left_out: 0,
+            values,
+            sum,
+        }
     }
 
     /// Gives what the request added to a count, a share or a rate.
     pub fn observe(&mut self, request: &Request) -> Option<Sample> {
         self.requests += 1;
+        if self.leaves_out(request) {
+            self.left_out += 1;
+            return None;
+        }
         self.successes += u64::from(request.outcome == Outcome::Succeeded);
         self.streamed += u64::from(request.outcome == Outcome::Succeeded && request.record.was_streamed());
         if let (Measure::Statistic(metric, _), Some(values)) = (self.measure, &mut self.values) {
@@ -43,6 +60,18 @@ impl<'a> Meter<'a> {
         amount(self.measure, request).inspect(|sample| self.sum.add(*sample))
     }
 
+    pub(super) fn counted(&self) -> u64 {
+        self.requests - self.left_out
+    }
+
+    pub(super) fn leaves_out(&self, request: &Request) -> bool {
+        match self.measure {
+            Measure::Statistic(metric, _) => request.record.is_left_out_of(*metric),
+            Measure::Attainment(_) => request.record.is_outside_sample(),
+            _ => false,
+        }
+    }
+
     /// Adds to a statistic a request that has not ended, and whose timing will be at least `age`.
     pub fn observe_waiting(&mut self, age: Sample) {
         self.requests += 1;
@@ -50,9 +79,10 @@ impl<'a> Meter<'a> {
         self.values.iter_mut().for_each(|values| values.add(Sample { high: UNBOUNDED, ..age }));
     }
 
-    /// Whether it has successes, and each of them is excused from its metric.
+    /// Whether it has successes, and each of them is excused from its metric, or only requests that it leaves out.
     pub(super) fn is_excused(&self) -> bool {
-        self.excused > 0 && self.excused == self.successes && self.unknown == 0
+        let has_only_excused = self.excused > 0 && self.excused == self.successes && self.sampled == 0;
+        (has_only_excused && self.unknown == 0) || (self.left_out > 0 && self.left_out == self.requests)
     }
 
     /// Says why if no reply of a whole scope showed its metric, though each could be given a range.
@@ -72,14 +102,18 @@ impl<'a> Meter<'a> {
 
     /// `unrecorded` is how many more requests there may have been. For a rate, this is the sum, not yet divided.
     pub fn read(&self, unrecorded: f64) -> Reading {
-        let requests = self.requests as f64;
+        let counted = self.counted();
+        let requests = counted as f64;
         let mut estimate = match (self.measure, &self.values) {
             (Measure::Total(Total::Requests), _) => self.sum.per(1.0, self.requests),
             _ if self.requests == 0 => return Err(Missing::Absent("there were no such requests".into())),
+            _ if counted == 0 => {
+                return Err(Missing::Absent("it is of the users who never hang up, and there were none".into()));
+            }
             (&Measure::Statistic(metric, statistic), Some(values)) => {
                 return self.statistic(values, metric, statistic, unrecorded);
             }
-            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => self.sum.per(requests, self.requests),
+            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => self.sum.per(requests, counted),
             _ if self.sum.terms == 0 && self.successes == 0 => {
                 return Err(Missing::Absent("no request succeeded".into()));
             }

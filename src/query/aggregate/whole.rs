@@ -76,7 +76,7 @@ impl<'a> Whole<'a> {
 
     fn noise(self, value: f64, delivery: &Delivery) -> Option<FigureNoise> {
         let drift_scale = match self.measure {
-            Measure::Attainment(_) => self.near_limit as f64 / self.meter.requests as f64 / (2.0 * NEAR_LIMIT.ln()),
+            Measure::Attainment(_) => self.near_limit as f64 / self.meter.counted() as f64 / (2.0 * NEAR_LIMIT.ln()),
             Measure::Statistic(metric, _) if metric.kind() == MetricKind::Tokens => 0.0,
             _ => value,
         };
@@ -113,6 +113,9 @@ impl Listener for Whole<'_> {
             return;
         }
         let added = self.meter.observe(request).and_then(|sample| sample.value).unwrap_or(0);
+        if self.meter.leaves_out(request) {
+            return;
+        }
         let (batch, [own, near]) = (selection.batch(record, span, delivery), &mut self.batches);
         match self.measure {
             Measure::Total(Total::ErrorRate) => own.add(batch, added),

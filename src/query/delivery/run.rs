@@ -12,8 +12,12 @@ use crate::query::case::Case;
 use crate::query::reason::Reason;
 use crate::query::request::Request;
 
+/// Of the whole run, or of one tenant's part of it.
 pub struct Delivery<'a> {
     pub case: Case<'a>,
+    pub tenant: Option<&'a str>,
+    /// The whole run has one for each tenant.
+    tenants: Vec<Delivery<'a>>,
     /// In the order of the recording's.
     pub spans: Vec<SpanDelivery<'a>>,
     stages: Vec<Option<&'a Stage>>,
@@ -26,16 +30,46 @@ pub struct Delivery<'a> {
 
 impl<'a> Delivery<'a> {
     pub(in crate::query) fn new(case: Case<'a>) -> Self {
-        let spans = &case.recording.spans;
+        let tenants = case.plan.tenants().map(|tenant| Self::of(case, Some(tenant), Vec::new())).collect();
+        Self::of(case, None, tenants)
+    }
+
+    fn of(case: Case<'a>, tenant: Option<&'a str>, tenants: Vec<Self>) -> Self {
+        let spans = case.recording.spans_of(tenant);
         let planned: HashMap<_, _> = case.plan.stages.iter().map(|stage| (stage.name.as_str(), stage)).collect();
         Self {
             case,
-            spans: spans.iter().map(SpanDelivery::new).collect(),
-            stages: spans.iter().map(|span| planned.get(span.stage.as_str()).copied()).collect(),
-            places: spans.iter().zip(0..).map(|(it, index)| ((&*it.target, &*it.stage, it.probe), index)).collect(),
+            tenant,
+            tenants,
+            spans: spans.iter().copied().map(SpanDelivery::new).collect(),
+            stages: spans.iter().map(|span| planned.get(span.stage.as_str())?.load_of(tenant)).collect(),
+            places: spans
+                .iter()
+                .copied()
+                .zip(0..)
+                .map(|(it, index)| ((&*it.target, &*it.stage, it.probe), index))
+                .collect(),
             strays: 0,
             stalls: Stalls::new(&case.recording.stalls),
         }
+    }
+
+    /// A tenant's part. With no tenant, or one that the run lacks, it is the whole.
+    pub fn of_tenant(&self, tenant: Option<&str>) -> &Self {
+        self.tenants.iter().find(|own| tenant.is_some() && own.tenant == tenant).unwrap_or(self)
+    }
+
+    /// Each tenant's part of a span, or else the span itself, as a delivery and an index into its spans.
+    pub fn loads(&self, span: usize) -> impl Iterator<Item = (&Self, usize)> {
+        self.span(span).loads().iter().filter_map(|load| {
+            let own = self.of_tenant(load.tenant.as_deref());
+            Some((own, *own.places.get(&(&*load.target, &*load.stage, load.probe))?))
+        })
+    }
+
+    /// The same for all its spans.
+    pub fn all_loads(&self) -> impl Iterator<Item = (&Self, usize)> {
+        (0..self.spans.len()).flat_map(|span| self.loads(span))
     }
 
     pub(in crate::query) fn span_of(&self, record: &Record) -> Option<usize> {
@@ -43,6 +77,10 @@ impl<'a> Delivery<'a> {
     }
 
     pub(in crate::query) fn observe(&mut self, request: &Request) -> Option<usize> {
+        let tenant = request.record.tenant.as_deref();
+        if let Some(own) = self.tenants.iter_mut().find(|own| own.tenant == tenant) {
+            self.strays += u64::from(own.observe(request).is_none());
+        }
         let found = self.span_of(request.record);
         match found {
             Some(span) => self.spans[span].observe(request),
@@ -53,6 +91,7 @@ impl<'a> Delivery<'a> {
 
     pub(in crate::query) fn finish(&mut self) {
         self.spans.iter_mut().for_each(SpanDelivery::finish);
+        self.tenants.iter_mut().for_each(Self::finish);
     }
 
     pub fn span(&self, span: usize) -> &'a Span {
@@ -63,8 +102,9 @@ impl<'a> Delivery<'a> {
         self.stages[span]
     }
 
+    /// In a stage with tenants, whether any of them is one.
     pub fn is_closed_loop(&self, span: usize) -> bool {
-        self.stage(span).is_some_and(|stage| match &stage.load {
+        self.stage(span).into_iter().flat_map(Stage::loads).any(|stage| match &stage.load {
             Load::Search(search) => search.variable == SearchVariable::Concurrency,
             load => matches!(load, Load::Concurrency { .. }),
         })
@@ -106,8 +146,12 @@ impl<'a> Delivery<'a> {
         ending.into_iter().chain(self.case.recording.doubts.iter().cloned().map(Reason::Recorded)).collect()
     }
 
-    /// What is missing from one span's load.
+    /// What is missing from one span's load. Each tenant is checked alone, so that a large one cannot hide a small one.
     pub fn span_shortfalls(&self, index: usize) -> Vec<Reason> {
+        self.loads(index).flat_map(|(own, span)| own.load_shortfalls(span)).collect()
+    }
+
+    fn load_shortfalls(&self, index: usize) -> Vec<Reason> {
         let (span, stage) = (&self.spans[index], self.stage(index));
         // All of a burst's requests are due at once, so most of them have to be late.
         let is_burst = stage.is_some_and(|stage| stage.load == Load::Burst);
@@ -135,7 +179,13 @@ impl<'a> Delivery<'a> {
     /// The stages that planned load for a target and never began.
     pub fn skipped_stages(&self, target: &'a str) -> impl Iterator<Item = &'a Stage> {
         let never_began = move |stage: &&Stage| !self.places.contains_key(&(target, &*stage.name, None));
-        self.case.plan.stages.iter().filter(never_began).filter(|stage| stage.plans_load())
+        self.case
+            .plan
+            .stages
+            .iter()
+            .filter_map(|stage| stage.load_of(self.tenant))
+            .filter(never_began)
+            .filter(|stage| stage.plans_load())
     }
 
     /// A closed loop sends only when it has read a reply, so its lag cannot show a client that reads late.

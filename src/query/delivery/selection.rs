@@ -30,7 +30,7 @@ impl Selection {
     pub fn new(scope: &Scope, delivery: &Delivery) -> Self {
         let scope = Scope { target: delivery.case.target_name(&scope.target).to_owned(), ..scope.clone() };
         let (mut chosen, mut total) = (Vec::new(), Offset::default());
-        for (index, span) in delivery.case.recording.spans.iter().enumerate() {
+        for (index, span) in delivery.spans.iter().map(|it| it.span).enumerate() {
             let is_its_stage = match &scope.stage {
                 Some(name) => *name == span.stage,
                 None => delivery.stage(index).is_some_and(|stage| stage.is_measured()),
@@ -126,8 +126,8 @@ impl Selection {
 
     /// The share of its closed loops' time in which users waited for benchrun, and so sent less than they would have.
     pub fn client_share(&self, delivery: &Delivery) -> f64 {
-        let closed = self.spans().filter(|&span| delivery.is_closed_loop(span));
-        closed.map(|span| delivery.spans[span].client_share()).fold(0.0, f64::max)
+        let closed = self.spans().flat_map(|span| delivery.loads(span)).filter(|(own, span)| own.is_closed_loop(*span));
+        closed.map(|(own, span)| own.spans[span].client_share()).fold(0.0, f64::max)
     }
 
     /// The fewest seconds that its requests would have taken, had benchrun been on time.
@@ -167,7 +167,7 @@ impl Selection {
         let offset = self.offset(span);
         match self.is_interleaved {
             true => part(offset.blocks + delivery.span(span).block_of(record.index) as u64, self.total.blocks),
-            false => part(offset.requests.saturating_add(record.index), self.total.requests),
+            false => part(offset.requests.saturating_add(delivery.span(span).place_of(record)), self.total.requests),
         }
     }
 

@@ -24,6 +24,7 @@ pub struct SpanDelivery<'a> {
     pub span: &'a Span,
     pub requests: u64,
     pub successes: u64,
+    pub abandoned: u64,
     /// Its end or its last reply, whichever is later.
     pub busy_until: Moment,
     /// One for each block, or one in all if its load was unbroken.
@@ -86,6 +87,7 @@ impl<'a> SpanDelivery<'a> {
             span,
             requests: 0,
             successes: 0,
+            abandoned: 0,
             busy_until: span.end,
             periods: span.unbroken_parts().map(Period::new).collect(),
             length: span.length(),
@@ -116,6 +118,7 @@ impl<'a> SpanDelivery<'a> {
         self.user_time = self.user_time.saturating_add(record.done - record.due);
         self.client_time = self.client_time.saturating_add(request.client_time());
         match (request.outcome, record.error.as_ref().map(|failure| failure.kind)) {
+            (Outcome::Abandoned, _) => self.abandoned += 1,
             (_, None) => self.observe_success(request),
             (Outcome::Failed, Some(kind)) => {
                 let key = (kind, record.model.clone(), record.dataset.clone(), record.turn);
@@ -219,7 +222,8 @@ impl<'a> SpanDelivery<'a> {
     }
 
     fn too_many(&self, lengths: Lengths) -> Option<Lengths> {
-        (lengths.short as f64 > MOST_SHORT * self.requests as f64).then_some(Lengths { of: self.successes, ..lengths })
+        (lengths.short as f64 > MOST_SHORT * (self.requests - self.abandoned) as f64)
+            .then_some(Lengths { of: self.successes, ..lengths })
     }
 }
 

@@ -67,6 +67,8 @@ impl ExternalResult {
             "windows"
         } else if scope.stage.is_some() && scope.stage.as_ref() != plan.and_then(lone_stage).map(|it| &it.name) {
             "stages"
+        } else if scope.tenant.is_some() {
+            "tenants"
         } else if scope.model.is_some() || scope.dataset.is_some() || scope.turn.is_some() {
             "figures by model, dataset or turn"
         } else {

@@ -10,7 +10,7 @@ impl Request<'_> {
     pub fn meets(&self, condition: &Condition, slowdown: f64) -> Sample {
         match self.outcome {
             Outcome::Succeeded => predicate::fold(condition, |predicate| self.meets_one(predicate, slowdown), joined),
-            Outcome::Failed => Sample::exact(0),
+            Outcome::Failed | Outcome::Abandoned => Sample::exact(0),
             Outcome::Unknown => Sample { high: 1, ..Sample::exact(0) },
         }
     }

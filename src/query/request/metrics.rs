@@ -16,6 +16,8 @@ const MOST_HIDDEN_GAPS: u64 = 1 << 16;
 pub enum Outcome {
     Succeeded,
     Failed,
+    /// Its user hung up, as planned.
+    Abandoned,
     /// benchrun itself ended it or made it fail, so it might have gone either way.
     Unknown,
 }
@@ -35,6 +37,7 @@ impl<'a> Request<'a> {
             after_stall && record.lag().is_some_and(|lag| lag >= BURST_STALL)
         };
         let outcome = match record.error.as_ref().map(|failure| failure.kind) {
+            None if record.abandoned => Outcome::Abandoned,
             None => Outcome::Succeeded,
             Some(ErrorKind::Client) => Outcome::Unknown,
             Some(ErrorKind::Cancelled) if was_stopped => Outcome::Unknown,
@@ -46,6 +49,13 @@ impl<'a> Request<'a> {
 
     /// Visits what it adds to a metric's distribution: each gap for `itl`, else at most one sample.
     pub fn samples(&self, metric: RequestMetric, mut visit: impl FnMut(Sample)) {
+        if self.record.is_left_out_of(metric) {
+            return;
+        }
+        if metric == RequestMetric::Itl && self.outcome == Outcome::Abandoned {
+            // The gaps that were seen, and the one that was cut short.
+            return self.gaps().into_iter().chain(self.sample(metric)).for_each(visit);
+        }
         if metric == RequestMetric::Itl && self.outcome == Outcome::Succeeded && !self.record.gaps.is_empty() {
             return self.gaps().into_iter().for_each(visit);
         }
@@ -65,6 +75,7 @@ impl<'a> Request<'a> {
         match metric {
             Lag => record.steps(Lag).map(Sample::exact),
             SlotWait => Some(Sample::delayed(record.steps(SlotWait)?, self.stall_delay(record.due, record.admitted?))),
+            _ if self.outcome == Outcome::Abandoned => self.of_abandoned(metric),
             _ if self.outcome != Outcome::Succeeded => None,
             Ttft | AnswerTtft if !record.was_streamed() => self.latency(),
             Ttft => self.first_output(),
@@ -108,6 +119,31 @@ impl<'a> Request<'a> {
     /// For how long benchrun's own delay in sending and reading kept this request's user waiting.
     pub fn client_time(&self) -> Duration {
         Duration::from_micros(self.lag() + micros(self.read_lag().last_ms))
+    }
+
+    /// 1 if its user hung up. benchrun's own delay may have caused that.
+    pub fn abandonment(&self) -> Sample {
+        let patience = self.record.hangs_up_at().map_or(0, |at| between(self.record.due, at));
+        match self.outcome {
+            Outcome::Abandoned => Sample::delayed(1, (self.end_delay() * 10 > patience).into()),
+            Outcome::Unknown => Sample { high: self.record.patience.is_some().into(), ..Sample::exact(0) },
+            Outcome::Succeeded | Outcome::Failed => Sample::exact(0),
+        }
+    }
+
+    /// What its user left without would have taken at least as long as they waited.
+    fn of_abandoned(&self, metric: RequestMetric) -> Option<Sample> {
+        let (record, unknown) = (self.record, Sample::at_most(UNBOUNDED, Cause::Abandoned));
+        let wait = between(record.due, record.hangs_up_at()?);
+        let at_least_wait = Sample { low: wait.saturating_sub(self.end_delay()), ..unknown };
+        match (metric, metric.kind()) {
+            (RequestMetric::Ttft, _) if record.first_token.is_some() => self.first_output(),
+            (RequestMetric::AnswerTtft, _) if record.first_answer.is_some() => self.first_answer(),
+            (_, MetricKind::FirstOutput) => Some(Sample { value: Some(wait), ..at_least_wait }),
+            (_, MetricKind::WholeReply) => Some(at_least_wait),
+            (_, MetricKind::PerToken | MetricKind::Pace) => Some(unknown),
+            (_, MetricKind::Tokens | MetricKind::Client) => None,
+        }
     }
 
     fn latency(&self) -> Option<Sample> {

@@ -23,6 +23,7 @@ pub enum Cause {
     Buffered,
     NotReported,
     EstimatedTokens,
+    Abandoned,
 }
 
 impl Sample {

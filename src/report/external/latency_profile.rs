@@ -62,8 +62,8 @@ struct Traffic {
 impl Traffic {
     fn observe(&mut self, record: &Record) {
         self.attempted += 1;
-        if let Some(failure) = &record.error {
-            let known = ERRORS.iter().position(|(_, kind)| *kind == Some(failure.kind));
+        if !record.succeeded() {
+            let known = record.error.as_ref().and_then(|it| ERRORS.iter().position(|(_, kind)| *kind == Some(it.kind)));
             self.errors[known.unwrap_or(ERRORS.len() - 1)] += 1;
             return;
         }

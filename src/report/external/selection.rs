@@ -87,7 +87,7 @@ impl<'a> Selection<'a> {
         let planned = |stage: &&Stage| match &stage.load {
             Load::Rate { curve, .. } => constant(curve),
             Load::Burst | Load::Concurrency { .. } => Some(f64::INFINITY),
-            Load::Replay { .. } | Load::Search(_) => None,
+            Load::Replay { .. } | Load::Search(_) | Load::Tenants(_) => None,
         };
         self.stages.iter().map(planned).all_equal_value().ok().flatten().unwrap_or_else(|| {
             let seconds: f64 = self.spans().map(|span| span.length().as_secs_f64()).sum();

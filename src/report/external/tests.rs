@@ -91,6 +91,8 @@ fn plan() -> Scenario {
         max_in_flight: None,
         warmup,
         until_decided: false,
+        tenant: None,
+        abandon: None,
         dataset: 0,
     };
     Scenario {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::chart::Limit;
 use crate::plan::{Comparison, Condition, Load, Measure, Rule, Scenario, Selector, Stage, Statistic};
 use crate::report::figure::millis;
-use crate::summary::{ScenarioResult, StageResult};
+use crate::summary::StageResult;
 
 /// A comparison of a bare statistic with a constant: `ttft.p99 < 500ms`.
 struct Bound<'a> {
@@ -13,16 +13,19 @@ struct Bound<'a> {
     value: f64,
     stage: Option<&'a String>,
     target: Option<&'a String>,
+    tenant: Option<&'a str>,
 }
 
-/// The limits on `metric` (`ttft`), each over the seconds in which it applies.
-pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>, metric: &str) -> Vec<Limit> {
+/// The limits on `metric` (`ttft`), each over the seconds in which it applies. `stages` are those of `tenant`, or with
+/// none, of all requests.
+pub fn over_time(stages: &[StageResult], tenant: Option<&str>, plan: Option<&Scenario>, metric: &str) -> Vec<Limit> {
     let rules = plan.iter().flat_map(|plan| plan.assertions.iter().chain(plan.stages.iter().flat_map(requirements)));
-    let bounds = rules.flat_map(|rule| bounds(rule, &rule.condition, metric)).collect_vec();
+    let bounds =
+        rules.flat_map(|rule| bounds(rule, &rule.condition, metric)).filter(|it| it.tenant == tenant).collect_vec();
     let limit = |first: &Bound| {
         let is_bounded =
             |stage: &&StageResult| bounds.iter().any(|bound| bound.label == first.label && bound.applies(stage));
-        let spans = result.stages.iter().filter(is_bounded).map(|stage| (stage.start_s, stage.end_s)).collect_vec();
+        let spans = stages.iter().filter(is_bounded).map(|stage| (stage.start_s, stage.end_s)).collect_vec();
         (!spans.is_empty()).then(|| Limit { label: first.label.clone(), value: first.value, spans })
     };
     bounds.iter().unique_by(|bound| &bound.label).filter_map(limit).collect()
@@ -53,9 +56,11 @@ fn bounds<'a>(rule: &'a Rule, condition: &'a Condition, metric: &str) -> Vec<Bou
     let mut found = Vec::new();
     for comparison in condition.comparisons() {
         found.extend(bound(rule, comparison, metric));
-        for operand in comparison.operands().filter(|operand| operand.selector == Selector::default()) {
-            if let Measure::Recovery { condition, .. } = &operand.measure {
-                found.extend(bounds(rule, condition, metric));
+        for operand in comparison.operands() {
+            let is_plain = Selector { tenant: None, ..operand.selector.clone() } == Selector::default();
+            if let (Measure::Recovery { condition, .. }, true) = (&operand.measure, is_plain) {
+                let (inner, tenant) = (bounds(rule, condition, metric), operand.selector.tenant.as_deref());
+                found.extend(inner.into_iter().map(|bound| Bound { tenant: bound.tenant.or(tenant), ..bound }));
             }
         }
     }
@@ -68,7 +73,8 @@ fn bound<'a>(rule: &'a Rule, comparison: &'a Comparison, metric: &str) -> Option
     let ([operand], []) = (&measured.operands[..], &constant.operands[..]) else { return None };
     let Measure::Statistic(bounded, statistic) = operand.measure else { return None };
     // A chart shows all of a stage's requests, so a limit on one model's or one turn's is not its own.
-    let Selector { baseline: false, stage, target, model: None, dataset: None, turn: None } = &operand.selector else {
+    let Selector { baseline: false, stage, target, tenant, model: None, dataset: None, turn: None } = &operand.selector
+    else {
         return None;
     };
     let name = match statistic {
@@ -84,6 +90,7 @@ fn bound<'a>(rule: &'a Rule, comparison: &'a Comparison, metric: &str) -> Option
         value,
         stage: stage.as_ref().or(rule.stage.as_ref()),
         target: target.as_ref(),
+        tenant: tenant.as_deref(),
     })
 }
 
@@ -107,7 +114,7 @@ mod tests {
         let input = Input::Text { name: "spike.bench".into(), text: text.into() };
         let options = Options { offline: true, backends: crate::backend::catalog(), ..Options::default() };
         let suite = compile(&[input], &options).unwrap();
-        let limits = over_time(&fixture::result().scenarios[1], suite.scenarios.first(), "ttft");
+        let limits = over_time(&fixture::result().scenarios[1].stages, None, suite.scenarios.first(), "ttft");
         let (calm, peak) = ((0.0, 2.0), (2.0, 4.0));
         assert_eq!(
             limits.iter().map(|limit| (limit.label.as_str(), &limit.spans[..])).collect_vec(),

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::plan::{Arrival, Load, Scenario, SearchVariable, Stage};
+use crate::plan::{Arrival, Load, Scenario, SearchVariable, Stage, Tenant};
 use crate::report::figure::{count, number, seconds, share};
 
 #[derive(Serialize)]
@@ -15,7 +15,7 @@ pub struct Settings {
 
 pub fn of(plan: &Scenario) -> Vec<Settings> {
     let mut all = vec![scenario(plan)];
-    all.extend(plan.stages.iter().map(|stage| self::stage(plan, stage)));
+    all.extend(plan.loads().map(|stage| self::stage(plan, stage)));
     all.extend(plan.datasets.iter().map(|dataset| flattened(format!("dataset {}", dataset.name), dataset)));
     all.extend(plan.targets.iter().map(|target| flattened(format!("target {}", target.name), target)));
     all
@@ -45,6 +45,8 @@ fn stage(plan: &Scenario, stage: &Stage) -> Settings {
         Load::Burst => vec![("rate", "inf".to_owned())],
         Load::Concurrency { curve } => vec![("concurrency", curve.text.clone())],
         Load::Replay { speed } => vec![("replay", number(*speed))],
+        // Each tenant has a list of its own.
+        Load::Tenants(_) => Vec::new(),
         Load::Search(search) => {
             let range = format!("{}..{}", search.low, search.high);
             let mut entries = match search.variable {
@@ -60,12 +62,21 @@ fn stage(plan: &Scenario, stage: &Stage) -> Settings {
         ("duration", stage.duration.map(|duration| seconds(duration.as_secs_f64()))),
         ("requests", stage.requests.map(count)),
         ("max_in_flight", stage.max_in_flight.map(|cap| count(cap.into()))),
+        ("abandon", stage.abandon.map(|abandon| share(abandon.share))),
+        ("abandon_after", stage.abandon.map(|abandon| seconds(abandon.after.as_secs_f64()))),
         ("until", stage.until_decided.then(|| "decided".to_owned())),
         ("warmup", stage.warmup.then(|| "true".to_owned())),
         ("dataset", plan.datasets.get(stage.dataset).map(|dataset| dataset.name.clone())),
     ];
     let kind = if matches!(stage.load, Load::Search(_)) { "search" } else { "stage" };
-    listed(format!("{kind} {}", stage.name), load.into_iter().map(|(key, value)| (key, Some(value))).chain(entries))
+    let title = format!("{kind} {}", stage.name);
+    let mut settings = listed(title, load.into_iter().map(|(key, value)| (key, Some(value))).chain(entries));
+    if let Some(Tenant { name, api_key, headers, body, model, hidden_body: _ }) = &stage.tenant {
+        settings.title += &format!(", tenant {name}");
+        let own = json!({ "api_key": api_key, "headers": headers, "body": body, "model": model });
+        flatten("", &own, &mut settings.entries);
+    }
+    settings
 }
 
 fn arrival_name(arrival: Arrival) -> String {

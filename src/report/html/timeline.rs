@@ -1,5 +1,5 @@
 //! A scenario's charts over time, on one axis with its stages marked. Targets follow each other along it, unless
-//! they were interleaved: each then has charts of its own.
+//! they were interleaved: each then has charts of its own. So has each tenant.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use super::chart::{Chart, ChartSpec, Figure, Limit, Position, Series};
 use super::limits;
 use crate::plan::{Load, Scenario, Unit};
 use crate::report::{figure, wording};
-use crate::summary::{Bin, ScenarioResult, StageResult, Timeline};
+use crate::summary::{Bin, ScenarioResult, StageResult, TenantResult, Timeline};
 
 /// Servers are scraped each second and a slow stage leaves bins empty, so a line continues over a gap of this length.
 const WIDEST_GAP_S: f64 = 2.5;
@@ -17,6 +17,7 @@ const WIDEST_GAP_S: f64 = 2.5;
 #[derive(Serialize)]
 pub struct OverTime {
     target: Option<String>,
+    tenant: Option<String>,
     bands: Vec<Band>,
     figure: Figure,
 }
@@ -38,6 +39,8 @@ struct Sample<'a> {
 
 struct TimeCharts<'a> {
     result: &'a ScenarioResult,
+    tenant: Option<&'a str>,
+    stages: &'a [StageResult],
     plan: Option<&'a Scenario>,
     samples: Vec<Sample<'a>>,
     positions: Vec<Position>,
@@ -45,42 +48,59 @@ struct TimeCharts<'a> {
 }
 
 pub fn over_time(result: &ScenarioResult, plan: Option<&Scenario>) -> Vec<OverTime> {
-    match result.interleave_s {
-        Some(_) => result.timelines.iter().filter_map(|it| charts(result, plan, Some(&it.target))).collect(),
-        None => charts(result, plan, None).into_iter().collect(),
-    }
+    let targets = match result.interleave_s {
+        Some(_) => result.timelines.iter().map(|timeline| Some(&timeline.target)).collect(),
+        None => vec![None],
+    };
+    let of_targets = targets.into_iter().map(|target| (target, None));
+    let of_tenants = result.tenants.iter().map(|tenant| (None, Some(tenant)));
+    let parts = of_targets.chain(of_tenants);
+    parts.filter_map(|(target, tenant)| charts(&TimeCharts::new(result, plan, target, tenant), target)).collect()
 }
 
-/// Of one target, or of all.
-fn charts(result: &ScenarioResult, plan: Option<&Scenario>, target: Option<&String>) -> Option<OverTime> {
-    let maker = TimeCharts::new(result, plan, target);
+fn charts(maker: &TimeCharts, target: Option<&String>) -> Option<OverTime> {
     let ttft = maker.percentiles("Time to first token", "ttft", |bin| bin.ttft_ms);
     let tpot = maker.percentiles("Time per output token", "tpot", |bin| bin.tpot_ms);
     // Beside those two, latency adds little unless something is asserted of it.
-    let shows_latency = ttft.is_none() || !limits::over_time(result, plan, "latency").is_empty();
+    let shows_latency = ttft.is_none() || !maker.limits("latency").is_empty();
     let latency = maker.percentiles("Latency", "latency", |bin| bin.latency_ms).filter(|_| shows_latency);
-    let charts = [maker.rate(), maker.in_flight(), ttft, tpot, latency, maker.errors(), maker.queue(), maker.cache()];
-    let figure = Figure::new("", &maker.x, &maker.positions, charts.into_iter().flatten().collect())?;
-    let stages = result.stages.iter().filter(|stage| target.is_none_or(|target| *target == stage.target));
-    Some(OverTime { target: target.cloned(), bands: stages.flat_map(|stage| maker.bands(stage)).collect(), figure })
+    let charts = [maker.rate(), maker.in_flight(), ttft, tpot, latency, maker.errors()];
+    let of_server = maker.tenant.is_none().then(|| [maker.queue(), maker.cache()]);
+    let charts = charts.into_iter().chain(of_server.into_iter().flatten()).flatten();
+    let figure = Figure::new("", &maker.x, &maker.positions, charts.collect())?;
+    let stages = maker.stages.iter().filter(|stage| target.is_none_or(|target| *target == stage.target));
+    Some(OverTime {
+        target: target.cloned(),
+        tenant: maker.tenant.map(String::from),
+        bands: stages.flat_map(|stage| maker.bands(stage)).collect(),
+        figure,
+    })
 }
 
 impl<'a> TimeCharts<'a> {
-    fn new(result: &'a ScenarioResult, plan: Option<&'a Scenario>, target: Option<&String>) -> Self {
-        let (mut samples, mut positions, mut end) = (Vec::new(), Vec::new(), 0f64);
-        for timeline in &result.timelines {
+    fn new(
+        result: &'a ScenarioResult,
+        plan: Option<&'a Scenario>,
+        target: Option<&String>,
+        tenant: Option<&'a TenantResult>,
+    ) -> Self {
+        let (stages, timelines) = tenant.map_or((&result.stages, &result.timelines), |it| (&it.stages, &it.timelines));
+        let (mut samples, mut positions) = (Vec::new(), Vec::new());
+        for timeline in timelines.iter().filter(|it| target.is_none_or(|target| *target == it.target)) {
             for (index, bin) in timeline.bins.iter().enumerate() {
                 let start = timeline.start_s + index as f64 * timeline.bin_s;
                 let at_s = start + timeline.bin_s / 2.0;
-                end = end.max(start + timeline.bin_s);
-                if target.is_some_and(|target| *target != timeline.target) {
-                    continue;
-                }
                 samples.push(Sample { at_s, timeline, bin });
                 positions.push(Position { x: at_s, heading: figure::seconds(start), starts_line: index == 0 });
             }
         }
-        Self { result, plan, samples, positions, x: Axis::time(end) }
+        let all = result.timelines.iter().chain(result.tenants.iter().flat_map(|tenant| &tenant.timelines));
+        let end = all.map(|it| it.start_s + it.bins.len() as f64 * it.bin_s).fold(0.0, f64::max);
+        Self { result, tenant: tenant.map(|it| it.name.as_str()), stages, plan, samples, positions, x: Axis::time(end) }
+    }
+
+    fn limits(&self, metric: &str) -> Vec<Limit> {
+        limits::over_time(self.stages, self.tenant, self.plan, metric)
     }
 
     fn bands(&self, stage: &StageResult) -> Vec<Band> {
@@ -121,7 +141,7 @@ impl<'a> TimeCharts<'a> {
         let looks = [("p50", "teal"), ("p95", "blue"), ("p99", "violet")].into_iter().enumerate();
         let series =
             looks.map(|(index, (name, look))| self.series(name, look, |sample| Some(read(sample.bin)?[index])));
-        self.chart(title, Unit::Ms, series.collect_vec(), limits::over_time(self.result, self.plan, metric))
+        self.chart(title, Unit::Ms, series.collect_vec(), self.limits(metric))
     }
 
     fn errors(&self) -> Option<Chart> {
@@ -148,12 +168,12 @@ impl<'a> TimeCharts<'a> {
         let holds_it = |stage: &&StageResult| {
             stage.target == sample.timeline.target && (stage.start_s..stage.end_s).contains(&sample.at_s)
         };
-        let stage = self.result.stages.iter().find(holds_it)?;
+        let stage = self.stages.iter().find(holds_it)?;
         if let Some(search) = stage.search.as_ref().filter(|search| search.variable == key) {
             let probe = search.probes.iter().find(|probe| (probe.start_s..probe.end_s).contains(&sample.at_s))?;
             return Some(probe.probe.load);
         }
-        match (&self.plan?.stage(&stage.name)?.load, key) {
+        match (&self.plan?.stage(&stage.name)?.load_of(self.tenant)?.load, key) {
             (Load::Rate { curve, .. }, "rate") | (Load::Concurrency { curve }, "concurrency") => {
                 Some(stage.time_at(sample.at_s).map_or(0.0, |seconds| curve.at(seconds)))
             }

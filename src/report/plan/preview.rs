@@ -74,6 +74,16 @@ pub struct StagePreview {
     pub shape: Option<Shape>,
     /// The `require` lines of a search.
     pub requirements: Vec<RulePreview>,
+    /// Each tenant's load, under the tenant's name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<StagePreview>,
+}
+
+impl StagePreview {
+    /// Its tenants' loads, or else itself.
+    pub fn loads(&self) -> &[Self] {
+        if self.tenants.is_empty() { std::slice::from_ref(self) } else { &self.tenants }
+    }
 }
 
 /// The load in equal slices of a stage.
@@ -138,11 +148,13 @@ pub struct RulePreview {
     pub text: String,
     pub line: usize,
     pub stage: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
 }
 
 impl From<&Rule> for RulePreview {
     fn from(rule: &Rule) -> Self {
-        Self { text: rule.text.clone(), line: rule.quote.line, stage: rule.stage.clone() }
+        Self { text: rule.text.clone(), line: rule.quote.line, stage: rule.stage.clone(), tenant: rule.tenant.clone() }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 
-use super::preview::{CasePreview, DatasetPreview, Figure, Preview, RulePreview, Shape, Spread, TargetPreview, Volume};
+use super::preview::{
+    CasePreview, DatasetPreview, Figure, Preview, RulePreview, Shape, Spread, StagePreview, TargetPreview, Volume,
+};
 use crate::report::figure::{count, counted, number, seconds, share};
 use crate::report::style::{BOLD, CAUTION, DIM, NOTE, paint, printable};
 use crate::report::table::{Align, Cell, Table};
@@ -51,16 +53,22 @@ fn stages(case: &CasePreview) -> String {
     let mut table = Table::new(
         [("stage", Align::Left)].into_iter().chain(figures).chain([("load", Align::Left), ("", Align::Left)]),
     );
-    let shapes = || case.stages.iter().filter_map(|stage| stage.shape.as_ref());
-    let several_datasets = !case.stages.iter().map(|stage| &stage.dataset).all_equal();
+    let loads = || case.stages.iter().flat_map(StagePreview::loads);
+    let shapes = || loads().filter_map(|stage| stage.shape.as_ref());
+    let several_datasets = !loads().map(|stage| &stage.dataset).all_equal();
+    let mut rows = Vec::new();
     for stage in &case.stages {
+        rows.push((stage.name.clone(), stage));
+        rows.extend(stage.tenants.iter().map(|tenant| (format!("{}: {}", stage.name, tenant.name), tenant)));
+    }
+    for (label, stage) in rows {
         let mut load = stage.load.clone();
         load.extend(stage.warmup.then_some(", warm-up"));
         load.extend(stage.blocks.map(|blocks| format!(", in {}", counted(blocks, "block"))));
         load.extend(stage.until_decided.then_some(", until decided"));
-        load.extend(several_datasets.then(|| format!(", dataset {}", stage.dataset)));
+        load.extend((several_datasets && stage.tenants.is_empty()).then(|| format!(", dataset {}", stage.dataset)));
         let sparkline = stage.shape.as_ref().map(|shape| sparkline(shape, shapes())).unwrap_or_default();
-        let cells = [Cell::from(&stage.name)].into_iter().chain(volume(&stage.volume, has_turns));
+        let cells = [Cell::from(&label)].into_iter().chain(volume(&stage.volume, has_turns));
         table.row(cells.chain([Cell::styled(NOTE, sparkline), load.into()]));
     }
     if case.stages.len() > 1 {
@@ -144,7 +152,8 @@ fn dataset(dataset: &DatasetPreview, has_tokenizer: bool) -> String {
 
 fn rules(case: &CasePreview) -> String {
     let line = |keyword: &str, rule: &RulePreview| {
-        let stage = rule.stage.iter().map(|stage| paint(DIM, format!("  in {}", printable(stage)))).join("");
+        let place = rule.stage.iter().chain(&rule.tenant).join(": ");
+        let stage = if place.is_empty() { place } else { paint(DIM, format!("  in {}", printable(&place))) };
         format!("  {} {}{stage}\n", paint(DIM, keyword), printable(&rule.text))
     };
     let requirements = case.stages.iter().flat_map(|stage| &stage.requirements).map(|rule| line("require", rule));

@@ -109,7 +109,7 @@ fn a_metric_with_no_data_is_never_zero() {
     assert!(markdown(&result).contains("| peak | 7 | 7 (100%) | - | - | - | - |"));
     assert!(page(&result).contains(&format!("<td>7 (100%)</td>{}</tr>", "<td>-</td>".repeat(13))));
     let row = csv(&result).lines().find(|line| line.contains(",peak,")).unwrap().trim_end_matches(',').to_owned();
-    assert!(row.ends_with(",7,7,1"), "{row}");
+    assert!(row.ends_with(",7,7,1,0"), "{row}");
 }
 
 #[test]

@@ -42,12 +42,11 @@ pub fn join(parts: &mut [Part]) -> Option<Recording> {
     }
     for versions in spans_by_stage(parts).values() {
         joined.doubts.extend(late_shards(versions, parts).into_iter().map(Doubt::Shards));
-        joined.spans.extend(versions.iter().map(|(_, span)| span.clone()).reduce(|all, span| Span {
-            start: all.start.min(span.start),
-            end: all.end.max(span.end),
-            started: all.started.saturating_add(span.started),
-            ..all
-        }));
+        let mut of_tenants = IndexMap::<_, Span>::new();
+        for span in versions.iter().flat_map(|(_, span)| span.loads()) {
+            of_tenants.entry(&span.tenant).and_modify(|all| all.cover(span)).or_insert_with(|| span.clone());
+        }
+        of_tenants.into_values().for_each(|span| span.add_to(&mut joined.spans));
     }
     joined.ending = ending(parts);
     joined.warnings = parts.iter().flat_map(|part| &part.case.recording.warnings).unique().cloned().collect();
@@ -73,11 +72,16 @@ fn spans_by_stage<'a>(parts: &[Part<'a>]) -> IndexMap<(&'a str, &'a str), Vec<(S
     let mut stages = IndexMap::<_, Vec<_>>::new();
     for part in parts {
         for span in &part.case.recording.spans {
-            let shifted = Span { start: span.start + part.shift, end: span.end + part.shift, ..span.clone() };
+            let shifted = shifted(span, part.shift);
             stages.entry((span.target.as_str(), span.stage.as_str())).or_default().push((part.shard, shifted));
         }
     }
     stages
+}
+
+fn shifted(span: &Span, shift: Duration) -> Span {
+    let tenants = span.tenants.iter().map(|own| shifted(own, shift)).collect();
+    Span { start: span.start + shift, end: span.end + shift, tenants, ..span.clone() }
 }
 
 /// The shards that began a stage too late or never.

@@ -14,6 +14,8 @@ mirror!(struct Rule for plan::Rule {
     text: String,
     quote: Quote,
     stage: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     every: Option<Duration>,
     condition: Condition,
 });
@@ -39,6 +41,8 @@ mirror!(struct Selector for plan::Selector {
     baseline: bool,
     stage: Option<String>,
     target: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     model: Option<String>,
     dataset: Option<String>,
     turn: Option<u32>,

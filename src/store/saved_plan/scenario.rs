@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::dataset::Dataset;
 use super::mirror::{Saved, mirror};
 use super::rule::{Formula, Quote, Rule};
-use super::target::Target;
+use super::target::{Target, Tenant};
 use crate::plan;
 
 mirror!(struct SavedPlan for plan::Scenario {
@@ -49,11 +49,17 @@ mirror!(struct Stage for plan::Stage {
     duration: Option<Duration>,
     requests: Option<u64>,
     max_in_flight: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    abandon: Option<Abandon>,
     warmup: bool,
     #[serde(default)]
     until_decided: bool,
     dataset: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tenant: Option<Tenant>,
 });
+
+mirror!(struct Abandon for plan::Abandon { share: f64, after: Duration });
 
 mirror!(enum Load for plan::Load {
     Rate { curve: Curve, arrival: Arrival },
@@ -61,6 +67,7 @@ mirror!(enum Load for plan::Load {
     Concurrency { curve: Curve },
     Replay { speed: f64 },
     Search(search: Search),
+    Tenants(loads: Vec<Stage>),
 });
 
 mirror!(struct Curve for plan::Curve { text: String, formula: Formula });

@@ -97,6 +97,26 @@ impl Saved<plan::Target> for Target {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Tenant {
+    name: String,
+    api_key: Option<Secret>,
+    headers: IndexMap<String, Secret>,
+    body: serde_json::Map<String, serde_json::Value>,
+    model: Option<String>,
+}
+
+impl Saved<plan::Tenant> for Tenant {
+    fn save(plan::Tenant { name, api_key, headers, body, model, hidden_body: _ }: plan::Tenant) -> Self {
+        Self { name, api_key, headers, body, model }
+    }
+
+    fn load(self) -> plan::Tenant {
+        let Self { name, api_key, headers, body, model } = self;
+        plan::Tenant { name, api_key, headers, body, model, hidden_body: Vec::new() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum MetricsUrls {
     List(Vec<Address>),

@@ -32,8 +32,8 @@ struct RecordedSpans {
     last_moment: Moment,
 }
 
-/// A target, a stage and a probe.
-type SpanKey = (Arc<str>, Arc<str>, Option<u32>);
+/// A target, a stage, a tenant and a probe.
+type SpanKey = (Arc<str>, Arc<str>, Option<Arc<str>>, Option<u32>);
 
 /// A file's text up to its last line break. Empty if there is no such file.
 pub fn complete_lines(path: &Path) -> io::Result<String> {
@@ -114,10 +114,11 @@ impl RecordedSpans {
         if record.turn != 1 {
             return;
         }
-        let key = (record.target.clone(), record.stage.clone(), record.probe);
+        let key = (record.target.clone(), record.stage.clone(), record.tenant.clone(), record.probe);
         let span = self.spans.entry(key).or_insert_with(|| Span {
             target: record.target.to_string(),
             stage: record.stage.to_string(),
+            tenant: record.tenant.as_deref().map(String::from),
             probe: record.probe,
             start: record.due,
             ..Span::default()
@@ -128,15 +129,18 @@ impl RecordedSpans {
     }
 
     /// The journal's spans, brought up to date and cut off where the run died, and then any that it lacks.
-    fn reconcile(mut self, mut journaled: Vec<Span>) -> Vec<Span> {
+    fn reconcile(mut self, journaled: Vec<Span>) -> Vec<Span> {
+        let mut journaled: Vec<_> = journaled.iter().flat_map(Span::loads).cloned().collect();
         journaled.retain(|span| span.started > 0 || span.start <= self.last_moment);
         for span in &mut journaled {
-            let key = (span.target.as_str().into(), span.stage.as_str().into(), span.probe);
+            let tenant = span.tenant.as_deref().map(Arc::from);
+            let key = (span.target.as_str().into(), span.stage.as_str().into(), tenant, span.probe);
             let recorded = self.spans.shift_remove(&key).unwrap_or_default();
             let end = span.end.max(recorded.end).min(self.last_moment).max(span.start);
             span.end_with(end, span.started.max(recorded.started));
         }
-        journaled.extend(self.spans.into_values());
-        journaled
+        let mut spans = Vec::new();
+        journaled.into_iter().chain(self.spans.into_values()).for_each(|span| span.add_to(&mut spans));
+        spans
     }
 }

@@ -17,7 +17,7 @@ fn aborted_at(run: &Run) -> Option<u32> {
         let stage = |name: &str| run.plan.stages.iter().position(|stage| stage.name == name).unwrap();
         let waiting: Vec<_> = (run.records.iter().filter(|record| record.due <= now && record.done > now))
             .map(|it| Waiting {
-                stage: stage(&it.stage),
+                load: stage(&it.stage),
                 due: it.due,
                 first_token: it.first_token.filter(|&at| at <= now),
             })

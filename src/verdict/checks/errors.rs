@@ -14,13 +14,13 @@ use crate::verdict::outcome::{Problem, Verdict};
 pub const ALLOW_HELP: &str = "to allow some failures, bound them: `assert error_rate < 1%`";
 
 pub fn problems(delivery: &Delivery, rules: &[Placed]) -> Vec<Problem> {
-    let problem = |span: usize| {
+    let problem = |(delivery, span): (&Delivery, usize)| {
         let stage = delivery.stage(span).filter(|stage| stage.is_measured())?;
         let message = format!("{}: {}", span_name(delivery, span), failed_requests(delivery, span, rules)?);
         let help = (delivery.spans[span].successes > 0).then(|| ALLOW_HELP.into());
         Some(Problem { help, ..Problem::new(Verdict::Fail, message).at(&stage.quote) })
     };
-    (0..delivery.spans.len()).filter_map(problem).collect()
+    delivery.all_loads().filter_map(problem).collect()
 }
 
 /// The requests that the server failed in a span and that none of `rules` allows, in words.
@@ -29,7 +29,7 @@ pub fn failed_requests(delivery: &Delivery, span: usize, rules: &[Placed]) -> Op
     let is_allowed = |record| rules.iter().any(|rule| bounds_errors(rule, |scope| selects(plan, scope, record)));
     // With requests of unknown outcome, some might have succeeded.
     let is_whole = delivery.run_shortfalls().is_empty() && delivery.span_shortfalls(span).is_empty();
-    let none_succeeded = delivered.successes == 0 && is_whole;
+    let none_succeeded = delivered.successes + delivered.abandoned == 0 && is_whole;
     let failures = delivered.failures().filter(|(_, record)| none_succeeded || !is_allowed(record));
     let failures: Vec<_> = failures.filter_map(|(count, record)| Some((count, record.error.as_ref()?))).collect();
     let (_, commonest) = failures.iter().max_by_key(|(count, it)| (it.kind != ErrorKind::Cancelled, *count))?;

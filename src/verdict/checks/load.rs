@@ -8,7 +8,7 @@ use crate::verdict::outcome::{Problem, Verdict};
 pub fn problems(delivery: &Delivery) -> Vec<Problem> {
     let plan = delivery.case.plan;
     let mut problems = Vec::new();
-    for span in 0..delivery.spans.len() {
+    for (delivery, span) in delivery.all_loads() {
         let stage = delivery.stage(span);
         // A warm-up need not be perfect, and a probe is judged by itself. But no record of either may be lost.
         let counts =
@@ -45,5 +45,6 @@ fn measured_something(delivery: &Delivery, target: &str) -> bool {
 
 pub fn span_name(delivery: &Delivery, span: usize) -> String {
     let span = delivery.span(span);
-    message::stage_name(&span.stage, delivery.case.plan.if_several(&span.target))
+    let stage = message::stage_name(&span.stage, delivery.case.plan.if_several(&span.target));
+    span.tenant.iter().map(|tenant| format!("tenant `{tenant}` in ")).chain([stage]).collect()
 }

@@ -69,5 +69,6 @@ fn known_length(plan: &Scenario, stage: &Stage) -> Option<Duration> {
         Load::Rate { curve, .. } => Some(survey_rate(curve, stage.duration, requests).ok()?.duration),
         Load::Concurrency { .. } | Load::Search(_) => stage.duration.filter(|_| requests.is_none()),
         Load::Burst | Load::Replay { .. } => None,
+        Load::Tenants(loads) => loads.iter().filter_map(|load| known_length(plan, load)).max(),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::measure::figure::{count, counted, share};
 use crate::plan::{
     Load, Measure, Operand, RequestMetric, Rule, Scenario, SearchVariable, Stage, Statistic, Total, survey_rate,
@@ -13,7 +15,7 @@ use crate::syntax::Diagnostic;
 use crate::verdict::assertion::constant_limit;
 
 pub fn warnings(plan: &Scenario) -> Vec<Diagnostic> {
-    let sizes: Vec<_> = plan.stages.iter().map(|stage| size(plan, stage)).collect();
+    let sizes: Vec<_> = plan.loads().map(|stage| size(plan, stage)).collect();
     let warning = |rule: &Rule| {
         let of_comparison = |predicate: Predicate| {
             predicate.operands().find_map(|operand| shortfall(plan, &sizes, rule, predicate, operand))
@@ -48,16 +50,24 @@ fn shortfall(
     operand: &Operand,
 ) -> Option<Diagnostic> {
     let scope = Scope::new("", rule.stage.as_deref()).narrowed(&operand.selector);
-    let own = plan.stages.iter().zip(sizes).filter(|(stage, _)| scope.has_stage(plan, &stage.name));
-    let own: Vec<_> = own.map(|(_, size)| *size).collect::<Option<_>>().filter(|own: &Vec<_>| !own.is_empty())?;
+    let is_its_tenant = |load: &Stage| scope.tenant.is_none() || scope.tenant.as_deref() == load.tenant_name();
+    let own = plan.loads().zip(sizes).filter(|(load, _)| scope.has_stage(plan, &load.name) && is_its_tenant(load));
+    let own: Vec<_> = own.map(|(load, size)| Some((&load.name, (*size)?))).collect::<Option<_>>()?;
+    let stages = own.into_iter().into_group_map();
+    if stages.is_empty() {
+        return None;
+    }
     let (requests, place) = match rule.every {
         Some(window) => {
             let in_window = |&(requests, duration): &(u64, Option<Duration>)| {
                 (requests as f64 * duration.map_or(1.0, |duration| window.div_duration_f64(duration).min(1.0))) as u64
             };
-            (own.iter().map(in_window).max()?, "a window has")
+            (stages.values().map(|loads| loads.iter().map(in_window).sum::<u64>()).max()?, "a window has")
         }
-        None => (own.iter().map(|size| size.0).sum::<u64>().min(plan.requests.unwrap_or(u64::MAX)), "the plan has"),
+        None => (
+            stages.values().flatten().map(|size| size.0).sum::<u64>().min(plan.requests.unwrap_or(u64::MAX)),
+            "the plan has",
+        ),
     };
     let label = format!("{place} about {}", counted(requests, "request"));
     let percent = match operand.measure {

@@ -94,6 +94,8 @@ fn plan(source: Source) -> Scenario {
         max_in_flight: None,
         warmup: false,
         until_decided: false,
+        tenant: None,
+        abandon: None,
         dataset: 0,
     };
     Scenario {

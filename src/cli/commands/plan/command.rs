@@ -10,9 +10,9 @@ use crate::cli::console::Console;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::select::Selection;
 use crate::cli::{preflight, remote};
-use crate::plan::{Scenario, Source, Target};
+use crate::plan::{Scenario, Source, Stage, Target};
 use crate::report::plan::{
-    self as report, CasePreview, DatasetPreview, Preview, RulePreview, Spread, TargetPreview, Volume,
+    self as report, CasePreview, DatasetPreview, Preview, RulePreview, Spread, StagePreview, TargetPreview, Volume,
 };
 use crate::syntax::writer::printable_json;
 use crate::workload::{Loader, Workload};
@@ -35,7 +35,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let _downloads = remote::fetch_datasets(&mut local)?;
     let workloads = preflight::load(&local, Loader::for_preview(), console)?;
     let mut builder = PreviewBuilder {
-        limits: SamplingLimits::shared_by(suite.scenarios.iter().map(|plan| plan.stages.len()).sum()),
+        limits: SamplingLimits::shared_by(suite.scenarios.iter().map(|plan| plan.loads().count()).sum()),
         first_request: args.first_request,
         spreads: HashMap::new(),
     };
@@ -61,10 +61,12 @@ impl PreviewBuilder {
     /// Lengths are those for the first target. They differ for another only if it has another tokenizer.
     fn case(&mut self, plan: &Scenario, workloads: &[Workload]) -> Result<CasePreview, Error> {
         let (stages, warnings) = stages::preview(plan, &workloads[0], self.limits);
-        let first_stage =
-            stages.iter().position(|stage| stage.volume.requests != Some(0)).filter(|_| self.first_request);
+        let mut loads = plan.loads().zip(stages.iter().flat_map(StagePreview::loads)).enumerate();
+        let first = loads.find(|(_, (_, preview))| self.first_request && preview.volume.requests != Some(0));
+        let first_load = first.map(|(index, (load, _))| (index, load));
+        drop(loads);
         let targets =
-            plan.targets.iter().zip(workloads).map(|(target, workload)| target_preview(target, workload, first_stage));
+            plan.targets.iter().zip(workloads).map(|(target, workload)| target_preview(target, workload, first_load));
         let mut total = Volume::sum(&stages);
         if total.requests.is_none() {
             total.requests_at_most = total.requests_at_most.into_iter().chain(plan.requests).min();
@@ -120,10 +122,15 @@ impl PreviewBuilder {
     }
 }
 
-fn target_preview(target: &Target, workload: &Workload, first_stage: Option<usize>) -> Result<TargetPreview, Error> {
+fn target_preview(
+    target: &Target,
+    workload: &Workload,
+    first_load: Option<(usize, &Stage)>,
+) -> Result<TargetPreview, Error> {
     let refused = |cause| Error::bad_input(format!("target `{}`: {cause}", target.name));
-    let codec = request::codec(target).map_err(refused)?;
-    let first_request = first_stage.map(|stage| request::first(target, &codec, workload, stage));
+    let as_sent = first_load.map_or_else(|| target.clone(), |(_, load)| load.target(target));
+    let codec = request::codec(&as_sent).map_err(refused)?;
+    let first_request = first_load.map(|(index, _)| request::first(&as_sent, &codec, workload, index));
     Ok(TargetPreview {
         name: target.name.clone(),
         backend: target.backend.clone(),

@@ -17,7 +17,7 @@ pub fn codec(target: &Target) -> Result<Codec, String> {
 
 pub fn first(target: &Target, codec: &Codec, workload: &Workload, stage: usize) -> Result<RequestPreview, String> {
     let conversation = workload.conversation(Draw { stage, index: 0, earlier: 0, salt: Key::new(0) });
-    let named = conversation.model.and_then(|index| target.models.get_index(index)).map(|(name, _)| name.as_str());
+    let named = target.models.get_index(conversation.model.unwrap_or(0)).map(|(name, _)| name.as_str());
     let model = named.or((codec.needs_model() || codec.models_url().is_some()).then_some(SERVERS_MODEL));
     let (body, _) = codec.request(&conversation.first, model, false)?;
     let text = without_secrets(target, String::from_utf8_lossy(&body).into_owned());

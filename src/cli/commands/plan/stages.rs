@@ -1,11 +1,14 @@
 //! How long each stage lasts and how much it sends, worked out from the schedule and the draws that a run uses.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use crate::plan::{
     Arrival, Arrivals, Curve, Key, Load, Scenario, SearchVariable, Source, Stage, concurrency_at, survey_rate,
 };
-use crate::report::figure::number;
+use crate::report::figure::{counted, number, seconds, share};
 use crate::report::plan::{Figure, RulePreview, Shape, StagePreview, Volume};
 use crate::workload::{Draw, Workload};
 
@@ -34,8 +37,9 @@ struct StagePlanner<'a> {
     limits: SamplingLimits,
     /// `None` if the scenario has no cap.
     remaining: Option<RemainingRequests>,
-    /// For each dataset.
-    drawn: Vec<Drawn>,
+    loads: Vec<&'a Stage>,
+    /// By dataset and tenant.
+    drawn: BTreeMap<(usize, Option<&'a str>), Drawn>,
 }
 
 /// What is left of the scenario's `requests`. The two differ after a stage whose count only the run can tell.
@@ -54,20 +58,48 @@ struct Drawn {
 /// The stages, and warnings about rows that they send again unchanged.
 pub fn preview(plan: &Scenario, workload: &Workload, limits: SamplingLimits) -> (Vec<StagePreview>, Vec<String>) {
     let remaining = plan.requests.map(|cap| RemainingRequests { at_least: cap, at_most: cap });
-    let drawn = vec![Drawn { requests: 0, is_exact: true }; plan.datasets.len()];
-    let mut planner = StagePlanner { plan, workload, limits, remaining, drawn };
-    let stages = (0..plan.stages.len()).map(|index| planner.stage(index)).collect();
+    let drawn = plan.loads().map(|load| (draws_of(load), Drawn { requests: 0, is_exact: true })).collect();
+    let mut planner = StagePlanner { plan, workload, limits, remaining, loads: plan.loads().collect(), drawn };
+    let mut loads = (0..planner.loads.len()).map(|index| planner.stage(index));
+    let stages =
+        plan.stages.iter().map(|stage| whole(stage, loads.by_ref().take(stage.loads().len()).collect())).collect();
     // Finding out whether rows run out would tokenize all of them.
     if (0..plan.datasets.len()).filter_map(|dataset| workload.row_counts(dataset)).any(|rows| rows.unmeasured > 0) {
         return (stages, Vec::new());
     }
-    let drawn = planner.drawn.iter().enumerate();
-    (stages, drawn.filter_map(|(dataset, drawn)| workload.reuse_warning(dataset, drawn.requests)).collect())
+    let warnings =
+        planner.drawn.iter().filter_map(|((dataset, _), drawn)| workload.reuse_warning(*dataset, drawn.requests));
+    (stages, warnings.unique().collect())
+}
+
+fn draws_of(load: &Stage) -> (usize, Option<&str>) {
+    (load.dataset, load.tenant_name())
+}
+
+/// A stage, from the previews of its loads.
+fn whole(stage: &Stage, mut loads: Vec<StagePreview>) -> StagePreview {
+    if !matches!(stage.load, Load::Tenants(_)) {
+        return loads.remove(0);
+    }
+    let duration_s = loads.iter().try_fold(0.0, |longest: f64, load| Some(longest.max(load.volume.duration_s?)));
+    StagePreview {
+        name: stage.name.clone(),
+        load: describe(stage),
+        warmup: stage.warmup,
+        until_decided: false,
+        blocks: None,
+        dataset: loads.iter().map(|load| &load.dataset).unique().join(", "),
+        volume: Volume { duration_s, ..Volume::sum(&loads) },
+        shape: None,
+        requirements: Vec::new(),
+        tenants: loads,
+    }
 }
 
 impl StagePlanner<'_> {
+    /// `index` is into the scenario's loads.
     fn stage(&mut self, index: usize) -> StagePreview {
-        let stage = &self.plan.stages[index];
+        let stage = self.loads[index];
         let (mut volume, shape) = self.schedule(index, stage);
         if let Some(RemainingRequests { at_least, at_most }) = &mut self.remaining {
             if volume.requests.is_some_and(|requests| requests > *at_least) {
@@ -78,14 +110,13 @@ impl StagePlanner<'_> {
         }
         self.add_tokens(index, &mut volume);
         let search = if let Load::Search(search) = &stage.load { Some(search) } else { None };
-        if search.is_none() {
-            let drawn = &mut self.drawn[stage.dataset];
+        if let Some(drawn) = self.drawn.get_mut(&draws_of(stage)).filter(|_| search.is_none()) {
             drawn.requests += volume.requests.unwrap_or(0);
             drawn.is_exact &= volume.requests.is_some() && !volume.estimated.contains(&Figure::Requests);
             drawn.is_exact &= !stage.until_decided;
         }
         StagePreview {
-            name: stage.name.clone(),
+            name: stage.tenant_name().unwrap_or(&stage.name).to_owned(),
             load: describe(stage),
             warmup: stage.warmup,
             until_decided: stage.until_decided,
@@ -94,6 +125,7 @@ impl StagePlanner<'_> {
             volume,
             shape,
             requirements: search.iter().flat_map(|search| &search.requirements).map(RulePreview::from).collect(),
+            tenants: Vec::new(),
         }
     }
 
@@ -118,7 +150,7 @@ impl StagePlanner<'_> {
                 (volume, shown.map(|end| Shape::Concurrency(sliced(end, users))))
             }
             Load::Replay { speed } => self.replay(index, stage, *speed, cap),
-            Load::Search(_) => (Volume { requests_at_most: left, ..Volume::default() }, None),
+            Load::Search(_) | Load::Tenants(_) => (Volume { requests_at_most: left, ..Volume::default() }, None),
         }
     }
 
@@ -128,7 +160,7 @@ impl StagePlanner<'_> {
             return known(survey.requests, survey.duration);
         }
         if survey.requests <= self.limits.arrivals {
-            let key = Key::new(self.plan.seed).named(&stage.name);
+            let key = stage.key(self.plan.seed);
             let mut arrivals = Arrivals::new(curve, arrival, stage.duration, cap, key);
             // Very bursty arrivals can be far more than their mean.
             let requests = arrivals.by_ref().take(2 * self.limits.arrivals as usize).count() as u64;
@@ -158,8 +190,8 @@ impl StagePlanner<'_> {
     /// A later turn's prompt holds all the turns before it, with replies as long as were asked for.
     fn add_tokens(&self, stage: usize, volume: &mut Volume) {
         let Some(requests) = volume.requests else { return };
-        let Drawn { requests: earlier, is_exact } = self.drawn[self.plan.stages[stage].dataset];
-        let is_replay = matches!(self.plan.stages[stage].load, Load::Replay { .. });
+        let Drawn { requests: earlier, is_exact } = self.drawn[&draws_of(self.loads[stage])];
+        let is_replay = matches!(self.loads[stage].load, Load::Replay { .. });
         let budget = if is_replay { u64::MAX } else { self.lengths_budget() };
         let (mut measured, mut turns, mut input, mut output) = (0, 0, 0u64, 0u64);
         while measured < requests && turns < budget {
@@ -175,7 +207,7 @@ impl StagePlanner<'_> {
         let scaled =
             |sum: u64| u64::try_from(u128::from(sum) * u128::from(requests) / u128::from(measured.max(1))).ok();
         (volume.turns, volume.input_tokens, volume.output_tokens) = (scaled(turns), scaled(input), scaled(output));
-        let is_synthetic = matches!(self.plan.datasets[self.plan.stages[stage].dataset].source, Source::Synthetic(_));
+        let is_synthetic = matches!(self.plan.datasets[self.loads[stage].dataset].source, Source::Synthetic(_));
         let rows_are_known = is_exact || is_replay || is_synthetic || requests == 0;
         if measured < requests || !rows_are_known || volume.estimated.contains(&Figure::Requests) {
             volume.estimated.push(Figure::Tokens);
@@ -222,10 +254,15 @@ fn describe(stage: &Stage) -> String {
         Load::Burst => "rate = inf".to_owned(),
         Load::Concurrency { curve: users } => format!("concurrency = {}", curve(users)),
         Load::Replay { speed } => format!("replay = {speed}"),
+        Load::Tenants(loads) => counted(loads.len() as u64, "tenant"),
         Load::Search(search) => {
             let variable = if search.variable == SearchVariable::Concurrency { "concurrency" } else { "rate" };
             format!("search of {variable} = {}..{}", search.low, search.high)
         }
     };
-    load + &stage.max_in_flight.map(|most| format!(", at most {most} in flight")).unwrap_or_default()
+    let cap = stage.max_in_flight.map(|most| format!("at most {most} in flight"));
+    let model = stage.tenant.iter().flat_map(|tenant| &tenant.model).map(|model| format!("model {model}"));
+    let abandon =
+        stage.abandon.map(|it| format!("{} hang up after {}", share(it.share), seconds(it.after.as_secs_f64())));
+    [load].into_iter().chain(cap).chain(abandon).chain(model).join(", ")
 }

@@ -142,11 +142,6 @@ impl Scheduler {
         matches!(&self.pace, Pace::Open(timetable) if timetable.ended_early())
     }
 
-    /// Whether its requests arrive at a `rate`, which the compiler has checked against `max_rate`.
-    pub fn has_checked_rate(&self) -> bool {
-        matches!(&self.pace, Pace::Open(timetable) if timetable.is_rate())
-    }
-
     /// The requests that are due and wait for a slot, oldest first.
     pub fn overdue(&self, now: Moment) -> impl Iterator<Item = Moment> {
         let due = self.queue.iter().take_while(move |batch| batch.due <= now);

@@ -19,6 +19,8 @@ fn stage(duration_ms: Option<u64>, max_in_flight: Option<u32>) -> Stage {
         max_in_flight,
         warmup: false,
         until_decided: false,
+        tenant: None,
+        abandon: None,
         dataset: 0,
     }
 }
