@@ -11,6 +11,7 @@ mod mock;
 
 mod frontends;
 mod gateways;
+mod interleave;
 mod llama_cpp;
 mod nginx;
 mod ollama;

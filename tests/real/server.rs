@@ -21,6 +21,10 @@ const PATIENCE: Duration = Duration::from_secs(400);
 /// Servers that share a few cores only slow each other down.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub fn installed(name: &str) -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
     let path =
@@ -111,7 +115,7 @@ impl Server {
 
     /// For a server that cannot pick its own port. It may still be starting, so give the target a `ready_timeout`.
     pub fn start_on(port: u16, command: &mut Command) -> Self {
-        let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = take_turn();
         let home = TempDir::new().unwrap();
         let log = File::create(home.path().join("log")).unwrap();
         command.env("HOME", home.path()).env("HF_HUB_OFFLINE", "1");
