@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod exit;
 mod generated;
+mod history;
 mod live;
 mod output;
 mod preflight;
@@ -67,6 +68,8 @@ enum Command {
     Judge(judge::Args),
     /// Show runs side by side, with each change marked better, worse or within noise
     Compare(compare::Args),
+    /// Keep a history of runs, whose reference `baseline.` can refer to
+    History(commands::history::Args),
     /// Combine the shards of a run and judge them as one
     Merge(merge::Args),
     /// Run benchmarks on Kubernetes
@@ -90,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args, &console),
         Command::Judge(args) => judge::run(args, &console),
         Command::Compare(args) => compare::run(args, &console),
+        Command::History(args) => commands::history::run(args, &console),
         Command::Merge(args) => merge::run(args, &console),
         Command::Kube(args) => kube::run(*args, &console),
         Command::Completions { shell } => completions(shell, &console),

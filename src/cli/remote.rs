@@ -64,7 +64,7 @@ fn lock_if_local(location: &Location) -> io::Result<Option<FolderLock>> {
 }
 
 pub fn is_same_place(one: &Path, other: &Path) -> bool {
-    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+    one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 /// Local copies of datasets, which are deleted when this is dropped.

@@ -18,7 +18,6 @@ mod request;
 mod run;
 mod scope;
 mod server;
-#[allow(dead_code)]
 mod summary;
 mod window;
 
@@ -30,13 +29,11 @@ pub use estimate::{Coverage, Estimate, Missing, Reading};
 pub use external::{ExternalResult, Pace, SendDelay, Unfinished, lone_stage};
 pub use lengths::{Lengths, is_short};
 pub use listener::{Listener, OfTenant};
-#[allow(unused_imports)]
 pub use noise::{Draws, FigureNoise};
 pub use reason::{Outlook, Reason};
 pub use request::Request;
 pub use run::read_run;
 pub use scope::{Query, Scope};
 pub use server::ServerTrack;
-#[allow(unused_imports)]
 pub use summary::{FigureSummary, reference_band};
 pub use window::{Answer, StageWindows, too_many_windows};

@@ -8,7 +8,7 @@ use crate::plan::{Measure, Scenario, Selector, Stage};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query<'a> {
     pub scope: Scope,
-    /// Never a `Recovery`, which is worked out from windows.
+    /// Only a history is asked for a `Recovery`. In a run it is worked out from windows.
     pub measure: &'a Measure,
     /// Asks for a figure in each window of this length.
     pub window: Option<Duration>,
@@ -49,6 +49,12 @@ impl Scope {
             scope.probe = self.probe;
         }
         scope
+    }
+
+    /// The prefixes that select it from anywhere.
+    pub fn selector(&self) -> Selector {
+        let Self { baseline, target, stage, probe: _, model, dataset, turn } = self.clone();
+        Selector { baseline, stage, target: Some(target), model, dataset, turn }
     }
 
     pub fn has_stage(&self, plan: &Scenario, stage: &str) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod external;
+pub mod history;
 pub mod plan;
 pub mod progress;
 pub mod style;
@@ -23,7 +24,7 @@ mod wording;
 pub use crate::measure::figure;
 pub use annotations::render as github_annotations;
 pub use csv::render as csv;
-pub use html::render as html;
+pub use html::{history as history_html, render as html};
 pub use junit::render as junit;
 pub use markdown::render as markdown;
 pub use run::Run;

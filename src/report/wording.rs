@@ -1,5 +1,6 @@
 //! The sentences that every format shares, so that they all say the same thing. They may hold users' and servers' text.
 
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
 use super::figure::{self, count, counted, in_unit};
@@ -52,7 +53,11 @@ pub fn elapsed_s(result: &RunResult) -> f64 {
 }
 
 pub fn started(result: &RunResult) -> String {
-    result.started_at.format("%Y-%m-%d %H:%M UTC").to_string()
+    time(result.started_at)
+}
+
+pub fn time(time: DateTime<Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 /// What a reader must know before trusting any figure of the run. Each starts with its one-word form and a colon.

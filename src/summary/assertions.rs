@@ -25,9 +25,12 @@ impl<'a> Assertions<'a> {
         judged: Results,
         baseline: Baseline,
         rules: Vec<Placed<'a>>,
-        queries: Queries<'a>,
+        mut queries: Queries<'a>,
         answers: Vec<Answer>,
     ) -> Self {
+        if let Baseline::History(_) = baseline {
+            queries.ask_baseline_for_recoveries();
+        }
         let mut overview =
             if let Baseline::Found(Results::Run(case)) = baseline { Some(Overview::new(case)) } else { None };
         let listeners = overview.iter_mut().map(|overview| overview as &mut dyn Listener).collect();

@@ -4,8 +4,10 @@ use std::io;
 
 use super::assertion::{Placed, place};
 use super::checks;
+use super::compatibility::load_mismatch;
+use super::history::Reference;
 use super::message;
-use crate::plan::{Scenario, request_difference};
+use crate::plan::Scenario;
 use crate::query::{Answer, Case, Delivery, ExternalResult, Listener, Missing, Query, Reason, read_run};
 
 /// What is judged or compared: a run of benchrun's, or another tool's summary of one.
@@ -19,6 +21,7 @@ pub enum Results<'a> {
 #[derive(Clone, Copy)]
 pub enum Baseline<'a> {
     Found(Results<'a>),
+    History(Reference<'a>),
     /// There is none, for this reason. With `allowed`, assertions on it are skipped and are no error.
     Missing {
         reason: &'a str,
@@ -31,11 +34,7 @@ impl Results<'_> {
     /// `stage` is the last whose load counts; `None` is the last that is measured.
     pub fn mismatch(self, first: Results, stage: Option<&str>) -> Option<String> {
         match (self, first) {
-            (Self::Run(case), Results::Run(first)) => {
-                let difference = first.sent_load().difference(case.sent_load(), stage);
-                let difference = difference.map(|it| format!("is of another workload: {it}"));
-                target_mismatch(first.plan, case.plan).or(difference)
-            }
+            (Self::Run(case), Results::Run(first)) => load_mismatch(case.sent_load(), first.sent_load(), stage),
             (Self::Run(case), Results::External(first)) => {
                 first.unlike_run(case).map(|it| format!("cannot be set against the other tool's file, which {it}"))
             }
@@ -71,6 +70,7 @@ impl Baseline<'_> {
         let all = |missing: Missing| queries.iter().map(|_| Answer::Whole(Err(missing.clone()))).collect();
         let earlier = match self {
             Self::Found(earlier) => earlier,
+            Self::History(reference) => return reference.answer(queries),
             Self::Missing { reason, allowed: true } => return (all(Missing::Excused(reason.into())), None),
             Self::Missing { reason, allowed: false } => return (all(Missing::Unusable(reason.into())), None),
         };
@@ -94,27 +94,17 @@ impl Baseline<'_> {
     }
 }
 
-/// A baseline that only missed an assertion can be used. One that broke a built-in check cannot.
 fn read(case: Case, queries: &[Query], listeners: Vec<&mut dyn Listener>) -> io::Result<(Vec<Answer>, Option<String>)> {
     let (delivery, answers) = read_run(case, queries, listeners)?;
-    let problem = || checks::problems(&delivery, &place(case.plan)).into_iter().next();
-    Ok((answers, Results::undelivered(&delivery).or_else(|| Some(broke_a_check(&problem()?.message)))))
+    Ok((answers, baseline_defect(&delivery)))
+}
+
+/// Why a run cannot be a baseline, as the rest of a sentence about it. One that only missed an assertion can.
+pub fn baseline_defect(delivery: &Delivery) -> Option<String> {
+    let problem = || checks::problems(delivery, &place(delivery.case.plan)).into_iter().next();
+    Results::undelivered(delivery).or_else(|| Some(broke_a_check(&problem()?.message)))
 }
 
 fn broke_a_check(message: &str) -> String {
     format!("broke a built-in check: {message}")
-}
-
-/// A lone target may have another name.
-fn target_mismatch(ours: &Scenario, theirs: &Scenario) -> Option<String> {
-    match (theirs.is_simulated(), ours.is_simulated()) {
-        (true, false) => return Some("is simulated, and cannot be set against a real server".into()),
-        (false, true) => return Some("is of a real server, and cannot be set against a simulated one".into()),
-        _ => {}
-    }
-    let are_lone = ours.targets.len() == 1 && theirs.targets.len() == 1;
-    ours.targets.iter().find_map(|target| match theirs.targets.iter().find(|it| are_lone || it.name == target.name) {
-        Some(other) => request_difference(target, other).map(|it| format!("is of another workload: {it}")),
-        None => Some(format!("has no target `{}`", target.name)),
-    })
 }

@@ -11,6 +11,7 @@ mod datasets;
 mod evidence;
 mod faults;
 mod guards;
+mod history;
 mod language;
 mod launch;
 mod load;

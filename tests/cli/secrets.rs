@@ -141,6 +141,10 @@ fn no_command_prints_or_saves_a_secret_or_a_prompt() {
     for arguments in ["check a.bench", "plan a.bench", "plan a.bench --json", "compare run again"] {
         run(&project, arguments).exits(0);
     }
+    run(&project, "history add kept run again").exits(0);
+    for format in ["text", "html", "json"] {
+        run(&project, &format!("history show kept --format {format}")).exits(0);
+    }
     for format in ["text", "html", "markdown", "junit", "csv", "vllm", "latency-profile"] {
         run(&project, &format!("report run --format {format}")).exits(0);
     }

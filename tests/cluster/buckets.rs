@@ -43,6 +43,24 @@ fn a_run_goes_to_a_bucket_and_comes_back() {
 
 #[test]
 #[ignore = "needs .ci/cluster/install"]
+fn a_history_in_a_bucket_takes_runs_at_once_and_gates_them() {
+    let project = project();
+    let s3 = S3::start(&project);
+    let nightly = "chat.bench --history s3://benchmarks/history";
+    s3.run(&project, "chat.bench --history s3://misspelt/history --allow-missing-baseline")
+        .exits(3)
+        .says("NoSuchBucket");
+    let start = |_| s3.command(&project, &format!("{nightly} --allow-missing-baseline --quiet")).spawn().unwrap();
+    for mut child in [0, 1].map(start) {
+        assert!(child.wait().unwrap().success());
+    }
+    s3.run(&project, nightly).exits(0).says("has 3 of 10 runs");
+    s3.run(&project, "history accept s3://benchmarks/history").exits(0);
+    s3.run(&project, "history show s3://benchmarks/history").exits(0).says("3 runs; the reference has 1 of 10");
+}
+
+#[test]
+#[ignore = "needs .ci/cluster/install"]
 fn a_file_larger_than_one_part_arrives_whole() {
     let body = "dataset synthetic { input_tokens = 8; output_tokens = 1 }; stage load { rate = inf; requests = 100 }";
     // Each record repeats the model's name.

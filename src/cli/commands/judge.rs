@@ -50,7 +50,8 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     let left_out = run.header.selected.iter().filter(|name| !selected.contains(name)).count();
     let header = Header { selected, skipped: suite.skipped.max(left_out), ..run.header.clone() };
 
-    let judge = args.baseline.open();
+    args.baseline.check_apart_from(args.output.out.as_deref().filter(|_| args.baseline.history.is_some()))?;
+    let judge = args.baseline.open(&header.selected)?;
     let mut writer =
         args.output.out.as_deref().map(|out| create_folder(&args, out, &run.folder, &header)).transpose()?;
     let mut results = Vec::new();
@@ -62,12 +63,18 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     }
     let result = output::run_result(&header, results);
     if let Some(writer) = &writer {
-        output::save(writer, &result, &cases.into_iter().map(|case| case.plan).collect_vec())?;
+        output::save(writer, &result, &cases.iter().map(|case| case.plan.clone()).collect_vec())?;
     }
-    args.output.show_run(&result, console)
+    let recorded = console.report_error(args.baseline.record(&result, &cases, args.output.quiet, console));
+    Ok(args.output.show_run(&result, console)?.or(recorded))
 }
 
 fn judge_foreign(args: &Args, suite: &Suite, external: &ExternalResult, console: &Console) -> Result<Exit, Error> {
+    if args.baseline.history.is_some() {
+        let file = args.results.display();
+        let refusal = format!("`{file}` is another tool's file, and a history holds only benchrun's own runs");
+        return Err(vec![Diagnostic::error(refusal).help("compare it with one run, by `--baseline`")].into());
+    }
     let [plan] = &suite.scenarios[..] else {
         let (file, count) = (args.results.display(), suite.scenarios.len());
         let refusal = Diagnostic::error(format!("`{file}` is the result of one load, and there are {count} scenarios"));
@@ -77,7 +84,7 @@ fn judge_foreign(args: &Args, suite: &Suite, external: &ExternalResult, console:
     header.started_at = external.started_at.unwrap_or(header.started_at);
     header.labels.insert("measured by".into(), external.tool.into());
     let writer = args.output.out.as_deref().map(|out| create_folder(args, out, &args.results, &header)).transpose()?;
-    let judged = args.baseline.open().judge_external(plan, external);
+    let judged = args.baseline.open([])?.judge_external(plan, external);
     args.output.show_scenario(&judged, console)?;
     let result = output::run_result(&header, vec![judged]);
     // The plan is left out, since it is not what was sent.

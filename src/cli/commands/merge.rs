@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::cli::baseline::BaselineArgs;
+use crate::cli::baseline::{BaselineArgs, Judge};
 use crate::cli::output;
 use crate::cli::output::{OutputArgs, cannot_write};
 use crate::cli::remote::{UploadArgs, is_same_place};
 use crate::cli::{Console, Error, Exit, saved};
 use crate::engine;
-use crate::store::{self, RunWriter, Shards};
+use crate::store::{self, RunWriter, SavedCase, Shards};
 use crate::summary::RunResult;
 use crate::syntax::{Diagnostic, without_credentials};
 use crate::verdict::message;
@@ -40,7 +40,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
     Ok(exit.or(result.verdict.into()))
 }
 
-/// Gives the result, and how its upload went.
+/// Gives the result, and whether it could be added to the history and uploaded.
 pub fn merge(
     runs: &[PathBuf],
     options: &MergeOptions,
@@ -51,13 +51,23 @@ pub fn merge(
     baseline.check_apart_from(output.out.as_deref())?;
     upload.check(output.overwrite, console)?;
     let shards = gather(runs, output.out.as_deref())?;
+    let against = baseline.open(&shards.header().selected)?;
     let writer = output.create_folder(&shards.header())?;
     let folder = writer.folder().to_owned();
-    let result = judge(&shards, writer, options, console)?;
+    let (result, cases) = judge(&shards, &against, writer, options, console)?;
+    let recorded = baseline.record(&result, &cases, output.quiet, console);
     if !output.quiet {
         console.note(&format!("results in {}", folder.display()));
     }
-    Ok((result, upload.upload(&folder, output.overwrite, console)))
+    let uploaded = upload.upload(&folder, output.overwrite, console);
+    let stored = match (recorded, uploaded) {
+        (Err(error), uploaded) => {
+            console.report_error(uploaded);
+            Err(error)
+        }
+        (Ok(()), uploaded) => uploaded,
+    };
+    Ok((result, stored))
 }
 
 fn gather(runs: &[PathBuf], out: Option<&Path>) -> Result<Shards, Error> {
@@ -78,17 +88,18 @@ fn gather(runs: &[PathBuf], out: Option<&Path>) -> Result<Shards, Error> {
 
 fn judge(
     shards: &Shards,
+    judge: &Judge,
     mut writer: RunWriter,
     options: &MergeOptions,
     console: &Console,
-) -> Result<RunResult, Error> {
-    let (header, judge) = (shards.header(), options.baseline.open());
-    let (mut plans, mut results) = (Vec::new(), Vec::new());
+) -> Result<(RunResult, Vec<SavedCase>), Error> {
+    let header = shards.header();
+    let (mut cases, mut results) = (Vec::new(), Vec::new());
     for name in &header.selected {
         match shards.merge_case(name, &mut writer).map_err(cannot_write)? {
             Ok(saved) => {
                 let result = results.push_mut(judge.judge(saved.case()).map_err(cannot_write)?);
-                plans.push(saved.plan);
+                cases.push(saved);
                 options.output.show_scenario(result, console)?;
             }
             Err(faults) => {
@@ -97,6 +108,6 @@ fn judge(
         }
     }
     let result = output::run_result(&header, results);
-    output::save(&writer, &result, &plans)?;
-    Ok(result)
+    output::save(&writer, &result, &cases.iter().map(|case| case.plan.clone()).collect::<Vec<_>>())?;
+    Ok((result, cases))
 }

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod check;
 pub mod compare;
 pub mod fmt;
+pub mod history;
 pub mod import;
 pub mod init;
 pub mod judge;

@@ -29,7 +29,7 @@ use crate::compile::Suite;
 use crate::engine::{self, Engine, Job, Shard};
 use crate::measure::{Ending, Recording};
 use crate::plan::Key;
-use crate::store::{Header, Rendezvous, RunWriter};
+use crate::store::{Header, Rendezvous, RunWriter, SavedCase};
 use crate::summary::{self, ScenarioResult};
 use crate::verdict::Verdict;
 use crate::workload::{Loader, Workload};
@@ -54,6 +54,8 @@ struct RunState {
     writer: RunWriter,
     shards: Option<JoinedShards>,
     salt: u32,
+    /// Those that have ended.
+    cases: Vec<SavedCase>,
 }
 
 impl Runner {
@@ -62,6 +64,9 @@ impl Runner {
         preflight::check_can_pass(&suite.scenarios)?;
         if let Some(shard) = options.shard {
             preflight::check_split(&suite.scenarios, shard.count)?;
+            if options.baseline.history.is_some() {
+                return Err(Error::bad_input("a shard has no verdict; give `--history` to `benchrun merge`"));
+            }
         }
         let rendezvous = shard_sync::open(&options, &suite.scenarios, console)?;
         options.baseline.check_apart_from(options.output.out.as_deref())?;
@@ -70,7 +75,8 @@ impl Runner {
         let mut local = suite.scenarios.clone();
         let downloads = remote::fetch_datasets(&mut local)?;
         let workloads = preflight::load(&local, Loader::default(), console)?;
-        Ok(Self { suite, workloads, judge: options.baseline.open().into(), options, rendezvous, _downloads: downloads })
+        let judge = options.baseline.open(suite.scenarios.iter().map(|scenario| &scenario.name))?.into();
+        Ok(Self { suite, workloads, judge, options, rendezvous, _downloads: downloads })
     }
 
     /// Leaves a complete run in its folder, unless that cannot be written.
@@ -108,6 +114,8 @@ impl Runner {
         state.engine.terminate_server();
         let result = output::run_result(&header, results);
         exit = exit.or(console.report_error(output::save(&state.writer, &result, &self.suite.scenarios)));
+        let quiet = self.options.output.quiet;
+        exit = exit.or(console.report_error(self.options.baseline.record(&result, &state.cases, quiet, console)));
         state.shards.iter().for_each(JoinedShards::leave);
         Ok(Finished::new(result, exit, state.signals, state.engine, state.writer))
     }
@@ -127,7 +135,7 @@ impl Runner {
         };
         let shared_time = shards.as_ref().map(|shards| shards.all_ready_at).or(options.start_at);
         let salt = options.salt.unwrap_or_else(|| new_salt(shared_time));
-        Ok(RunState { engine, signals, exporter, writer, shards, salt })
+        Ok(RunState { engine, signals, exporter, writer, shards, salt, cases: Vec::new() })
     }
 
     fn run_scenario(&self, index: usize, state: &mut RunState, console: &Console) -> io::Result<ScenarioResult> {
@@ -155,7 +163,7 @@ impl Runner {
                 ..Recording::default()
             },
         };
-        let saved = state.writer.finish_case(plan.clone(), recording)?;
+        let saved = state.cases.push_mut(state.writer.finish_case(plan.clone(), recording)?);
         match self.options.shard {
             Some(_) => summary::measure_shard(saved.case()),
             None => self.judge.judge(saved.case()),

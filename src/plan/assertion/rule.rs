@@ -138,12 +138,7 @@ impl Condition {
                 let mut bare = comparison.clone();
                 for operand in bare.left.operands.iter_mut().chain(&mut bare.right.operands) {
                     operand.text.clear();
-                    if let Measure::Attainment(inner)
-                    | Measure::Goodput(inner)
-                    | Measure::Recovery { condition: inner, .. } = &mut operand.measure
-                    {
-                        *inner = inner.normalized();
-                    }
+                    operand.measure = operand.measure.normalized();
                 }
                 Self::Compare(bare)
             }
@@ -165,6 +160,12 @@ impl Condition {
     }
 }
 
+impl Operand {
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        self.selector == other.selector && self.measure.means_the_same(&other.measure)
+    }
+}
+
 impl Measure {
     /// Whether its sampling noise can be estimated from one run.
     pub fn has_interval(&self) -> bool {
@@ -177,6 +178,30 @@ impl Measure {
 
     pub fn is_share(&self) -> bool {
         matches!(self, Self::Total(Total::ErrorRate) | Self::Attainment(_))
+    }
+
+    pub fn unit(&self) -> Unit {
+        match self {
+            Self::Statistic(_, Statistic::Count) | Self::Server { .. } | Self::Capacity => Unit::Number,
+            Self::Statistic(metric, _) | Self::OfRequest(metric) => metric.unit(),
+            Self::Total(total) => total.unit(),
+            Self::Attainment(_) => Unit::Share,
+            Self::Goodput(_) => Unit::PerSecond,
+            Self::Recovery { .. } => Unit::Ms,
+        }
+    }
+
+    /// Whether both are the same figure, however their conditions are spaced.
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        self.normalized() == other.normalized()
+    }
+
+    fn normalized(&self) -> Self {
+        let mut bare = self.clone();
+        if let Self::Attainment(inner) | Self::Goodput(inner) | Self::Recovery { condition: inner, .. } = &mut bare {
+            *inner = inner.normalized();
+        }
+        bare
     }
 
     /// Whether it counts what ended well in each second.

@@ -45,6 +45,28 @@ impl Axis {
         Self::linear((most / step).ceil() * step, step, |value| in_unit(value, unit))
     }
 
+    /// Round numbers on both sides of `values`. It spans a tenth of the largest or more, so that a steady figure looks
+    /// steady.
+    pub fn around(values: &[f64], unit: Unit) -> Self {
+        let least = values.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = values.iter().copied().fold(0.0, f64::max);
+        if least < most / 2.0 || most <= 0.0 {
+            return Self::covering(values, unit);
+        }
+        let margin = (most / 10.0 - (most - least)).max(0.0) / 2.0;
+        let most = if unit == Unit::Share { (most + margin).min(1.0) } else { most + margin };
+        let least = least - margin;
+        let step = round_step((most - least) / 3.0);
+        let (first, last) = ((least / step).floor() as i64, (most / step).ceil() as i64);
+        let marks = (first..=last).map(|index| index as f64 * step).map(|value| (value, in_unit(value, unit)));
+        Self { low: first as f64 * step, high: last as f64 * step, scale: Scale::Linear, marks: marks.collect() }
+    }
+
+    /// `count` slots of equal width, whose middles are at 0, 1, 2 and so on.
+    pub fn slots(count: usize, marks: Vec<(f64, String)>) -> Self {
+        Self { low: -0.5, high: count as f64 - 0.5, scale: Scale::Linear, marks }
+    }
+
     /// Seconds from zero to `end`.
     pub fn time(end: f64) -> Self {
         let end = end.max(0.001);
@@ -125,6 +147,12 @@ mod tests {
     #[test]
     fn durations_far_apart_get_a_logarithmic_axis() {
         assert_eq!(labels(&Axis::covering(&[12.0, 9000.0], Unit::Ms)), ["10ms", "100ms", "1s", "10s"]);
+    }
+
+    #[test]
+    fn an_axis_around_close_values_leaves_out_zero_and_does_not_magnify_noise() {
+        assert_eq!(labels(&Axis::around(&[100.0, 100.2], Unit::Ms)), ["95ms", "100ms", "105ms", "110ms"]);
+        assert_eq!(labels(&Axis::around(&[0.0, 0.0], Unit::Number)), ["0", "1"]);
     }
 
     #[test]

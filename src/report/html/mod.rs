@@ -3,30 +3,31 @@
 mod axis;
 mod chart;
 mod curves;
+mod history;
 mod limits;
 mod section;
 mod settings;
 mod tables;
+mod templates;
 mod timeline;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
+
+pub use history::render as history;
 
 use super::figure::{counted, seconds};
 use super::finding::{self, Finding};
-use super::style::printable_char;
 use super::{Run, grid, wording};
 use crate::summary::{RunResult, ScenarioResult};
 use crate::verdict::Verdict;
 use chart::Figure;
 use section::Section;
 use tables::Table;
+use templates::{fill, templates};
 
 /// Sections are added while the file stays under this size, so that any run's report can be mailed and opened.
 const MOST_BYTES: usize = 1_900_000;
@@ -35,14 +36,6 @@ const MOST_FINDINGS: usize = 8;
 const MOST_SWEPT: usize = 200;
 /// With more scenarios than this, only as many that did not pass start unfolded.
 const MOST_OPEN: usize = 3;
-
-const TEMPLATES: [(&str, &str); 5] = [
-    ("page.html", include_str!("page.html")),
-    ("section.html", include_str!("section.html")),
-    ("parts.html", include_str!("parts.html")),
-    ("style.css", include_str!("style.css")),
-    ("hover.js", include_str!("hover.js")),
-];
 
 #[derive(Serialize)]
 struct Page<'a> {
@@ -91,25 +84,6 @@ pub fn render(run: Run) -> String {
         sections.push(html);
     }
     fill(&templates, "page.html", &Page::new(run.result, &scenarios, sections)) + "\n"
-}
-
-fn templates() -> Environment<'static> {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
-    environment.set_syntax(syntax.expect("the default delimiters are valid"));
-    for (name, source) in TEMPLATES {
-        environment.add_template(name, source).expect("the built-in templates are valid");
-    }
-    environment
-}
-
-/// The templates escape all markup. What they leave, control characters, goes here.
-fn fill(templates: &Environment, name: &str, view: &impl Serialize) -> String {
-    let html = templates.get_template(name).and_then(|template| template.render(Serde(view)));
-    // A slash needs no escape, and there is one in every rate.
-    let html = html.expect("the built-in templates fit their views").replace("&#x2f;", "/");
-    html.chars().map(|character| if character == '\n' { character } else { printable_char(character) }).collect()
 }
 
 fn section_id(index: usize) -> String {

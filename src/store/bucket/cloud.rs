@@ -111,6 +111,11 @@ impl Files for Cloud {
         self.runtime.block_on(self.get(&self.key(name))).map_err(|error| self.failure("read", name, &error))
     }
 
+    fn read_each(&self, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
+        let read = async |name: &String| self.get(&self.key(name)).await.map_err(|it| self.failure("read", name, &it));
+        self.runtime.block_on(futures_util::future::try_join_all(names.iter().map(|name| read(name))))
+    }
+
     fn download(&self, name: &str, to: &mut dyn io::Write) -> io::Result<()> {
         let failure = |error: object_store::Error| self.failure("read", name, &error);
         self.runtime.block_on(async {

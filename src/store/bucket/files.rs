@@ -16,6 +16,10 @@ pub trait Files: Send + Sync {
     fn list(&self, folder: &str) -> io::Result<Vec<String>>;
     /// `None` only if the store answered and has no such file.
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>>;
+    /// As `read` of each name, in order. A bucket is asked for all of them at once.
+    fn read_each(&self, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
+        names.iter().map(|name| self.read(name)).collect()
+    }
     fn download(&self, name: &str, to: &mut dyn io::Write) -> io::Result<()>;
     /// The file appears whole or not at all.
     fn upload(&self, name: &str, from: &Path) -> io::Result<()>;

@@ -18,16 +18,23 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-pub use files::Attempts;
+pub use files::{Attempts, Files};
 pub use location::Location;
 
 use super::error::OpenError;
 use super::files::{GAPS, INDEX, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
-use files::Files;
 
 pub struct Bucket {
     location: Location,
     files: Box<dyn Files>,
+}
+
+/// The files in a folder, or under a URL. It checks the settings, and sends nothing.
+pub fn files_at(place: &Path, attempts: Attempts) -> io::Result<Box<dyn Files>> {
+    match Location::is_url(place) {
+        true => Ok(Location::parse(&place.to_string_lossy())?.open(attempts)?.files),
+        false => Ok(Box::new(folder::Folder(place.to_owned()))),
+    }
 }
 
 impl Location {

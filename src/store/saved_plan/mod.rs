@@ -6,4 +6,6 @@ mod rule;
 mod scenario;
 mod target;
 
+pub(super) use mirror::Saved;
+pub(super) use rule::Operand as SavedOperand;
 pub use scenario::SavedPlan;

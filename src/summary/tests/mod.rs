@@ -6,6 +6,7 @@ mod calibration;
 mod checks;
 mod confidence;
 mod hidden_truth;
+mod history;
 mod live;
 mod load;
 mod ranges;

@@ -1,5 +1,6 @@
 //! Turns rules into queries, and their answers into findings: over a whole scope, in every window, or as a recovery.
 
+use std::io;
 use std::time::Duration;
 
 use super::confidence::{Confidence, chances_to_fail};
@@ -8,7 +9,9 @@ use super::finding::{Finding, WorstWindow};
 use super::noise::Drift;
 use super::placed::Placed;
 use crate::plan::{Condition, Measure, Operand, Range, Scenario, Unit};
-use crate::query::{Answer, Coverage, Estimate, Missing, Query, Reading, Scope, StageWindows};
+use crate::query::{
+    Answer, Case, Coverage, Delivery, Estimate, Missing, Query, Reading, Scope, StageWindows, read_run,
+};
 use crate::verdict::outcome::Verdict;
 
 /// All that some rules need to know, each once.
@@ -16,6 +19,7 @@ use crate::verdict::outcome::Verdict;
 pub struct Queries<'a> {
     pub of_run: Vec<Query<'a>>,
     pub of_baseline: Vec<Query<'a>>,
+    baseline_recoveries: Vec<Query<'a>>,
 }
 
 impl<'a> Queries<'a> {
@@ -25,20 +29,28 @@ impl<'a> Queries<'a> {
         queries
     }
 
+    /// A history keeps no windows to work out a `recovery` from, so it is asked for the figure itself.
+    pub fn ask_baseline_for_recoveries(&mut self) {
+        self.of_baseline.append(&mut self.baseline_recoveries);
+    }
+
     fn add(&mut self, condition: &'a Condition, around: &Scope, window: Option<Duration>) {
-        for operand in condition.outer_operands() {
-            let (scope, measure) = (around.narrowed(&operand.selector), &operand.measure);
-            if let Measure::Recovery { condition, window } = measure {
-                self.add(condition, &scope, Some(*window));
-                continue;
-            }
-            let has_windows = scope.baseline == around.baseline && *measure != Measure::Capacity;
-            let list = if scope.baseline { &mut self.of_baseline } else { &mut self.of_run };
-            for window in [None, window.filter(|_| has_windows)] {
-                let query = Query { scope: scope.clone(), measure, window };
-                if !list.contains(&query) {
-                    list.push(query);
-                }
+        condition.outer_operands().for_each(|operand| self.add_operand(operand, around, window));
+    }
+
+    fn add_operand(&mut self, operand: &'a Operand, around: &Scope, window: Option<Duration>) {
+        let (scope, measure) = (around.narrowed(&operand.selector), &operand.measure);
+        if let Measure::Recovery { condition, window } = measure {
+            self.add(condition, &scope, Some(*window));
+            self.baseline_recoveries.extend(scope.baseline.then_some(Query { scope, measure, window: None }));
+            return;
+        }
+        let has_windows = scope.baseline == around.baseline && *measure != Measure::Capacity;
+        let list = if scope.baseline { &mut self.of_baseline } else { &mut self.of_run };
+        for window in [None, window.filter(|_| has_windows)] {
+            let query = Query { scope: scope.clone(), measure, window };
+            if !list.contains(&query) {
+                list.push(query);
             }
         }
     }
@@ -50,6 +62,17 @@ impl<'a> Queries<'a> {
         let evaluator = Evaluator { plan, answers, chances_to_fail: chances_to_fail(rules) };
         rules.iter().map(|placed| evaluator.finding(placed)).collect()
     }
+}
+
+/// The figure that each operand has in a run, outside any rule.
+pub fn read_operands<'c>(case: Case<'c>, operands: &[Operand]) -> io::Result<(Delivery<'c>, Vec<Reading>)> {
+    let around = Scope::new(case.plan.targets.first().map_or("", |target| &target.name), None);
+    let mut queries = Queries::default();
+    operands.iter().for_each(|operand| queries.add_operand(operand, &around, None));
+    let (delivery, answers) = read_run(case, &queries.of_run, Vec::new())?;
+    let answers = queries.of_run.into_iter().zip(answers).collect();
+    let evaluator = Evaluator { plan: case.plan, answers, chances_to_fail: 1 };
+    Ok((delivery, operands.iter().map(|operand| evaluator.whole(&around, operand).1).collect()))
 }
 
 struct Evaluator<'p, 'a> {
@@ -92,8 +115,8 @@ impl<'a> Evaluator<'_, 'a> {
     fn whole(&self, around: &Scope, operand: &'a Operand) -> (Scope, Reading) {
         let scope = around.narrowed(&operand.selector);
         let reading = match (&operand.measure, self.answer(&scope, &operand.measure, None)) {
-            (Measure::Recovery { condition, window }, _) => self.recovery(condition, &scope, *window),
             (_, Some(Answer::Whole(reading))) => reading.clone(),
+            (Measure::Recovery { condition, window }, _) => self.recovery(condition, &scope, *window),
             _ => Err(Missing::Absent("it was not measured".into())),
         };
         (scope, reading)

@@ -14,7 +14,7 @@ mod placed;
 mod propagation;
 
 pub use decide::{USUAL_CONFIDENCE, abort_holds};
-pub use evaluate::Queries;
+pub use evaluate::{Queries, read_operands};
 pub use finding::{Finding, constant_limit};
 pub use noise::{Drift, Noise};
 pub use placed::{Placed, place};
