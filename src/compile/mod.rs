@@ -28,6 +28,7 @@ pub use options::{Input, Options};
 #[cfg(feature = "kube")]
 pub use schema::lookup::names_file;
 pub use suite::Suite;
+pub use targets::resolved::placeholder_url;
 
 use crate::syntax::Diagnostic;
 

@@ -22,6 +22,8 @@ pub struct Options {
     pub skip_tags: Vec<String>,
     /// Nothing will be sent, as in `judge`: a target or a variable that only a target needs may be missing.
     pub offline: bool,
+    /// Scenarios are only checked or shown, so they may have no target, and a target's variables may be unset.
+    pub needs_no_target: bool,
     /// The exit code will gate something, so each folder, filter and tag must select a scenario.
     pub gates: bool,
     /// The source is not the user's own, as in the controller: it may read no file and no variable.

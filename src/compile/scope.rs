@@ -99,6 +99,11 @@ impl<'a> Scope<'a> {
         matches!(self.purpose, Purpose::Selected) && !self.options().offline
     }
 
+    /// Whether this case must have a target with all its variables set. `--target` asks for one.
+    pub fn needs_target(&self) -> bool {
+        self.sends() && (!self.options().needs_no_target || self.options().target.is_some())
+    }
+
     pub fn report(&self, error: impl Into<CompileError>) {
         let CompileError { diagnostic, cause } = error.into();
         match (cause, self.purpose) {

@@ -45,7 +45,7 @@ fn each_mistake_in_a_scenario_has_its_diagnostic() {
 fn each_mistake_in_the_config_has_its_diagnostic() {
     for file in files_in(&repository().join("golden/diagnostics/config"), "toml") {
         let project = Project::new().file("benchrun.toml", fs::read(&file).unwrap()).file("a.bench", TIDY);
-        let finished = project.run("check a.bench").exits(2);
+        let finished = project.run("a.bench").exits(2);
         assert!(!finished.stderr.contains("hunter2"), "{}", finished.stderr);
         assert_golden(&file, &finished.stderr);
     }
@@ -73,6 +73,17 @@ fn only_the_used_target_needs_its_variables() {
     };
     with("localhost").exits(0);
     with("").exits(2).says("`BENCHRUN_TEST_HOST` is unset or empty");
+}
+
+#[test]
+fn check_and_plan_need_no_target_but_a_run_does() {
+    let unset = "default_target = \"a\"\n[target.a]\nurl = \"${BENCHRUN_UNSET}\"\napi_key = \"${BENCHRUN_UNSET}\"\n";
+    for (config, cause) in [("", "has no target"), (unset, "`BENCHRUN_UNSET` is unset")] {
+        let project = Project::new().file("benchrun.toml", config).file("a.bench", TIDY);
+        project.run("check .").exits(0);
+        project.run("plan . --first-request").exits(0).says("with no URL yet").says("messages");
+        project.run(".").exits(2).says(cause);
+    }
 }
 
 #[test]

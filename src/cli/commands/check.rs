@@ -2,6 +2,7 @@
 
 use crate::cli::select::Selection;
 use crate::cli::{Console, Error, Exit, preflight, remote};
+use crate::compile::Options;
 use crate::report::figure::counted;
 use crate::workload::Loader;
 
@@ -12,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    let mut suite = args.selection.compile(&args.selection.options(), console)?;
+    let mut suite = args.selection.compile(&Options { needs_no_target: true, ..args.selection.options() }, console)?;
     preflight::check_can_pass(&suite.scenarios)?;
     let checked = counted(suite.scenarios.len() as u64, "scenario");
     suite.scenarios.retain(|plan| !remote::names_remote_dataset(plan));

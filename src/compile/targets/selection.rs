@@ -47,7 +47,7 @@ impl<'a> TargetSelection<'a> {
         let choices = match self.choices(scope) {
             Ok(choices) => choices,
             Err(error) => {
-                if scope.sends() || error.cause != Cause::UnsetVariable {
+                if scope.needs_target() || error.cause != Cause::UnsetVariable {
                     scope.report(error);
                 }
                 return vec![placeholder(UNNAMED)];
@@ -137,13 +137,13 @@ impl<'a> TargetSelection<'a> {
         layers.apply_inline(inline, options.target.is_some() && named.is_some());
         layers.apply_flags(self.inline_entry(&key::BACKEND).filter(|_| !inline.is_empty()));
         if named.is_none() && layers.get(&key::URL).is_none() && !layers.is_simulated() {
-            if scope.sends() && !self.config.is_broken {
+            if scope.needs_target() && !self.config.is_broken {
                 scope.report(self.no_target());
             }
             return None;
         }
         let mut keys = Keys::new(scope, &layers.entries, "a target", key::ALL);
-        keys.skips_unset_variables = !scope.sends();
+        keys.skips_unset_variables = !scope.needs_target();
         let header = named.map(|named| &named.header).or(self.inline.map(|block| &block.header));
         read_target(&keys, name, header.unwrap_or(self.header))
     }

@@ -35,7 +35,11 @@ fn labelled(label: &str, name: &str, facts: &str) -> String {
 }
 
 fn target(target: &TargetPreview) -> String {
-    let place = target.url.as_ref().map_or("on the simulator".to_owned(), |url| format!("at {url}"));
+    let place = match &target.url {
+        Some(url) => format!("at {url}"),
+        None if target.simulated => "on the simulator".to_owned(),
+        None => "with no URL yet".to_owned(),
+    };
     let weight: f64 = target.models.values().sum();
     let models = target.models.iter().map(|(name, part)| match target.models.len() {
         1 => format!(", model {name}"),

@@ -10,6 +10,7 @@ use crate::cli::console::Console;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::select::Selection;
 use crate::cli::{preflight, remote};
+use crate::compile::{Options, placeholder_url};
 use crate::plan::{Scenario, Source, Stage, Target};
 use crate::report::plan::{
     self as report, CasePreview, DatasetPreview, Preview, RulePreview, Spread, StagePreview, TargetPreview, Volume,
@@ -30,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit, Error> {
-    let suite = args.selection.compile(&args.selection.options(), console)?;
+    let suite = args.selection.compile(&Options { needs_no_target: true, ..args.selection.options() }, console)?;
     let mut local = suite.scenarios.clone();
     let _downloads = remote::fetch_datasets(&mut local)?;
     let workloads = preflight::load(&local, Loader::for_preview(), console)?;
@@ -134,7 +135,7 @@ fn target_preview(
     Ok(TargetPreview {
         name: target.name.clone(),
         backend: target.backend.clone(),
-        url: target.url.as_ref().map(ToString::to_string),
+        url: target.url.as_ref().filter(|_| target.url != placeholder_url()).map(ToString::to_string),
         simulated: target.simulator.is_some(),
         models: target.models.clone(),
         tokenizer: target.tokenizer.clone(),
