@@ -12,6 +12,7 @@ mod evidence;
 mod faults;
 mod guards;
 mod history;
+mod init;
 mod language;
 mod launch;
 mod load;

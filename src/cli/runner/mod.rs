@@ -15,6 +15,7 @@ use chrono::{DateTime, Utc};
 
 pub use finished::Finished;
 pub use options::RunOptions;
+pub use simulators::with_simulators;
 
 use super::baseline::Judge;
 use super::console::Console;
@@ -34,7 +35,6 @@ use crate::summary::{self, ScenarioResult};
 use crate::verdict::Verdict;
 use crate::workload::{Loader, Workload};
 use shard_sync::JoinedShards;
-use simulators::with_simulators;
 
 /// A suite whose input has all been read and checked. Nothing has been sent.
 pub struct Runner {
