@@ -18,7 +18,7 @@ mod select;
 mod signals;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -76,6 +76,8 @@ enum Command {
     Kube(Box<kube::Args>),
     /// Print a completion script for a shell
     Completions { shell: Shell },
+    /// Write a man page for each command into a folder
+    ManPages { dir: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -97,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Merge(args) => merge::run(args, &console),
         Command::Kube(args) => kube::run(*args, &console),
         Command::Completions { shell } => completions(shell, &console),
+        Command::ManPages { dir } => man_pages(&dir),
     };
     let exit = outcome.unwrap_or_else(|error| console.report_error(Err(error)));
     saved::discard_copies();
@@ -124,5 +127,11 @@ fn completions(shell: Shell, console: &Console) -> Result<Exit, Error> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "benchrun", &mut script);
     console.print_data(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Passed)
+}
+
+fn man_pages(dir: &Path) -> Result<Exit, Error> {
+    let written = std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir));
+    written.map_err(|error| Error::broken(format!("cannot write to `{}`: {error}", dir.display())))?;
     Ok(Exit::Passed)
 }

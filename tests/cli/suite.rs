@@ -114,6 +114,14 @@ fn completions_know_the_flags() {
 }
 
 #[test]
+fn each_command_has_a_man_page() {
+    let project = Project::new();
+    project.run("man-pages man1").exits(0);
+    assert!(project.read("man1/benchrun.1").contains("Exit codes"));
+    assert!(project.read("man1/benchrun-history-accept.1").contains("filter"));
+}
+
+#[test]
 fn the_starter_library_runs_and_is_not_written_twice() {
     let project = Project::new();
     project.run("init x").exits(0);
