@@ -9,4 +9,4 @@ mod search;
 pub use abort::AbortWatch;
 pub use early_stop::{EndedPart, Looks};
 pub use probe::ProbeJudge;
-pub use search::next_probe;
+pub use search::{NextProbe, confirmation, next_probe};

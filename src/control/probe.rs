@@ -3,6 +3,7 @@
 use std::io;
 
 use super::backlog::Backlog;
+use super::search::NextProbe;
 use crate::measure::figure::{count, millis};
 use crate::measure::{
     ErrorKind, Evidence, Moment, Probe, ProbeOutcome, Record, Recording, Scrape, Span, Stall, Waiting,
@@ -20,6 +21,7 @@ pub struct ProbeJudge {
     plan: Scenario,
     search: Search,
     load: f64,
+    is_long: bool,
     start: Moment,
     bounds_errors: bool,
     ended: u64,
@@ -30,13 +32,14 @@ pub struct ProbeJudge {
 }
 
 impl ProbeJudge {
-    pub fn new(plan: &Scenario, search: &Search, load: f64, start: Moment) -> Self {
+    pub fn new(plan: &Scenario, search: &Search, NextProbe { load, is_long }: NextProbe, start: Moment) -> Self {
         let allows_errors = |rule| checks::bounds_errors(&Placed { rule, scope: Scope::default() }, |_| true);
         Self {
             plan: plan.clone(),
             bounds_errors: search.requirements.iter().any(allows_errors),
             search: search.clone(),
             load,
+            is_long,
             start,
             ended: 0,
             server_failed: false,
@@ -112,6 +115,8 @@ impl ProbeJudge {
             target: span.target.clone(),
             stage: span.stage.clone(),
             load: self.load,
+            offered: offered_rate(&self.search, span),
+            provisional: !self.is_long,
             outcome,
             reasons,
             client_limited: is_client_limited && doubt.is_some(),
@@ -141,6 +146,13 @@ impl ProbeJudge {
         let offered = started / (self.load * probe.as_secs_f64());
         (offered < LEAST_OFFERED).then_some(Reason::ProbeTooLight { offered })
     }
+}
+
+fn offered_rate(search: &Search, span: &Span) -> Option<f64> {
+    let rate = span.started as f64 / span.length().as_secs_f64();
+    // To four digits, so that a span's rounding to microseconds takes nothing from an even load.
+    let rounded = format!("{rate:.3e}").parse().unwrap_or(rate);
+    (search.variable != SearchVariable::Concurrency && rate.is_finite()).then_some(rounded)
 }
 
 /// The records of one probe, out of all that the scenario has saved.

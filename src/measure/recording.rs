@@ -183,6 +183,12 @@ pub struct Probe {
     pub stage: String,
     /// The rate or concurrency.
     pub load: f64,
+    /// The rate at which its requests really came due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offered: Option<f64>,
+    /// It was of the usual length, so a longer one must confirm a good outcome.
+    #[serde(default)]
+    pub provisional: bool,
     pub outcome: ProbeOutcome,
     /// Why it is not good.
     pub reasons: Vec<String>,
@@ -192,6 +198,22 @@ pub struct Probe {
     /// What would decide it, if it is inconclusive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
+}
+
+impl Probe {
+    /// What it shows the server to take if it is good. Random arrivals may have come to less than its load.
+    pub fn least_load(&self) -> f64 {
+        self.offered.map_or(self.load, |offered| offered.min(self.load))
+    }
+
+    /// What it shows to be too much if it is bad.
+    pub fn most_load(&self) -> f64 {
+        self.offered.map_or(self.load, |offered| offered.max(self.load))
+    }
+
+    pub fn is_confirmed_good(&self) -> bool {
+        self.outcome == ProbeOutcome::Good && !self.provisional
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

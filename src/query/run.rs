@@ -81,7 +81,7 @@ impl<'q> Aggregate<'q> {
         let Some(window) = *window else {
             return Ok(match track {
                 Some((statistic, track)) => Self::Server(statistic, Box::new(track)),
-                None => Self::Whole(Box::new(Whole::new(measure, selection))),
+                None => Self::Whole(Box::new(Whole::new(measure, selection, delivery))),
             });
         };
         if let Some(refusal) = too_many_windows(selection.spans().map(|span| delivery.spans[span].length()), window) {

@@ -167,10 +167,10 @@ pub fn run_rows<'a>(scenarios: &[&'a ScenarioResult]) -> Vec<Row<'a>> {
 
 /// The scenario's own, or, where it only searched, those of the probe at its capacity.
 pub fn headline_metrics(scenario: &ScenarioResult) -> &Metrics {
-    let at_capacity = scenario
-        .stages
-        .iter()
-        .find_map(|stage| stage.search.as_ref()?.probes.iter().rfind(|probe| Some(probe.probe.load) == stage.capacity));
+    let at_capacity = scenario.stages.iter().find_map(|stage| {
+        let mut probes = stage.search.as_ref()?.probes.iter();
+        probes.rfind(|it| it.probe.is_confirmed_good() && Some(it.probe.least_load()) == stage.capacity)
+    });
     at_capacity.filter(|_| scenario.metrics.requests == 0).map_or(&scenario.metrics, |probe| &probe.metrics)
 }
 

@@ -1,6 +1,8 @@
 //! A figure's samples in blocks of consecutive requests, which is what its confidence bounds are worked out from.
 
-use super::bounds::{self, Batches};
+use super::batches::Batches;
+use super::bounds::{self, tail_dependence};
+use super::congestion::Congestion;
 use super::deviations::{BATCHES, Deviations};
 use crate::measure::{Distribution, nearest_rank};
 
@@ -14,14 +16,17 @@ pub enum Blocks {
         values: Distribution,
         percent: f64,
         above: [Batches; 2],
+        congestion: Congestion,
     },
     Mean {
         values: Distribution,
         sums: Batches,
+        congestion: Congestion,
     },
     /// The requests that count towards the share, and those of a commoner event that comes at the same times.
     Share {
         hits: [Batches; 2],
+        congestion: Congestion,
     },
     /// What each slice of time added to the rate, and how long it was.
     Rate {
@@ -45,11 +50,16 @@ impl Blocks {
     /// zero or infinite.
     pub fn bounds(&self, confidence: f64, growth: f64) -> (f64, f64) {
         match self {
-            Self::Percentile { values, percent, above } => {
-                bounds::percentile_bounds(values, *percent, above, confidence, growth)
+            Self::Percentile { values, percent, above, congestion } => {
+                let dependence = tail_dependence(above, *congestion, confidence);
+                bounds::percentile_bounds(values, *percent, dependence, confidence, growth)
             }
-            Self::Mean { values, sums } => bounds::mean_bounds(values, sums, confidence, growth),
-            Self::Share { hits } => bounds::share_bounds(hits, confidence, growth),
+            Self::Mean { values, sums, congestion } => {
+                bounds::mean_bounds(values, sums, *congestion, confidence, growth)
+            }
+            Self::Share { hits, congestion } => {
+                bounds::share_bounds(&hits[0], tail_dependence(hits, *congestion, confidence), confidence, growth)
+            }
             Self::Rate { rate: value, .. } | Self::Summarised { value, .. } => {
                 let reach = self.deviations().and_then(|it| it.reach(confidence));
                 let reach = reach.unwrap_or(if *value == 0.0 { 0.0 } else { f64::INFINITY }) / growth.sqrt();
@@ -63,11 +73,11 @@ impl Blocks {
     /// `None` if the samples are too few, or were not kept.
     pub fn deviations(&self) -> Option<Deviations> {
         match self {
-            Self::Percentile { values, percent, above } => {
+            Self::Percentile { values, percent, above, .. } => {
                 Some(above[0].deviations(1.0).scaled(percentile_slope(values, *percent)?))
             }
-            Self::Mean { values, sums } => Some(sums.deviations(0.0).scaled(values.in_units(1.0))),
-            Self::Share { hits } => Some(hits[0].deviations(1.0)),
+            Self::Mean { values, sums, .. } => Some(sums.deviations(0.0).scaled(values.in_units(1.0))),
+            Self::Share { hits, .. } => Some(hits[0].deviations(1.0)),
             Self::Rate { rate, slices, seconds } => Some(slices.rate_deviations(seconds)?.scaled(*rate)),
             Self::Summarised { deviations, .. } => Some(deviations.clone()),
             Self::Exact(_) | Self::Unavailable => None,

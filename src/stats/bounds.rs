@@ -6,7 +6,8 @@
 use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::beta::checked_beta_reg;
 
-use super::deviations::{BATCHES, Deviations};
+use super::batches::Batches;
+use super::congestion::Congestion;
 use super::quantiles::{normal, usable};
 use crate::measure::{Distribution, Summary, nearest_rank};
 
@@ -16,62 +17,12 @@ use crate::measure::{Distribution, Summary, nearest_rank};
 const DEPENDENCE_POWER: f64 = 1.1;
 const SKEW_ALLOWANCE: f64 = 4.0;
 
-/// A sum and the number of values in it, for each batch of consecutive requests.
-#[derive(Clone, Debug, Default)]
-pub struct Batches([(u128, u64); BATCHES]);
-
-impl Batches {
-    pub fn add(&mut self, batch: usize, value: u64) {
-        self.0[batch].0 += u128::from(value);
-        self.0[batch].1 += 1;
-    }
-
-    fn count(&self) -> f64 {
-        self.0.iter().map(|batch| batch.1).sum::<u64>() as f64
-    }
-
-    fn mean(&self) -> f64 {
-        self.0.iter().map(|batch| batch.0).sum::<u128>() as f64 / self.count()
-    }
-
-    /// Those of the mean. `step` is as in [`Deviations`], for the sum.
-    pub(super) fn deviations(&self, step: f64) -> Deviations {
-        let (mean, count) = (self.mean(), self.count());
-        let of_batch = |&(sum, n): &(u128, u64)| (n > 0).then(|| (sum as f64 - mean * n as f64) / count);
-        Deviations { of_batches: self.0.iter().map(of_batch).collect(), step: step / count }
-    }
-
-    /// Those of a rate, as shares of it, where these are the sums of slices of time that lasted `seconds`.
-    pub(super) fn rate_deviations(&self, seconds: &[f64; BATCHES]) -> Option<Deviations> {
-        let total = self.0.iter().map(|slice| slice.0).sum::<u128>() as f64;
-        let total_s: f64 = seconds.iter().sum();
-        // Long slices only: a closed loop's requests come in waves, which short ones would take for noise.
-        let of_long_slice = |first: usize| {
-            let sum = self.0[first..first + 4].iter().map(|slice| slice.0).sum::<u128>() as f64;
-            let length_s: f64 = seconds[first..first + 4].iter().sum();
-            (length_s > 0.0).then(|| sum / total - length_s / total_s)
-        };
-        let of_batches = (0..BATCHES).map(|index| index.is_multiple_of(4).then(|| of_long_slice(index))?).collect();
-        (total > 0.0).then_some(Deviations { of_batches, step: 0.0 })
-    }
-
-    fn variance(&self, confidence: f64) -> Option<f64> {
-        self.deviations(0.0).variance(confidence)
-    }
-
-    /// For batches of ones and zeros: how many requests are worth one independent one.
-    fn dependence(&self, confidence: f64) -> f64 {
-        let independent = self.mean() * (1.0 - self.mean()) / self.count();
-        if independent > 0.0 {
-            self.variance(confidence).map_or(self.count(), |variance| (variance / independent).max(1.0))
-        } else {
-            1.0
-        }
-    }
-}
-
-fn worst_dependence(marks: &[Batches], confidence: f64) -> f64 {
-    marks.iter().map(|marks| marks.dependence(confidence)).fold(1.0, f64::max).powf(DEPENDENCE_POWER)
+/// How many samples are worth one independent one. `marks[0]` tell which were in the tail, or missed a condition. The
+/// rest are of commoner events that come at the same times.
+pub fn tail_dependence(marks: &[Batches], congestion: Congestion, confidence: f64) -> f64 {
+    // A few slow requests at the busiest moment are chance, and squaring leaves those out.
+    let of_queue = congestion.coupling.powi(2) * congestion.dependence;
+    marks.iter().map(|marks| marks.dependence(confidence)).fold(of_queue.max(1.0), f64::max).powf(DEPENDENCE_POWER)
 }
 
 /// The chance of at most `hits` in `trials`. Neither need be whole.
@@ -103,23 +54,21 @@ pub fn fewest_requests(share: f64, confidence: f64) -> f64 {
     ((1.0 - usable(confidence)).ln() / (-share).ln_1p()).ceil()
 }
 
-/// Bounds on the mean of `marks[0]`. Any further marks are of commoner events that come at the same times.
-pub fn share_bounds(marks: &[Batches], confidence: f64, growth: f64) -> (f64, f64) {
-    let share = marks[0].mean();
-    let trials = marks[0].count() * growth / worst_dependence(marks, confidence);
+/// Bounds on the mean of `hits`.
+pub fn share_bounds(hits: &Batches, dependence: f64, confidence: f64, growth: f64) -> (f64, f64) {
+    let (share, trials) = (hits.mean(), hits.count() * growth / dependence);
     (1.0 - most_share(1.0 - share, trials, confidence), most_share(share, trials, confidence))
 }
 
-/// `marks` tell which values were above the measured percentile, and above others near it.
 pub fn percentile_bounds(
     values: &Distribution,
     percent: f64,
-    marks: &[Batches],
+    dependence: f64,
     confidence: f64,
     growth: f64,
 ) -> (f64, f64) {
     let (count, tail) = (values.count(), 1.0 - percent / 100.0);
-    let trials = count as f64 * growth / worst_dependence(marks, confidence);
+    let trials = count as f64 * growth / dependence;
     // The most values that may lie beyond a bound which leaves at most `share` of the population there.
     let most_beyond = |share: f64| {
         let is_shown = |beyond: u64| {
@@ -149,7 +98,13 @@ fn beyond_the_worst(values: &Distribution, tail: f64, unseen: f64) -> Option<f64
     (unseen < 0.5).then(|| worst + (worst - median) * (unseen / tail).ln().max(0.0) / (0.5 / unseen).ln())
 }
 
-pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growth: f64) -> (f64, f64) {
+pub fn mean_bounds(
+    values: &Distribution,
+    sums: &Batches,
+    congestion: Congestion,
+    confidence: f64,
+    growth: f64,
+) -> (f64, f64) {
     let (Some(Summary { mean, sd, min, .. }), Some(variance)) = (values.summary(), sums.variance(confidence)) else {
         return (0.0, f64::INFINITY);
     };
@@ -157,7 +112,9 @@ pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growt
         return (mean, mean);
     }
     let independent = sd * sd / sums.count();
-    let dependence = (values.in_units(variance.sqrt()).powi(2) / independent).max(1.0).powf(DEPENDENCE_POWER);
+    let measured = values.in_units(variance.sqrt()).powi(2) / independent;
+    // One long queue moves a mean further than a percentile, so here the coupling counts in full.
+    let dependence = measured.max(congestion.coupling * congestion.dependence).max(1.0).powf(DEPENDENCE_POWER);
     let reach = normal(confidence) * (independent * dependence / growth).sqrt();
     let above_floor = mean - min;
     let high = mean + reach * (1.0 + SKEW_ALLOWANCE * reach / above_floor);
@@ -167,25 +124,26 @@ pub fn mean_bounds(values: &Distribution, sums: &Batches, confidence: f64, growt
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stats::BATCHES;
 
-    fn marks(count: usize, is_hit: impl Fn(usize) -> bool) -> [Batches; 1] {
-        let mut batches = Batches::default();
-        (0..count).for_each(|index| batches.add(index * BATCHES / count, is_hit(index).into()));
-        [batches]
+    fn bounds(count: usize, is_hit: impl Fn(usize) -> bool) -> (f64, f64) {
+        let mut hits = Batches::default();
+        (0..count).for_each(|index| hits.add(index * BATCHES / count, is_hit(index).into()));
+        share_bounds(&hits, tail_dependence(std::slice::from_ref(&hits), Congestion::default(), 0.95), 0.95, 1.0)
     }
 
     #[test]
     fn evenly_spread_hits_get_the_exact_binomial_bounds() {
-        let (low, high) = share_bounds(&marks(3200, |index| index % 100 == 0), 0.95, 1.0);
+        let (low, high) = bounds(3200, |index| index % 100 == 0);
         assert!((low - 0.007_289).abs() < 1e-5 && (high - 0.013_408).abs() < 1e-5, "{low} {high}");
-        let (low, high) = share_bounds(&marks(299, |_| false), 0.95, 1.0);
+        let (low, high) = bounds(299, |_| false);
         assert!(low == 0.0 && high < 0.01 && high > 0.0099, "{low} {high}");
         assert_eq!(fewest_requests(0.01, 0.95), 299.0);
     }
 
     #[test]
     fn hits_in_one_burst_give_much_wider_bounds() {
-        let (low, high) = share_bounds(&marks(3200, |index| index < 32), 0.95, 1.0);
+        let (low, high) = bounds(3200, |index| index < 32);
         assert!(low < 0.001 && high > 0.04, "{low} {high}");
     }
 }

@@ -173,7 +173,8 @@ impl<'a> Overview<'a> {
             let probes =
                 own.iter().map(|&span| (delivery.span(span), self.tallies[span].metrics(delivery.elapsed([span]))));
             let bracket = Bracket::new(self.case.recording, &result.target, &result.name);
-            (result.capacity, result.search) = (bracket.good, Some(search_result(plan, &bracket, probes)));
+            (result.capacity, result.search) =
+                (bracket.good.map(Probe::least_load), Some(search_result(plan, &bracket, probes)));
         }
         result
     }
@@ -245,7 +246,7 @@ fn search_result<'a>(
     };
     SearchResult {
         variable: if search.variable == SearchVariable::Concurrency { "concurrency" } else { "rate" }.to_owned(),
-        lowest_bad: bracket.bad,
+        lowest_bad: bracket.bad.map(Probe::most_load),
         lower_bound: bracket.good.is_some() && bracket.bad.is_none() && bracket.undecided().next().is_none(),
         probes: bracket.probes.iter().zip(spans).map(probe_result).collect(),
     }

@@ -5,12 +5,16 @@ use crate::control;
 use crate::engine::active_stage::ActiveProbe;
 use crate::engine::driver::{Halt, client_error};
 use crate::measure::{Doubt, Probe, ProbeOutcome};
-use crate::plan::{Search, Stage};
+use crate::plan::Search;
 
 pub async fn run(sender: &mut Sender, index: usize, search: &Search) -> Result<(), Halt> {
     let stage = sender.plan.stages[index].clone();
     let first = sender.driver.recording.probes.len();
-    while let Some(load) = control::next_probe(search, &sender.driver.recording.probes[first..]) {
+    let mut was_held_back = false;
+    loop {
+        let probes = &sender.driver.recording.probes[first..];
+        let next = if was_held_back { control::confirmation(probes) } else { control::next_probe(search, probes) };
+        let Some(next) = next else { break };
         let number = (sender.driver.recording.probes.len() - first) as u32;
         if sender.requests_left == Some(0) {
             return Err(Halt::Undelivered(Doubt::SearchCut { stage: stage.name }));
@@ -18,8 +22,7 @@ pub async fn run(sender: &mut Sender, index: usize, search: &Search) -> Result<(
         if number > 0 {
             sender.pause().await?;
         }
-        let probe_stage = Stage { load: search.probe_load(load), ..stage.clone() };
-        sender.send_whole(index, &probe_stage, Some(ProbeStep { number, load })).await?;
+        sender.send_whole(index, &next.stage(search, &stage), Some(ProbeStep { number, probe: next })).await?;
         sender.drain().await?;
         // A `require` on a server's counter needs a reading after the probe's last reply.
         sender.scrape().await?;
@@ -34,7 +37,8 @@ pub async fn run(sender: &mut Sender, index: usize, search: &Search) -> Result<(
             let reasons = vec!["the target's `max_rate` held its load back".into()];
             let outcome = ProbeOutcome::Inconclusive;
             sender.driver.recording.probes.push(Probe { outcome, reasons, help: None, ..probe });
-            break;
+            was_held_back = true;
+            continue;
         }
         sender.driver.recording.probes.push(probe);
     }

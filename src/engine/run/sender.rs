@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 
 use super::start::Starter;
-use crate::control::ProbeJudge;
+use crate::control::{NextProbe, ProbeJudge};
 use crate::engine::active_stage::{ActiveProbe, ActiveStage};
 use crate::engine::conversation::{Context, Prepared};
 use crate::engine::driver::{Driver, Halt, client_error};
@@ -69,7 +69,7 @@ pub struct Part<'a> {
 #[derive(Clone, Copy)]
 pub struct ProbeStep {
     pub number: u32,
-    pub load: f64,
+    pub probe: NextProbe,
 }
 
 impl Sender {
@@ -203,8 +203,8 @@ impl Sender {
             ..Span::default()
         };
         let probe = match (probe, &self.plan.stages[index].load) {
-            (Some(ProbeStep { load, .. }), Load::Search(search)) => {
-                Some(ActiveProbe { load, judge: ProbeJudge::new(&self.plan, search, load, start) })
+            (Some(ProbeStep { probe, .. }), Load::Search(search)) => {
+                Some(ActiveProbe { load: probe.load, judge: ProbeJudge::new(&self.plan, search, probe, start) })
             }
             _ => None,
         };

@@ -1,10 +1,11 @@
 //! One figure over a whole scope, with the blocks that its confidence bounds need.
 
 use super::amount::{Sum, amount};
+use super::in_flight::InFlight;
 use super::meter::Meter;
 use super::rate::{self, SteadyReplies};
 use crate::measure::nearest_rank;
-use crate::plan::{Measure, MetricKind, Statistic, Total};
+use crate::plan::{Measure, MetricKind, Statistic, Total, Unit};
 use crate::query::delivery::{Delivery, Selection};
 use crate::query::estimate::{Missing, Reading};
 use crate::query::listener::Listener;
@@ -17,6 +18,10 @@ use crate::stats::{Batches, Blocks};
 const NEAR_MISS: f64 = 2.0;
 /// The requests within this factor of an attainment's limits show how far it moves with the server's speed.
 const NEAR_LIMIT: f64 = 1.1;
+/// Timings above this percentile are the slow ones that a queue may have caused.
+const SLOW_PERCENT: f64 = 95.0;
+/// A rare queue does not reach the percentiles below this one.
+const LOWEST_TAIL_PERCENT: f64 = 75.0;
 
 pub struct Whole<'a> {
     measure: &'a Measure,
@@ -28,11 +33,16 @@ pub struct Whole<'a> {
     /// For a percentile, the value above which each of `batches` marks a sample.
     thresholds: [u64; 2],
     near_limit: u64,
+    /// Kept only for a figure that a rare queue would move.
+    in_flight: Option<InFlight>,
+    slow_above: u64,
 }
 
 impl<'a> Whole<'a> {
-    pub fn new(measure: &'a Measure, selection: Selection) -> Self {
+    pub fn new(measure: &'a Measure, selection: Selection, delivery: &Delivery) -> Self {
         Self {
+            in_flight: feels_a_rare_queue(measure).then(|| InFlight::new(&selection, delivery)).flatten(),
+            slow_above: 0,
             measure,
             selection,
             meter: Meter::new(measure),
@@ -87,12 +97,15 @@ impl<'a> Whole<'a> {
     fn blocks(self, value: f64, delivery: &Delivery) -> Option<Blocks> {
         let is_timed = self.selection.elapsed(delivery).due_s > 0.0;
         let [first, _] = self.batches.clone();
+        let congestion = self.in_flight.map(InFlight::congestion).unwrap_or_default();
         Some(match (self.measure, self.meter.values.map(|values| values.measured)) {
             (&Measure::Statistic(_, Statistic::Percentile(percent @ ..100.0)), Some(values)) => {
-                Blocks::Percentile { values, percent, above: self.batches }
+                Blocks::Percentile { values, percent, above: self.batches, congestion }
             }
-            (Measure::Statistic(_, Statistic::Mean), Some(values)) => Blocks::Mean { values, sums: first },
-            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => Blocks::Share { hits: self.batches },
+            (Measure::Statistic(_, Statistic::Mean), Some(values)) => Blocks::Mean { values, sums: first, congestion },
+            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => {
+                Blocks::Share { hits: self.batches, congestion }
+            }
             (measure, _) if measure.is_completion_rate() && is_timed => Blocks::Rate {
                 rate: value,
                 slices: first.into(),
@@ -103,9 +116,21 @@ impl<'a> Whole<'a> {
     }
 }
 
+fn feels_a_rare_queue(measure: &Measure) -> bool {
+    match *measure {
+        Measure::Statistic(metric, Statistic::Mean | Statistic::Percentile(LOWEST_TAIL_PERCENT..100.0)) => {
+            metric.unit() == Unit::Ms
+        }
+        _ => measure.is_share(),
+    }
+}
+
 impl Listener for Whole<'_> {
     fn first_pass(&mut self, request: &Request, span: usize, delivery: &Delivery) {
         let (record, selection) = (request.record, &self.selection);
+        if let Some(in_flight) = self.in_flight.as_mut().filter(|_| *record.target == *selection.target()) {
+            in_flight.observe(record);
+        }
         if !selection.takes(record, span, delivery) {
             if self.measure.is_completion_rate() && selection.inherits(record, span, delivery) {
                 amount(self.measure, request).into_iter().for_each(|sample| self.carried_over.add(sample));
@@ -131,34 +156,46 @@ impl Listener for Whole<'_> {
             measure if measure.is_completion_rate() => own.add(selection.slice(record, span, delivery), added),
             _ => {}
         }
+        if let Some(in_flight) = self.in_flight.as_mut().filter(|_| self.measure.is_share()) {
+            let counts_misses = *self.measure == Measure::Total(Total::ErrorRate);
+            in_flight.add_sample(record, (added == 1) == counts_misses);
+        }
         if *self.measure == Measure::Total(Total::SteadyThroughput) {
             self.steady.observe(request, span, delivery.span(span).block_end(record.index));
         }
     }
 
     fn end_first_pass(&mut self, _: &Delivery) -> bool {
-        let (Measure::Statistic(_, Statistic::Percentile(percent)), Some(values)) = (self.measure, &self.meter.values)
-        else {
+        let Some(values) = self.meter.values.as_ref().map(|it| &it.measured).filter(|it| it.count() > 0) else {
             return false;
         };
-        let values = &values.measured;
-        // As with near misses, a tail three times as wide shows better how slow requests cluster.
-        let wider = if *percent > 50.0 { (3.0 * percent - 200.0).max(50.0) } else { (3.0 * percent).min(50.0) };
         let at = |percent: f64| values.steps_at_rank(nearest_rank(percent, values.count())).map_or(0, |at| at.1);
-        self.thresholds = [at(*percent), at(wider)];
-        values.count() > 0
+        self.slow_above = at(SLOW_PERCENT);
+        let Measure::Statistic(_, Statistic::Percentile(percent)) = *self.measure else {
+            return self.in_flight.is_some();
+        };
+        // As with near misses, a tail three times as wide shows better how slow requests cluster.
+        let wider = if percent > 50.0 { (3.0 * percent - 200.0).max(50.0) } else { (3.0 * percent).min(50.0) };
+        self.thresholds = [at(percent), at(wider)];
+        true
     }
 
     fn second_pass(&mut self, request: &Request, span: usize, delivery: &Delivery) {
-        if let (Measure::Statistic(metric, _), true) =
-            (self.measure, self.selection.takes(request.record, span, delivery))
-        {
-            let batch = self.selection.batch(request.record, span, delivery);
-            request.samples(*metric, |sample| {
-                for (marks, threshold) in self.batches.iter_mut().zip(self.thresholds) {
-                    sample.value.into_iter().for_each(|value| marks.add(batch, (value > threshold).into()));
-                }
-            });
+        let Measure::Statistic(metric, statistic) = *self.measure else { return };
+        if !self.selection.takes(request.record, span, delivery) {
+            return;
         }
+        let batch = self.selection.batch(request.record, span, delivery);
+        request.samples(metric, |sample| {
+            let Some(value) = sample.value else { return };
+            if let Some(in_flight) = &mut self.in_flight {
+                in_flight.add_sample(request.record, value > self.slow_above);
+            }
+            if let Statistic::Percentile(_) = statistic {
+                for (marks, threshold) in self.batches.iter_mut().zip(self.thresholds) {
+                    marks.add(batch, (value > threshold).into());
+                }
+            }
+        });
     }
 }

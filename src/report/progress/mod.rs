@@ -75,8 +75,11 @@ impl<'a> Progress<'a> {
         let elapsed = status.elapsed.as_secs();
         let time = match stage.duration {
             _ if status.draining => "draining".into(),
-            Some(duration) => format!("{}/{}", seconds(elapsed as f64), seconds(duration.as_secs_f64())),
-            None => seconds(elapsed as f64),
+            // Probes differ in length.
+            Some(duration) if status.probe.is_none() => {
+                format!("{}/{}", seconds(elapsed as f64), seconds(duration.as_secs_f64()))
+            }
+            _ => seconds(elapsed as f64),
         };
         printable(&format!("{target}{}{probe} {time}", stage.name))
     }

@@ -3,7 +3,7 @@
 use Verdict::{Fail, Inconclusive, Pass};
 
 use super::*;
-use crate::control::{AbortWatch, ProbeJudge, next_probe};
+use crate::control::{AbortWatch, NextProbe, ProbeJudge, next_probe};
 use crate::measure::{Probe, ProbeOutcome, ReadLag, StallLog, Waiting};
 use crate::plan::{Key, Load, Search};
 
@@ -90,7 +90,8 @@ fn search_of(plan: &Scenario) -> Search {
 fn searched<S: FnMut(&mut Record)>(lines: &str, seconds: f64, server: impl Fn(f64) -> S) -> ScenarioResult {
     let mut run = Run::new(&format!("search limit {{ rate = 1..200; duration = {seconds}s\n{lines} }}"));
     let search = search_of(&run.plan);
-    while let Some(load) = next_probe(&search, &run.recording.probes) {
+    while let Some(next @ NextProbe { load, .. }) = next_probe(&search, &run.recording.probes) {
+        let seconds = next.stage(&search, &run.plan.stages[0]).duration.unwrap().as_secs_f64();
         let (number, mut server) = (Some(run.recording.probes.len() as u32), server(load));
         run = run.stage("limit", load, seconds, |record| {
             record.probe = number;
@@ -98,7 +99,7 @@ fn searched<S: FnMut(&mut Record)>(lines: &str, seconds: f64, server: impl Fn(f6
         });
         run.recording.spans.last_mut().unwrap().probe = number;
         let span = run.recording.spans.last().unwrap();
-        let probe = ProbeJudge::new(&run.plan, &search, load, span.start).finish(span, Vec::new(), &run);
+        let probe = ProbeJudge::new(&run.plan, &search, next, span.start).finish(span, Vec::new(), &run);
         run.recording.probes.push(probe.unwrap());
     }
     run.judged()
@@ -110,9 +111,68 @@ fn a_growing_backlog_gives_the_capacity_even_with_a_loose_requirement() {
         searched("require ttft.p99 < 1h\n assert capacity >= 36\n assert capacity >= 44", 2.0, |_| queueing(8));
     let (capacity, search) = (result.stages[0].capacity.unwrap(), result.stages[0].search.as_ref().unwrap());
     assert!((38.0..=41.0).contains(&capacity) && search.lowest_bad.unwrap() <= capacity * 1.05, "{search:?}");
-    assert!(search.probes.len() <= 9 && search.probes[0].probe.load < 5.0 && !search.lower_bound);
+    assert!(search.probes.len() <= 13 && search.probes[0].probe.load < 5.0 && !search.lower_bound);
     assert_eq!(result.assertions.iter().map(|it| it.verdict).collect::<Vec<_>>(), [Pass, Fail]);
     assert_eq!((result.metrics.requests, result.problems.len()), (0, 0));
+}
+
+#[test]
+fn a_load_that_only_a_short_probe_survives_is_not_the_capacity() {
+    // Above 20 a second, it runs out of memory in the fourth second.
+    let leaking = |load: f64| {
+        let mut server = queueing(8);
+        move |record: &mut Record| match load > 20.0 && record.index as f64 > 3.0 * load {
+            true => fail(record, ErrorKind::Http5xx),
+            false => server(record),
+        }
+    };
+    let result = searched("require errors == 0\n assert capacity >= 30", 2.0, leaking);
+    assert!((19.0..=20.0).contains(&result.stages[0].capacity.unwrap()), "{:?}", result.stages[0].capacity);
+    assert_eq!(result.verdict, Fail);
+}
+
+/// A search that had these probes: each with its load, the rate that it offered, its outcome and whether it was long.
+fn probed(lines: &str, probes: &[(f64, f64, ProbeOutcome, bool)]) -> Run {
+    let mut run = Run::new(&format!("search limit {{ rate = 1..200; duration = 2s; require errors == 0 }}\n{lines}"));
+    let search = search_of(&run.plan);
+    for (number, &(load, offered, outcome, is_long)) in (0..).zip(probes) {
+        run = run.stage("limit", offered, 2.0, |record| record.probe = Some(number));
+        run.recording.spans.last_mut().unwrap().probe = Some(number);
+        let span = run.recording.spans.last().unwrap();
+        let judge = ProbeJudge::new(&run.plan, &search, NextProbe { load, is_long }, span.start);
+        run.recording.probes.push(Probe { outcome, ..judge.finish(span, Vec::new(), &run).unwrap() });
+    }
+    run
+}
+
+#[test]
+fn the_capacity_is_what_a_long_probe_really_offered() {
+    let (good, bad) = (ProbeOutcome::Good, ProbeOutcome::Bad);
+    let lines = "assert capacity >= 46\n assert capacity >= 48\n assert capacity >= 53\n assert capacity >= 56";
+    let probes = [(50.0, 50.0, good, false), (52.0, 55.0, bad, false), (50.0, 46.0, good, true)];
+    let run = probed(lines, &probes);
+    assert_eq!(run.judged().stages[0].capacity, Some(46.0));
+    assert_eq!(run.verdicts(), [Pass, Inconclusive, Inconclusive, Fail]);
+
+    let unconfirmed = probed(lines, &probes[..2]).judged();
+    assert_eq!((unconfirmed.assertions[0].verdict, unconfirmed.stages[0].capacity), (Inconclusive, None));
+    assert_says(&unconfirmed.problems[0].message, "before a longer probe could confirm 50");
+}
+
+#[test]
+fn capacities_are_compared_as_their_brackets() {
+    let bracket = |lines: &str, good: f64, bad: f64| {
+        probed(lines, &[(good, good, ProbeOutcome::Good, true), (bad, bad, ProbeOutcome::Bad, false)])
+    };
+    let verdict = |keys: &str, good, bad| {
+        let run = bracket(&format!("{keys}\n assert capacity >= 0.9 * baseline.capacity"), good, bad);
+        run.against(&bracket("", 100.0, 105.0)).assertions[0].verdict
+    };
+    let plain = [(95.0, 99.0), (92.0, 96.0), (88.0, 92.0), (85.0, 89.0)].map(|(good, bad)| verdict("", good, bad));
+    assert_eq!(plain, [Pass, Inconclusive, Inconclusive, Fail]);
+    let with_drift = [(102.0, 105.0), (95.0, 99.0), (85.0, 89.0), (80.0, 83.0)];
+    let with_drift = with_drift.map(|(good, bad)| verdict("confidence = 95%", good, bad));
+    assert_eq!(with_drift, [Pass, Inconclusive, Inconclusive, Fail]);
 }
 
 #[test]
@@ -161,7 +221,8 @@ fn a_probe_is_good_only_if_it_offered_its_load() {
         let run = Run::new(&format!("search s {{ {range}; duration = 2s; require errors == 0 }}"));
         let mut run = run.stage("s", sent_rate, 2.0, |record| record.probe = Some(0));
         (run.recording.spans[0].probe, run.recording.spans[0].cut_to) = (Some(0), cut_to);
-        let judge = ProbeJudge::new(&run.plan, &search_of(&run.plan), load, Moment::default());
+        let judge =
+            ProbeJudge::new(&run.plan, &search_of(&run.plan), NextProbe { load, is_long: false }, Moment::default());
         judge.finish(&run.recording.spans[0], Vec::new(), &run).unwrap().outcome
     };
     assert_eq!(outcome("rate = 1..99", 50.0, 48.0, None), ProbeOutcome::Good);
@@ -227,7 +288,7 @@ fn a_search_always_ends_in_its_range_and_brackets_any_capacity() {
         for step in 0..=20 {
             let capacity = search.low * (search.high / search.low).powf(f64::from(step) / 20.0);
             let mut probes = Vec::new();
-            while let Some(load) = next_probe(&search, &probes) {
+            while let Some(NextProbe { load, is_long }) = next_probe(&search, &probes) {
                 assert!(
                     (search.low..=search.high).contains(&load) && (range.starts_with("rate") || load.fract() == 0.0)
                 );
@@ -236,17 +297,18 @@ fn a_search_always_ends_in_its_range_and_brackets_any_capacity() {
                     target: "a".into(),
                     stage: "s".into(),
                     load,
+                    offered: None,
+                    provisional: !is_long,
                     outcome,
                     reasons: vec![],
                     client_limited: false,
                     help: None,
                 });
             }
-            let found =
-                probes.iter().filter(|it| it.outcome == ProbeOutcome::Good).map(|it| it.load).fold(0.0, f64::max);
+            let found = probes.iter().filter(|it| it.is_confirmed_good()).map(|it| it.load).fold(0.0, f64::max);
             let reach =
                 (found * (1.0 + search.precision)).max(if range.starts_with("rate") { 0.0 } else { found + 1.0 });
-            assert!(capacity <= reach && probes.len() <= 20, "{range}: {found} for {capacity} in {}", probes.len());
+            assert!(capacity <= reach && probes.len() <= 21, "{range}: {found} for {capacity} in {}", probes.len());
         }
     }
 }

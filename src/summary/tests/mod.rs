@@ -4,6 +4,7 @@ mod assertions;
 mod baselines;
 mod calibration;
 mod checks;
+mod comparisons;
 mod confidence;
 mod hidden_truth;
 mod history;

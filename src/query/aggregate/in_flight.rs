@@ -1,0 +1,56 @@
+//! The number of requests in flight through a scope's time, and when its slow requests came due.
+
+use crate::measure::{Moment, Record};
+use crate::query::delivery::{Delivery, Selection};
+use crate::stats::{Congestion, LoadReading};
+
+const SLICES: usize = 1024;
+
+pub struct InFlight {
+    start: Moment,
+    slice_ms: f64,
+    /// How many more requests began than ended in each slice.
+    changes: Vec<i64>,
+    readings: Vec<LoadReading>,
+}
+
+impl InFlight {
+    /// `None` if the load had no length, or was in blocks that each began on an idle server.
+    pub fn new(selection: &Selection, delivery: &Delivery) -> Option<Self> {
+        let (first, last) = (selection.spans().next()?, selection.spans().next_back()?);
+        let (start, end) = (delivery.span(first).start, delivery.span(last).end);
+        (end > start && delivery.case.plan.interleave.is_none()).then(|| Self {
+            start,
+            slice_ms: (end.ms() - start.ms()) / SLICES as f64,
+            changes: vec![0; SLICES + 1],
+            readings: vec![LoadReading::default(); SLICES + 1],
+        })
+    }
+
+    /// Takes any request to the scope's target, since they all load it.
+    pub fn observe(&mut self, record: &Record) {
+        let (began, ended) = (self.slice(record.due), self.slice(record.done));
+        self.changes[began] += 1;
+        self.changes[ended] -= 1;
+    }
+
+    pub fn add_sample(&mut self, record: &Record, is_slow: bool) {
+        let slice = self.slice(record.due);
+        self.readings[slice].samples += 1;
+        self.readings[slice].slow += u64::from(is_slow);
+    }
+
+    pub fn congestion(mut self) -> Congestion {
+        let mut in_flight = 0;
+        for (reading, change) in self.readings.iter_mut().zip(self.changes) {
+            in_flight += change;
+            reading.in_flight = in_flight.max(0) as u64;
+        }
+        Congestion::of(&self.readings[..SLICES])
+    }
+
+    /// What came before the scope is in the first, and what came after is in one more.
+    fn slice(&self, moment: Moment) -> usize {
+        (((moment.ms() - self.start.ms()) / self.slice_ms) as usize).min(SLICES)
+    }
+}
