@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::spec::RequestContext;
+use super::spec::{Backend, RequestContext};
+use crate::workload::ImageSource;
 
 /// A JSON object that is being written.
 pub struct Object {
@@ -15,7 +16,7 @@ impl Object {
     /// With room for the prompt, so that a long one is not copied as it grows.
     pub fn for_request(request: &RequestContext) -> Self {
         let text: usize = request.prompt.messages.iter().map(|message| message.text.len() + 64).sum();
-        let images: usize = request.prompt.images.iter().map(|image| image.len() + 128).sum();
+        let images: usize = request.inline_images().iter().map(|image| image.len() + 128).sum();
         let mut bytes = Vec::with_capacity(text + text / 16 + images + 256);
         bytes.push(b'{');
         Self { bytes, error: None }
@@ -87,13 +88,25 @@ impl Object {
     }
 }
 
-/// A base64 PNG file, written as a `data:` URL.
-pub struct PngUrl<'a>(pub &'a str);
+/// An image as a URL, written without a copy.
+pub struct ImageUrl<'a>(pub &'a ImageSource);
 
-impl Serialize for PngUrl<'_> {
+impl Serialize for ImageUrl<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("data:image/png;base64,{}", self.0))
+        serializer.collect_str(self.0)
     }
+}
+
+/// A row's settings as fields of the backend's request. A dot in a path leads into an object.
+pub fn settings(backend: &Backend, settings: &Map<String, Value>) -> Map<String, Value> {
+    let mut fields = Value::Object(Map::new());
+    for (name, path) in backend.traits.settings {
+        if let Some(setting) = settings.get(*name) {
+            *path.split('.').fold(&mut fields, |parent, name| &mut parent[name]) =
+                (backend.convert_setting)(name, setting);
+        }
+    }
+    fields.as_object_mut().map(std::mem::take).unwrap_or_default()
 }
 
 pub fn merged(request: Vec<u8>, extra: &Map<String, Value>) -> Result<Vec<u8>, String> {
@@ -107,7 +120,7 @@ pub fn merged(request: Vec<u8>, extra: &Map<String, Value>) -> Result<Vec<u8>, S
 }
 
 /// Objects merge at every depth, a null removes a field, and anything else replaces it.
-fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
+pub fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
     for (name, value) in extra {
         match (value, fields.get_mut(name)) {
             (Value::Null, _) => drop(fields.shift_remove(name)),

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde_json::Value;
 
 use crate::measure::{ErrorKind, Failure};
+use crate::workload::Prompt;
 
 /// A token may come in several events, and a server may round a small cap up.
 const EVENTS_PER_TOKEN: u64 = 4;
@@ -39,6 +40,13 @@ impl ReplyCap {
             fixed_tokens: largest_cap.unwrap_or(if follows_prompt { 0 } else { UNCAPPED_TOKENS }),
             choices: choices.fold(1, u64::max),
         }
+    }
+
+    /// A recorded body may ask for several choices, and may have no cap.
+    pub fn for_prompt(self, prompt: &Prompt, choices: u32) -> Self {
+        let is_uncapped = prompt.recorded.is_some() && prompt.output_tokens == 0;
+        let fixed_tokens = if is_uncapped { UNCAPPED_TOKENS } else { self.fixed_tokens };
+        Self { fixed_tokens, choices: self.choices.max(choices.into()) }
     }
 
     pub fn allowance(self, output_tokens: u32) -> EventAllowance {

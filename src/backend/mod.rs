@@ -41,16 +41,18 @@ use self::reply_state::ReplyState;
 use self::route::Routes;
 use self::spec::{Backend, Key, MODELS_PATH, RequestContext};
 use self::tokens::echo::PromptDigest;
-use crate::plan::{BackendTraits, Custom, Secret, Target, Task};
+use crate::plan::{BackendTraits, Custom, Secret, Target};
 use crate::workload::Prompt;
 
 pub fn catalog() -> Vec<BackendTraits> {
     BACKENDS.iter().map(|backend| backend.traits).collect()
 }
 
-/// What a target's backend makes. The compiler has already refused an unknown backend.
-pub fn task(target: &Target) -> Task {
-    protocols::named(&target.backend).map_or(Task::Text, |backend| backend.traits.task)
+/// What a target's backend can do at the target's endpoint. The compiler has already refused an unknown backend.
+pub fn traits(target: &Target) -> BackendTraits {
+    let backend = protocols::named(&target.backend).unwrap_or(BACKENDS[0]);
+    let path = target.path.as_deref().or(target.url.as_ref().map(|url| url.expose().path()));
+    (backend.traits_at)(path.unwrap_or_default(), backend.traits)
 }
 
 /// A backend set up for one target, whose `url` must be known. It is shared between threads.
@@ -199,9 +201,30 @@ impl Codec {
         self.forces_length
     }
 
-    /// How many choices each request asks for.
-    pub fn choices(&self) -> u32 {
-        extra_body::choices(&self.extra_body)
+    /// The output tokens that a prompt asks for, over all its choices. `None` if its row leaves the length open.
+    pub fn asked_output_tokens(&self, prompt: &Prompt) -> Option<u32> {
+        (!self.leaves_length_open(prompt)).then(|| prompt.output_tokens.saturating_mul(self.choices(prompt)))
+    }
+
+    /// A row's grammar or stop text may end its reply, and a recorded body may have only a cap.
+    fn leaves_length_open(&self, prompt: &Prompt) -> bool {
+        let has_stop =
+            |name| prompt.own_fields().get(name).is_some_and(|stop| stop.is_string() || stop.get(0).is_some());
+        let has_only_cap = prompt.recorded.as_ref().is_some_and(|recorded| !recorded.has_length);
+        has_only_cap || !self.can_ignore_eos(prompt) || ["stop", "stop_sequences"].into_iter().any(has_stop)
+    }
+
+    /// Only the target's own `ignore_eos = true` overrides a row. Even that needs a cap, or the reply would never end.
+    fn can_ignore_eos(&self, prompt: &Prompt) -> bool {
+        let is_demanded = self.target.ignore_eos == Some(true);
+        match &prompt.recorded {
+            Some(recorded) if !recorded.has_length => is_demanded && prompt.output_tokens > 0,
+            _ => is_demanded || !extra_body::has_grammar(prompt.own_fields()),
+        }
+    }
+
+    fn choices(&self, prompt: &Prompt) -> u32 {
+        extra_body::choices(if self.extra_body.contains_key("n") { &self.extra_body } else { prompt.own_fields() })
     }
 
     fn sends_forced_length(&self) -> bool {
@@ -226,13 +249,18 @@ impl Codec {
         };
         let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
         let echo = echoes.then(|| PromptDigest::of(&request.text()));
-        let state = ReplyState::new(keep_text, echo, self.cap.allowance(prompt.output_tokens));
+        let state = ReplyState::new(
+            keep_text,
+            echo,
+            self.cap.for_prompt(prompt, request.choices).allowance(prompt.output_tokens),
+        );
         let safeguards = Safeguards {
             reservation: self.buffer.reservation(),
             redactor: self.redactor.clone(),
             request_body: body.clone(),
         };
-        Ok((body, Reader::new(&self.backend, &request, state, self.forces_length, safeguards)))
+        let forces_length = self.forces_length && !self.leaves_length_open(prompt);
+        Ok((body, Reader::new(&self.backend, &request, state, forces_length, safeguards)))
     }
 
     fn context<'a>(&'a self, prompt: &'a Prompt, model: Option<&'a str>) -> RequestContext<'a> {
@@ -240,15 +268,20 @@ impl Codec {
             prompt,
             model,
             stream: self.target.stream,
-            ignore_eos: self.ignore_eos,
+            ignore_eos: self.ignore_eos && self.can_ignore_eos(prompt),
             target: &self.target,
             path: self.routes.path(),
-            choices: self.choices(),
+            choices: self.choices(prompt),
             described: self.custom.as_ref(),
         }
     }
 
     fn body(&self, context: &RequestContext) -> Result<Vec<u8>, String> {
-        body::merged((self.backend.encode)(context)?, &self.extra_body)
+        let ours = (self.backend.encode)(context)?;
+        let with_row = match &context.prompt.recorded {
+            Some(recorded) => protocols::recorded::encode(recorded, &ours)?,
+            None => body::merged(ours, &body::settings(&self.backend, &context.prompt.settings))?,
+        };
+        body::merged(with_row, &self.extra_body)
     }
 }

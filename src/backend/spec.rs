@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::custom_protocol::CustomProtocol;
 use super::framing::Framing;
 use super::reply_state::ReplyState;
 use crate::measure::Failure;
-use crate::plan::{BackendTraits, Target, Task};
+use crate::plan::{BackendTraits, RecordedForm, Target, Task};
 use crate::workload::{Message, Prompt, Role};
 
 pub const MODELS_PATH: &str = "/v1/models";
@@ -15,6 +17,8 @@ pub const MODELS_PATH: &str = "/v1/models";
 #[derive(Clone, Copy)]
 pub struct Backend {
     pub traits: BackendTraits,
+    /// What is left of `traits` at one of its `other_paths`.
+    pub traits_at: fn(&str, BackendTraits) -> BackendTraits,
     /// The endpoint. A leading `/v1` gives way to the version in the target's URL, and `{model}` is filled in.
     pub path: &'static str,
     /// The endpoint for streamed replies, where it differs.
@@ -42,8 +46,16 @@ pub struct Backend {
     pub finds_own_errors: bool,
     /// Whether events that differ only in their text are decoded alike, so that an `EventTemplate` can skip the parse.
     pub has_uniform_events: bool,
+    /// Gives a row's setting, by its name and value in OpenAI's chat, in this protocol's form.
+    pub convert_setting: fn(&str, &Value) -> Value,
     pub encode: fn(&RequestContext) -> Result<Vec<u8>, String>,
     pub decoder: fn(&RequestContext) -> Decoder,
+}
+
+pub type Settings = &'static [(&'static str, &'static str)];
+
+pub fn unchanged(_name: &str, setting: &Value) -> Value {
+    setting.clone()
 }
 
 /// Takes each event of one reply, or the whole of a reply that is not streamed.
@@ -69,9 +81,14 @@ impl Backend {
                 streams: true,
                 task: Task::Text,
                 takes_images: false,
+                takes_image_urls: false,
+                takes_tools: false,
+                settings: &[],
+                recorded_form: None,
                 takes_openai_fields: false,
                 is_user_defined: false,
             },
+            traits_at: |_, traits| traits,
             path: "/generate",
             stream_path: None,
             other_paths: &[],
@@ -88,6 +105,7 @@ impl Backend {
             echoes: false,
             finds_own_errors: false,
             has_uniform_events: false,
+            convert_setting: unchanged,
             encode,
             decoder,
         }
@@ -105,6 +123,24 @@ impl Backend {
 
     pub const fn seeing_images(self) -> Self {
         Self { traits: BackendTraits { takes_images: true, ..self.traits }, ..self }
+    }
+
+    pub const fn fetching_images(self) -> Self {
+        Self { traits: BackendTraits { takes_image_urls: true, ..self.traits }, ..self }.seeing_images()
+    }
+
+    pub const fn with_tools(self) -> Self {
+        Self { traits: BackendTraits { takes_tools: true, ..self.traits }, ..self }
+    }
+
+    pub const fn with_settings(self, settings: Settings, convert_setting: fn(&str, &Value) -> Value) -> Self {
+        Self { traits: BackendTraits { settings, ..self.traits }, convert_setting, ..self }
+    }
+
+    /// Recorded bodies can be sent to its endpoint, which must be set before this.
+    pub const fn replaying(self, prompt_field: &'static str, foreign_names: &'static [&'static str]) -> Self {
+        let recorded_form = Some(RecordedForm { endpoint: self.path, prompt_field, foreign_names });
+        Self { traits: BackendTraits { recorded_form, ..self.traits }, ..self }
     }
 
     pub const fn with_openai_fields(self) -> Self {
@@ -150,9 +186,14 @@ impl<'a> RequestContext<'a> {
         self.ignore_eos.then_some(true)
     }
 
+    /// Whether the target's `body` or a recorded one sets this field, so that the prompt does not show it.
+    pub fn is_overridden(&self, name: &str) -> bool {
+        self.target.body.contains_key(name) || self.prompt.own_fields().contains_key(name)
+    }
+
     /// The prompt as one text: a lone user message as it is, and anything else as a labelled transcript.
     pub fn text(&self) -> Cow<'a, str> {
-        if let [Message { role: Role::User, text }] = self.prompt.messages.as_slice() {
+        if let [Message { role: Role::User, text, .. }] = self.prompt.messages.as_slice() {
             return Cow::Borrowed(text);
         }
         let mut transcript = String::new();
@@ -161,24 +202,31 @@ impl<'a> RequestContext<'a> {
                 Role::System => "System: ",
                 Role::User => "User: ",
                 Role::Assistant => "Assistant: ",
+                Role::Tool => "Tool: ",
             };
-            transcript.extend([label, &message.text, "\n\n"]);
+            transcript.extend([label, &message.text]);
+            for call in &message.tool_calls {
+                let space = if transcript.ends_with(' ') { "" } else { " " };
+                transcript.extend([space, &call.name, "(", &call.arguments, ")"]);
+            }
+            transcript.push_str("\n\n");
         }
         Cow::Owned(transcript + "Assistant:")
     }
 
-    /// Each message, with the images that go with it.
-    pub fn messages(&self) -> impl Iterator<Item = (&'a Message, &'a [Arc<str>])> {
-        let mut images = self.prompt.images.as_slice();
-        let messages = self.prompt.messages.iter();
-        messages
-            .map(move |message| (message, if message.role == Role::User { std::mem::take(&mut images) } else { &[] }))
+    /// The images of all its messages, as base64.
+    pub fn inline_images(&self) -> Vec<&'a str> {
+        self.prompt.messages.iter().flat_map(inline_images).collect()
     }
 
     /// The tools in OpenAI's chat form, each without its `function` wrapper.
-    pub fn functions(&self) -> Option<impl Iterator<Item = &'a serde_json::Value>> {
+    pub fn functions(&self) -> Option<impl Iterator<Item = &'a Value>> {
         Some(self.prompt.tools.as_ref()?.as_array()?.iter().map(|tool| tool.get("function").unwrap_or(tool)))
     }
+}
+
+pub fn inline_images(message: &Message) -> Vec<&str> {
+    message.images.iter().filter_map(|image| image.source.base64()).collect()
 }
 
 pub fn role_name(role: Role) -> &'static str {
@@ -186,11 +234,12 @@ pub fn role_name(role: Role) -> &'static str {
         Role::System => "system",
         Role::User => "user",
         Role::Assistant => "assistant",
+        Role::Tool => "tool",
     }
 }
 
 /// For trying a target's request before any load.
 pub fn sample_prompt() -> Prompt {
-    let messages = vec![Message { role: Role::User, text: "Say \"hello\".\n".to_owned() }];
+    let messages = vec![Message::new(Role::User, "Say \"hello\".\n")];
     Prompt { messages, input_tokens: 5, output_tokens: 16, ..Prompt::default() }
 }

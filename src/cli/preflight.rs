@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Console, Error};
 use crate::backend;
 use crate::engine::{self, Shard};
-use crate::plan::{Load, Measure, Operand, Scenario, Stage, Statistic, Target, Total, survey_concurrency};
+use crate::plan::{Load, Measure, Operand, Scenario, Stage, Statistic, Target, Unit, survey_concurrency};
 use crate::syntax::Diagnostic;
 use crate::verdict::lint;
 use crate::workload::{Loader, Workload};
@@ -31,7 +31,7 @@ pub fn load(scenarios: &[Scenario], mut loader: Loader, console: &Console) -> Re
             let reason = sound.find_map(|target| engine::check_target(&tenant.applied_to(target)).err())?;
             Some(Diagnostic::error(format!("tenant `{}`: {reason}", tenant.name)).at(load.quote.clone()))
         }));
-        let load = |target| loader.load(plan, target, backend::task(target), &mut progress);
+        let load = |target| loader.load(plan, target, backend::traits(target), &mut progress);
         let (workloads, failures): (Vec<_>, Vec<_>) = plan.targets.iter().map(load).partition_result();
         errors.extend(failures.into_iter().flatten());
         warnings.extend(workloads.iter().flat_map(Workload::warnings).chain(lint::warnings(plan)));
@@ -79,7 +79,7 @@ pub fn check_split(scenarios: &[Scenario], count: u32) -> Result<(), Vec<Diagnos
 
 fn grows_with_load(operand: &Operand) -> bool {
     match operand.measure {
-        Measure::Total(total) => total != Total::ErrorRate,
+        Measure::Total(total) => total.unit() != Unit::Share,
         Measure::Goodput(_) | Measure::Statistic(_, Statistic::Count) => true,
         _ => false,
     }

@@ -145,9 +145,11 @@ impl<'a> CaseCompiler<'a> {
         }
         for CompiledStage { stage, load_span, .. } in compiled_stages.iter().flat_map(CompiledStage::loads) {
             let dataset = &datasets[stage.dataset];
-            if matches!(stage.load, Load::Replay { .. }) && !matches!(dataset.source, Source::Trace { .. }) {
-                let message =
-                    format!("`replay` takes its timing from a `trace` dataset, and `{}` is not one", dataset.name);
+            if matches!(stage.load, Load::Replay { .. }) && !dataset.source.may_have_timestamps() {
+                let message = format!(
+                    "`replay` takes its timing from a `trace`, `recorded` or `sessions` dataset, and `{}` is not one",
+                    dataset.name
+                );
                 scope.report(load_span.error(message));
             }
         }

@@ -10,7 +10,7 @@ use super::schema::key::Defaulted;
 use super::schema::value_type as types;
 use super::scope::Scope;
 use super::targets::resolved::ResolvedTarget;
-use crate::plan::{Dataset, FileSource, Length, RowLimits, Source, Synthetic, Task};
+use crate::plan::{Dataset, FileSource, Length, RecordedSource, RowLimits, SessionsSource, Source, Synthetic, Task};
 use crate::syntax::{Block, Expr, Span, Word};
 
 /// What a dataset costs, in steps.
@@ -151,7 +151,22 @@ impl<'a> Datasets<'a> {
                 limits: row_limits(&keys),
                 block_tokens: keys.value(&key::BLOCK_TOKENS),
                 skip: keys.value(&key::SKIP),
+                time_unit: keys.get(&key::TIME_UNIT),
             },
+            Kind::Recorded => Source::Recorded(RecordedSource {
+                path: path(),
+                limits: row_limits(&keys),
+                time_unit: keys.get(&key::TIME_UNIT),
+                keep_model: keys.value(&key::KEEP_MODEL),
+            }),
+            Kind::Sessions => Source::Sessions(SessionsSource {
+                path: path(),
+                limits: row_limits(&keys),
+                time_unit: keys.get(&key::TIME_UNIT),
+                block_tokens: keys.get(&key::SESSION_BLOCK_TOKENS),
+                scale: keys.value(&key::SCALE),
+                max_think_time: keys.get(&key::MAX_THINK_TIME),
+            }),
             Kind::Mix => self.mix(block)?,
         };
         let dataset = with_common_keys(&keys, name, &block.header, source);

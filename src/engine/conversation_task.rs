@@ -1,24 +1,23 @@
 //! Runs a conversation from its first request to its last record. However it ends, each turn gets exactly one record.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
-use super::conversation::{Context, Continuation, Event, Outgoing, Prepared, blank_record};
+use super::conversation::{Context, Continuation, Event, Identity, Outgoing, Prepared};
 use super::guard::Permit;
-use super::monitor::request_progress::RequestProgress;
+use super::monitor::request_progress::{NOT_DUE, RequestProgress};
 use super::platform::clock;
 use super::transport::exchange::Exchange;
 use crate::backend::Reply;
-use crate::measure::{CountedBy, ErrorKind, Failure, Moment, Record, Waiting};
-use crate::workload::{Message, Prompt, Role, Turn};
-
-/// The due time of a turn that `max_rate` is holding back.
-const NOT_YET_DUE: Moment = Moment::from_micros(u64::MAX);
+use crate::measure::{CountedBy, ErrorKind, Failure, Moment, Record, Waiting, whole_prompt};
+use crate::workload::{Message, Prefixes, Prompt, Role, Turn};
 
 /// It sends its last record when it is dropped, so that a cancelled task is counted like any other.
 pub struct ConversationTask {
     context: Arc<Context>,
-    number: u64,
+    /// The driver's number for it. `None` for one request of a session, which the driver knows as a whole.
+    number: Option<u64>,
+    identity: Identity,
     progress: RequestProgress,
     record: Record,
     has_ended: bool,
@@ -27,40 +26,46 @@ pub struct ConversationTask {
 }
 
 impl ConversationTask {
+    /// The task gives the time at which its last turn ended, unless its user has left.
     pub fn start(
         context: Arc<Context>,
-        number: u64,
+        number: Option<u64>,
         prepared: Prepared,
         permit: Permit,
         waiting: Waiting,
         admitted: Option<Moment>,
-    ) -> (RequestProgress, impl Future<Output = ()> + Send) {
-        let Prepared { record, outgoing, model, continuation } = prepared;
+    ) -> (RequestProgress, impl Future<Output = Option<Moment>> + Send) {
+        let Prepared { record, outgoing, identity, continuation, session: _ } = prepared;
         let Continuation { prompt, turns } = continuation.map(|boxed| *boxed).unwrap_or_default();
         let progress = RequestProgress::new(waiting);
         let record = Record { due: waiting.due, admitted, ..record };
         let mut task = Box::new(Self {
             context,
             number,
+            identity,
             progress: progress.clone(),
             record,
             has_ended: false,
             prompt,
             later: turns.into_iter(),
         });
-        (progress, async move { task.run(permit, outgoing, model).await })
+        let run = async move {
+            task.run(permit, outgoing).await;
+            (!task.record.abandoned).then_some(task.record.done)
+        };
+        (progress, run)
     }
 
-    async fn run(&mut self, mut permit: Permit, mut outgoing: Outgoing, model: Option<usize>) {
+    async fn run(&mut self, mut permit: Permit, mut outgoing: Outgoing) {
         while let Some(reply) = self.send(permit, outgoing).await {
             let Some(turn) = self.later.next() else { return };
             let due = self.record.done + turn.think_time;
             let hidden_tokens = self.record.token_timing().hidden_tokens;
             let (text, tokens) = reply.as_history(self.record.output_tokens.unwrap_or(0).saturating_sub(hidden_tokens));
             self.prompt.input_tokens = self.prompt.input_tokens.saturating_add(tokens);
-            self.prompt.messages.push(Message { role: Role::Assistant, text });
+            self.prompt.messages.push(Message::new(Role::Assistant, text));
             self.begin_turn(turn, due);
-            outgoing = self.context.outgoing(&self.prompt, model, self.later.len() > 0);
+            outgoing = self.context.outgoing(&self.prompt, &self.identity, self.later.len() > 0);
             Box::pin(clock::sleep_until(self.context.clock.instant(due))).await;
             permit = Box::pin(self.permit_for_later_turn()).await;
         }
@@ -71,8 +76,8 @@ impl ConversationTask {
         if let Some(permit) = self.context.guard.try_next_turn(Instant::now()) {
             return permit;
         }
-        let _ = self.context.events.send(Event::TurnHeld { conversation: self.number });
-        self.set_due(NOT_YET_DUE);
+        let _ = self.number.map(|conversation| self.context.events.send(Event::TurnHeld { conversation }));
+        self.set_due(NOT_DUE);
         let permit = self.context.guard.wait_for_next_turn().await;
         self.set_due(self.context.clock.now());
         permit
@@ -85,11 +90,11 @@ impl ConversationTask {
 
     /// Reports the turn that has ended and makes `turn` the current one.
     fn begin_turn(&mut self, turn: Turn, due: Moment) {
-        self.prompt.messages.push(Message { role: Role::User, text: turn.text });
+        self.prompt.messages.push(turn.message);
         self.prompt.input_tokens += turn.input_tokens;
         self.prompt.output_tokens = turn.output_tokens;
-        let next = Record { due, ..blank_record(&self.record, self.record.turn + 1, &self.prompt) };
-        self.report(Event::Turn, next);
+        let next = self.context.blank_record(&self.record, self.record.turn + 1, &self.prompt, &self.identity);
+        self.report(Event::Turn, Record { due, ..next });
         self.has_ended = false;
         self.progress.next_turn(due);
     }
@@ -98,14 +103,16 @@ impl ConversationTask {
     async fn send(&mut self, _: Permit, outgoing: Outgoing) -> Option<Reply> {
         let outcome = match outgoing {
             Ok(outgoing) => {
-                let (request, reader) = *outgoing;
-                Exchange::new(&self.context, &mut self.record).run(request, reader, self.progress.clone()).await
+                let (request, reader, prefixes) = *outgoing;
+                let exchange = Exchange::new(&self.context, &mut self.record);
+                exchange.run(request, reader, self.progress.clone()).await.map(|reply| (reply, prefixes))
             }
             Err(reason) => Err(Failure::new(ErrorKind::Client, reason)),
         };
         match outcome {
-            Ok(reply) => {
+            Ok((reply, prefixes)) => {
                 self.end_turn(None);
+                self.find_cacheable(&prefixes, &reply);
                 self.count_tokens(&reply).await;
                 Some(reply)
             }
@@ -137,18 +144,27 @@ impl ConversationTask {
         self.has_ended = true;
     }
 
+    fn find_cacheable(&mut self, prefixes: &Prefixes, reply: &Reply) {
+        let Some(sent) = self.record.sent.filter(|_| !prefixes.hashes.is_empty()) else { return };
+        let mut answered = self.context.answered_prefixes.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = answered.add(&prefixes.hashes, sent, self.record.done);
+        let counted = reply.input_tokens.map(|input| whole_prompt(input, reply.cached_tokens));
+        let input = counted.or(self.record.asked_input_tokens).unwrap_or(0);
+        self.record.cacheable_tokens = Some(prefixes.tokens_in(shared, input)).filter(|tokens| *tokens > 0);
+    }
+
     /// Takes the server's counts, else the tokenizer's, else an estimate. It never assumes the requested length.
     async fn count_tokens(&mut self, reply: &Reply) {
         let (record, tokenizer) = (&mut self.record, &self.context.tokenizer);
-        let ours = if tokenizer.is_some() { CountedBy::Tokenizer } else { CountedBy::Estimate };
+        let usual_way = if tokenizer.is_some() { CountedBy::Tokenizer } else { CountedBy::Estimate };
+        let ours = record.input_counted_by.unwrap_or(usual_way);
         let by_server = |count: Option<u32>| count.zip(Some(CountedBy::Server));
         (record.input_tokens, record.input_counted_by) =
             by_server(reply.input_tokens).or(record.asked_input_tokens.zip(Some(ours))).unzip();
         (record.output_tokens, record.output_counted_by) =
             by_server(reply.output_tokens).or(reply.estimated_output_tokens.zip(Some(CountedBy::Estimate))).unzip();
         record.cached_tokens = reply.cached_tokens;
-        let for_all_choices = |tokens: u32| tokens.saturating_mul(self.context.server.codec.choices());
-        record.asked_output_tokens = record.output_tokens.and(record.asked_output_tokens).map(for_all_choices);
+        record.asked_output_tokens = record.output_tokens.and(record.asked_output_tokens);
         if let (Some(CountedBy::Estimate), Some(tokenizer)) = (record.output_counted_by, tokenizer.clone()) {
             let text = format!("{}{}", reply.other_text, reply.text);
             if let Ok(count @ 1..) = tokio::task::spawn_blocking(move || tokenizer.count(&text)).await {
@@ -175,7 +191,10 @@ impl Drop for ConversationTask {
             self.begin_turn(turn, self.record.done);
             self.end_turn(Some(Failure::new(kind, "an earlier turn did not succeed")));
         }
-        let conversation = self.number;
-        self.report(|record| Event::Last { record, conversation }, Record::default());
+        self.progress.next_turn(NOT_DUE);
+        match self.number {
+            Some(conversation) => self.report(|record| Event::Last { record, conversation }, Record::default()),
+            None => self.report(Event::Turn, Record::default()),
+        }
     }
 }

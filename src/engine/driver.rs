@@ -21,11 +21,12 @@ use super::conversation_task::ConversationTask;
 use super::guard::{Arrival, Refusal};
 use super::job::Stop;
 use super::monitor::cpu_monitor::CpuMonitor;
-use super::monitor::request_progress::RequestProgress;
+use super::monitor::request_progress::{NOT_DUE, RequestProgress};
 use super::platform::clock::{Clock, Timer, cpu_time};
 use super::recorder::{Message, RecorderHandle, Status};
 use super::schedule::prefetch::Prefetch;
 use super::schedule::scheduler::{HeldRequest, Scheduler};
+use super::session_task::SessionTask;
 use super::transport::read_scheduler::ReadScheduler;
 use crate::control::AbortWatch;
 use crate::measure::{Doubt, Ending, Evidence, Moment, Record, Recording, SHORTEST_STALL, StallLog, Waiting};
@@ -57,6 +58,8 @@ struct InFlight {
     origin: (u64, Moment),
     task: AbortHandle,
     progress: RequestProgress,
+    /// For a session, its later requests that may be in flight.
+    steps: Vec<RequestProgress>,
 }
 
 pub struct Driver {
@@ -77,6 +80,8 @@ pub struct Driver {
     first_unfinished: usize,
     in_flight: HashMap<u64, InFlight>,
     started: u64,
+    /// How many requests of sessions were not sent because their stage had ended.
+    unsent_steps: u64,
     starts_left: u32,
     unsaved: Vec<Record>,
     next_tick: Moment,
@@ -114,6 +119,7 @@ impl Driver {
             first_unfinished: 0,
             in_flight: HashMap::new(),
             started: 0,
+            unsent_steps: 0,
             starts_left: STARTS_PER_ROUND,
             unsaved: Vec::new(),
             next_tick: now + TICK,
@@ -190,6 +196,9 @@ impl Driver {
         let mut recording = self.recording.clone();
         self.stages.iter().for_each(|stage| stage.add_to(&mut recording));
         recording.stalls.extend(self.stalls.stalls());
+        recording.warnings.extend((self.unsent_steps > 0).then(|| {
+            format!("sessions end with their stage, so {} of their requests were not sent", self.unsent_steps)
+        }));
         recording
     }
 
@@ -307,17 +316,23 @@ impl Driver {
                 return Ok(is_skipped);
             }
         };
-        let Some(prepared) = stage.prefetch.as_mut().and_then(Prefetch::pop) else { return Ok(false) };
+        let Some(mut prepared) = stage.prefetch.as_mut().and_then(Prefetch::pop) else { return Ok(false) };
         stage.scheduler.pop();
         stage.span.started += 1;
         *in_lane += 1;
         self.started += 1;
         let origin = (prepared.record.index, request.due);
         let waiting = Waiting { load: stage.load, due: request.due, first_token: None };
-        let (progress, task) =
-            ConversationTask::start(stage.context.clone(), self.started, prepared, permit, waiting, request.admitted);
-        self.in_flight
-            .insert(self.started, InFlight { stage: index, origin, task: tokio::spawn(task).abort_handle(), progress });
+        let (context, number, admitted) = (stage.context.clone(), self.started, request.admitted);
+        let (progress, task) = if let Some(session) = prepared.session.take() {
+            let (session, deadline) = ((prepared, *session), stage.scheduler.deadline());
+            let (progress, task) = SessionTask::start(context, number, session, permit, waiting, admitted, deadline);
+            (progress, tokio::spawn(task).abort_handle())
+        } else {
+            let (progress, task) = ConversationTask::start(context, Some(number), prepared, permit, waiting, admitted);
+            (progress, tokio::spawn(task).abort_handle())
+        };
+        self.in_flight.insert(number, InFlight { stage: index, origin, task, progress, steps: Vec::new() });
         Ok(true)
     }
 
@@ -326,12 +341,18 @@ impl Driver {
         let (record, freed) = match event {
             Event::Turn(record) => (record, None),
             Event::Last { record, conversation } => {
-                let freed = self.in_flight.remove(&conversation).map(|ended| {
-                    let lane = self.stages[ended.stage].lane;
-                    self.lanes[lane] -= 1;
-                    (lane, record.done)
-                });
+                let freed = self.free_slot(conversation, record.done);
                 (record, freed)
+            }
+            Event::StepBegan { conversation, progress } => {
+                let steps = &mut self.in_flight.get_mut(&conversation)?.steps;
+                steps.retain(|step| step.read().due != NOT_DUE);
+                steps.push(progress);
+                return None;
+            }
+            Event::SessionEnded { conversation, at, unsent } => {
+                self.unsent_steps += unsent as u64;
+                return self.free_slot(conversation, at);
             }
             Event::TurnHeld { conversation } => {
                 self.stages[self.in_flight.get(&conversation)?.stage].has_held_turns = true;
@@ -352,6 +373,12 @@ impl Driver {
             self.save();
         }
         freed
+    }
+
+    fn free_slot(&mut self, conversation: u64, at: Moment) -> Option<(usize, Moment)> {
+        let lane = self.stages[self.in_flight.remove(&conversation)?.stage].lane;
+        self.lanes[lane] -= 1;
+        Some((lane, at))
     }
 
     fn save(&mut self) {
@@ -419,7 +446,8 @@ impl Driver {
     /// A target's requests that are due and have not ended.
     fn waiting(&self, target: &str, now: Moment) -> Vec<Waiting> {
         let is_ours = |stage: &ActiveStage| stage.span.target == target;
-        let sent = self.in_flight.values().filter(|it| is_ours(&self.stages[it.stage])).map(|it| it.progress.read());
+        let sent = self.in_flight.values().filter(|it| is_ours(&self.stages[it.stage]));
+        let sent = sent.flat_map(|it| it.steps.iter().chain([&it.progress])).map(RequestProgress::read);
         let queued = self.stages[self.first_unfinished..].iter().filter(|stage| is_ours(stage)).flat_map(|stage| {
             stage.scheduler.overdue(now).take(QUEUED_SHOWN).map(|due| Waiting {
                 load: stage.load,

@@ -17,6 +17,7 @@ mod recorder;
 mod run;
 mod schedule;
 mod server;
+mod session_task;
 mod shard;
 mod transport;
 
@@ -148,6 +149,8 @@ impl Engine {
     ) -> Result<Vec<Destination>, Ending> {
         let read_scheduler = ReadScheduler::start(timing.handle(), clock.clone()).map_err(client_error)?;
         let destination = |(Connected { server, of_tenants }, index): (Connected, usize)| {
+            // Tenants share the server's cache.
+            let answered_prefixes = Arc::default();
             let mut context = |server| {
                 Arc::new(Context {
                     server,
@@ -155,6 +158,7 @@ impl Engine {
                     clock: clock.clone(),
                     read_scheduler: read_scheduler.clone(),
                     tokenizer: job.workloads[index].tokenizer(),
+                    answered_prefixes: Arc::clone(&answered_prefixes),
                     events: events.clone(),
                 })
             };

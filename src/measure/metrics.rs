@@ -27,6 +27,12 @@ macro_rules! declare_metrics {
             pub total_throughput: Option<f64>,
             pub offered_rate: Option<f64>,
             pub steady_throughput: Option<f64>,
+            /// Cached tokens over input tokens.
+            #[serde(default)]
+            pub cache_hit_rate: Option<f64>,
+            /// Cached tokens over those that an earlier request had been answered on.
+            #[serde(default)]
+            pub cache_efficiency: Option<f64>,
             $($(#[$doc])* pub $field: Option<Summary>,)*
             /// How many requests had their tokens counted in each way.
             pub input_counted_by: BTreeMap<CountedBy, u64>,
@@ -65,6 +71,8 @@ impl Metrics {
             Total::AllTokensThroughput => self.total_throughput = value,
             Total::OfferedRate => self.offered_rate = value,
             Total::SteadyThroughput => self.steady_throughput = value,
+            Total::CacheHitRate => self.cache_hit_rate = value,
+            Total::CacheEfficiency => self.cache_efficiency = value,
         }
     }
 }

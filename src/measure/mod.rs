@@ -2,6 +2,7 @@
 
 pub mod figure;
 
+mod cache;
 mod distribution;
 mod doubt;
 mod finish_reason;
@@ -15,6 +16,7 @@ mod series;
 mod stall;
 mod tally;
 
+pub use cache::{CacheShare, CacheUse, next_prefix_length, whole_prompt};
 pub use distribution::*;
 pub use doubt::*;
 pub use finish_reason::*;

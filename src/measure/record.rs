@@ -49,11 +49,14 @@ pub struct Record {
     /// `None` for a failure, and for a backend that generates no text.
     pub output_tokens: Option<u32>,
     pub cached_tokens: Option<u32>,
+    /// The start of its prompt that an earlier request had been answered on before this one was sent, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cacheable_tokens: Option<u32>,
     pub input_counted_by: Option<CountedBy>,
     pub output_counted_by: Option<CountedBy>,
     /// The prompt's length as benchrun made or measured it.
     pub asked_input_tokens: Option<u32>,
-    /// The reply's length that the request asked for, over all its choices.
+    /// The reply's length that the request asked for, over all its choices. `None` if its row left that open.
     pub asked_output_tokens: Option<u32>,
     /// Only where the output events were not simply the tokens of one sequence.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{CountedBy, Distribution, ErrorKind, Metrics, Moment, Record};
+use super::{CacheShare, CountedBy, Distribution, ErrorKind, Metrics, Moment, Record};
 use crate::plan::{MetricKind, RequestMetric, Total};
 
 /// The seconds that rates are divided by.
@@ -22,6 +22,8 @@ struct Totals {
     abandoned: u64,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    cache_hits: CacheShare,
+    cache_efficiency: CacheShare,
     /// By the end of each stage: its first reply, and how many came before that end.
     steady: BTreeMap<Moment, (Moment, u64)>,
 }
@@ -34,6 +36,8 @@ impl Totals {
             self.successes += 1;
             self.input_tokens = sum(self.input_tokens, record.input_tokens.map(u64::from));
             self.output_tokens = sum(self.output_tokens, record.output_tokens.map(u64::from));
+            record.cache_use(Total::CacheHitRate).into_iter().for_each(|it| self.cache_hits.add(it));
+            record.cache_use(Total::CacheEfficiency).into_iter().for_each(|it| self.cache_efficiency.add(it));
             if record.done <= stage_end {
                 self.add_steady(stage_end, record.done, 1);
             }
@@ -46,6 +50,8 @@ impl Totals {
         self.abandoned += other.abandoned;
         self.input_tokens = sum(self.input_tokens, other.input_tokens);
         self.output_tokens = sum(self.output_tokens, other.output_tokens);
+        self.cache_hits.merge(other.cache_hits);
+        self.cache_efficiency.merge(other.cache_efficiency);
         other.steady.iter().for_each(|(&end, &(first, replies))| self.add_steady(end, first, replies));
     }
 
@@ -67,6 +73,8 @@ impl Totals {
             Total::InputThroughput => per(self.input_tokens?, elapsed.busy_s),
             Total::OutputThroughput => per(self.output_tokens?, elapsed.busy_s),
             Total::AllTokensThroughput => per(sum(self.input_tokens, self.output_tokens)?, elapsed.busy_s),
+            Total::CacheHitRate => self.cache_hits.value(),
+            Total::CacheEfficiency => self.cache_efficiency.value(),
             Total::OfferedRate => per(self.requests, elapsed.due_s),
             // The first reply starts the clock, so it is not counted.
             Total::SteadyThroughput => per(

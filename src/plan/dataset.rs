@@ -45,7 +45,11 @@ pub enum Source {
         limits: RowLimits,
         block_tokens: u32,
         skip: Duration,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        time_unit: Option<TimeUnit>,
     },
+    Recorded(RecordedSource),
+    Sessions(SessionsSource),
     /// Indexes into the scenario's datasets, none of them a mix, with positive weights.
     Mix {
         parts: Vec<(usize, f64)>,
@@ -79,6 +83,36 @@ pub struct FileSource {
     pub output_tokens: Option<Length>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RecordedSource {
+    pub path: PathBuf,
+    pub limits: RowLimits,
+    pub time_unit: Option<TimeUnit>,
+    /// Whether a row's own model is sent, and not the target's.
+    pub keep_model: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SessionsSource {
+    /// A file or a folder.
+    pub path: PathBuf,
+    /// They apply to lengths that are already scaled.
+    pub limits: RowLimits,
+    pub time_unit: Option<TimeUnit>,
+    /// For a file that does not say how large its blocks are.
+    pub block_tokens: Option<u32>,
+    pub scale: f64,
+    pub max_think_time: Option<Duration>,
+}
+
+/// What a number in a `timestamp` counts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+}
+
 /// Rows past any of these are dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct RowLimits {
@@ -97,11 +131,29 @@ pub enum Length {
     Lognormal { median: f64, sigma: f64 },
 }
 
+impl Dataset {
+    /// Whether one draw from it may be several requests.
+    pub fn may_have_turns(&self) -> bool {
+        self.turns.is_some() || self.source.may_have_sessions()
+    }
+}
+
 impl Source {
+    pub fn may_have_sessions(&self) -> bool {
+        matches!(self, Self::Recorded(_) | Self::Sessions(_))
+    }
+
+    /// Whether its file may say when each request was sent.
+    pub fn may_have_timestamps(&self) -> bool {
+        matches!(self, Self::Trace { .. } | Self::Recorded(_) | Self::Sessions(_))
+    }
+
     pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
         match self {
             Self::Sharegpt { path, .. } | Self::Sonnet { path, .. } | Self::Trace { path, .. } => Some(path),
-            Self::File(file) => Some(&mut file.path),
+            Self::File(FileSource { path, .. })
+            | Self::Recorded(RecordedSource { path, .. })
+            | Self::Sessions(SessionsSource { path, .. }) => Some(path),
             Self::Synthetic(_) | Self::Mix { .. } => None,
         }
     }

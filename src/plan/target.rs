@@ -34,6 +34,9 @@ pub struct Target {
     pub max_requests: Option<u64>,
     pub api_key: Option<Secret>,
     pub headers: IndexMap<String, Secret>,
+    /// The header that names each request's conversation or session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_header: Option<String>,
     /// Merged into each request; a null removes a field. Its secrets are `***`.
     pub body: Map<String, Value>,
     /// A hub name, or a path that is already joined to the folder of the file that named it.
@@ -93,6 +96,7 @@ impl Target {
             max_requests: None,
             api_key: None,
             headers: IndexMap::new(),
+            session_header: None,
             body: Map::new(),
             tokenizer: None,
             timeout: Duration::from_secs(600),
@@ -144,6 +148,7 @@ impl Target {
             ignore_eos: _,
             max_rate: _,
             max_requests: _,
+            session_header: _,
             tokenizer: _,
             timeout: _,
             stall_timeout: _,
@@ -207,10 +212,28 @@ pub struct BackendTraits {
     pub task: Task,
     /// Whether a prompt may carry images.
     pub takes_images: bool,
+    /// Whether an image may be a URL for the server to fetch.
+    pub takes_image_urls: bool,
+    /// Whether a request may define tools.
+    pub takes_tools: bool,
+    /// The settings of a row that it can send: each one's name in OpenAI's chat, and the path to its own field.
+    pub settings: &'static [(&'static str, &'static str)],
+    /// `None` if a recorded body cannot be sent through it.
+    pub recorded_form: Option<RecordedForm>,
     /// Whether it takes OpenAI's sampling fields, such as `temperature`, and an OpenAI key.
     pub takes_openai_fields: bool,
     /// Whether the target's keys describe the protocol. The simulator cannot speak such a one.
     pub is_user_defined: bool,
+}
+
+/// How a recorded request is known to be of a backend's protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RecordedForm {
+    pub endpoint: &'static str,
+    /// The field that every body has.
+    pub prompt_field: &'static str,
+    /// Fields and roles that show a body to be of another protocol with the same `prompt_field`.
+    pub foreign_names: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -85,6 +85,7 @@ pub fn request_difference(ours: &Target, theirs: &Target) -> Option<String> {
         max_requests: _,
         api_key: _,
         headers: _,
+        session_header: _,
         timeout: _,
         stall_timeout: _,
         ready_timeout: _,

@@ -87,7 +87,8 @@ impl Coverage {
 /// All the values that a measure can have.
 pub(super) fn domain(measure: &Measure) -> Range {
     match measure {
-        Measure::Total(Total::ErrorRate) | Measure::Attainment(_) => Range::ZERO_TO_ONE,
+        Measure::Total(total) if total.unit() == Unit::Share => Range::ZERO_TO_ONE,
+        Measure::Attainment(_) => Range::ZERO_TO_ONE,
         _ => Range::NOT_NEGATIVE,
     }
 }
@@ -100,6 +101,7 @@ fn under_more_load(measure: &Measure, seen: Range) -> Range {
         Measure::Attainment(_) => Range { low: whole.low, ..seen },
         Measure::Server { statistic: ServerStatistic::Rate | ServerStatistic::Gauge(Statistic::Sd), .. } => whole,
         Measure::Statistic(_, Statistic::Sd) | Measure::Capacity => whole,
+        Measure::Total(total) if total.is_of_cache() => whole,
         _ if measure.is_completion_rate() => whole,
         _ => Range { high: whole.high, ..seen },
     }

@@ -51,6 +51,7 @@ pub enum Reason {
     EstimatedTokens,
     Abandoned,
     Rounding,
+    PrefixRounding,
     ShortSpan,
     CarryOver,
     MissedScrapes {

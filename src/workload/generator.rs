@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::length::{MAX_TOKENS, draw_count};
-use super::prompt::{Message, Prompt, Role};
-use super::row_counts::RowCounts;
+use super::message::{Message, Role};
+use super::prompt::{Prompt, Step};
+use super::row_counts::{RowCounts, SessionCounts};
 use crate::plan::{Key, Length};
 
 pub trait Generator: Send + Sync {
@@ -12,6 +13,21 @@ pub trait Generator: Send + Sync {
 
     /// The lengths of the turns that `generate` would give, without the cost of making their text.
     fn lengths(&self, context: &DrawContext) -> Vec<Lengths>;
+
+    /// If it makes sessions, when each request of this one is due. `generate` then makes the one at `context.step`.
+    fn steps(&self, _context: &DrawContext) -> Option<Vec<Step>> {
+        None
+    }
+
+    /// Whether two of its salted prompts may begin alike.
+    fn shares_prefixes(&self) -> bool {
+        true
+    }
+
+    /// `None` if it makes no sessions.
+    fn session_counts(&self) -> Option<SessionCounts> {
+        None
+    }
 
     /// How many draws are needed to describe its lengths.
     fn sample_size(&self) -> u64 {
@@ -57,6 +73,8 @@ pub struct DrawContext {
     /// The index of the stage, if it is a replay.
     pub replay_stage: Option<usize>,
     pub turns: u32,
+    /// Which request of a session to make.
+    pub step: usize,
 }
 
 impl DrawContext {
@@ -84,16 +102,16 @@ pub struct Lengths {
 
 pub struct GeneratedTurns {
     pub first: Prompt,
-    /// The user's text in each later turn.
-    pub later: Vec<(String, Lengths)>,
+    /// The user's message in each later turn.
+    pub later: Vec<(Message, Lengths)>,
 }
 
 impl GeneratedTurns {
     /// From the user's text in each turn.
     pub fn from_texts(turns: impl IntoIterator<Item = (String, Lengths)>) -> Self {
-        let mut turns = turns.into_iter();
-        let (text, lengths) = turns.next().expect("a conversation has a first turn");
-        Self { first: prompt(vec![Message { role: Role::User, text }], lengths), later: turns.collect() }
+        let mut turns = turns.into_iter().map(|(text, lengths)| (Message::new(Role::User, text), lengths));
+        let (message, lengths) = turns.next().expect("a conversation has a first turn");
+        Self { first: prompt(vec![message], lengths), later: turns.collect() }
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::datasets::recorded::{Log, RecordedGenerator};
 use super::datasets::rows::{RowSampler, RowTable, SamplerSettings, TableSpec};
+use super::datasets::sessions::{SessionGenerator, SessionSet};
 use super::datasets::sonnet::{Corpus, SonnetGenerator};
 use super::datasets::synthetic::SyntheticGenerator;
 use super::datasets::trace::{Trace, TraceGenerator, TraceSettings};
@@ -15,7 +17,7 @@ use super::progress::LoadProgress;
 use super::requests::{Contents, LoadedDataset, LoadedScenario, StageDraws, Workload};
 use super::row_counts::RowCounts;
 use super::tokenizer::{OpenedTokenizer, TokenCounter, open_tokenizer};
-use crate::plan::{Dataset, Key, Load, Scenario, Source, Target, Task, survey_rate};
+use crate::plan::{BackendTraits, Dataset, Key, Load, Scenario, Source, Target, Task, survey_rate};
 use crate::syntax::Diagnostic;
 
 #[derive(Default)]
@@ -27,6 +29,8 @@ pub struct Loader {
     tables: Cache<Arc<RowTable>>,
     corpora: Cache<Arc<Corpus>>,
     traces: Cache<Arc<Trace>>,
+    logs: Cache<Arc<Log>>,
+    session_sets: Cache<Arc<SessionSet>>,
     generators: Cache<Arc<dyn Generator>>,
 }
 
@@ -49,7 +53,7 @@ impl<T: Clone> Cache<T> {
 struct CaseContext<'a> {
     plan: &'a Scenario,
     target: &'a Target,
-    task: Task,
+    backend: BackendTraits,
     counter: TokenCounter,
 }
 
@@ -69,17 +73,19 @@ impl Loader {
         &mut self,
         plan: &Scenario,
         target: &Target,
-        task: Task,
+        backend: BackendTraits,
         progress: &mut dyn LoadProgress,
     ) -> Result<Workload, Vec<Diagnostic>> {
         let (mut warnings, mut errors, mut datasets) = (Vec::new(), Vec::new(), Vec::new());
         let counter = self.token_counter(target, &mut warnings)?;
-        let case = CaseContext { plan, target, task, counter };
+        let case = CaseContext { plan, target, backend, counter };
         for (index, dataset) in plan.datasets.iter().enumerate() {
             match self.dataset(&case, index, progress) {
                 Ok(loaded) => {
                     if let Contents::Generator(generator) = &loaded.contents {
-                        warnings.extend(generator.row_counts().and_then(|rows| dropped_rows_warning(dataset, &rows)));
+                        let rows = generator.row_counts().unwrap_or_default();
+                        warnings.extend(dropped_rows_warning(dataset, &rows));
+                        warnings.extend(incomplete_rows_warning(dataset, &rows));
                     }
                     datasets.push(loaded);
                 }
@@ -97,14 +103,14 @@ impl Loader {
             key: stage.key(plan.seed).named("request"),
             has_own_model: stage.tenant.as_ref().is_some_and(|tenant| tenant.model.is_some()),
             dataset: stage.dataset,
-            is_replay: matches!(stage.load, Load::Replay { .. }),
+            replay_speed: if let Load::Replay { speed } = stage.load { Some(speed) } else { None },
         });
         let model_weights: Vec<_> = target.models.values().copied().collect();
         Ok(Workload(Arc::new(LoadedScenario {
             datasets,
             stages: stages.collect(),
             models: (!model_weights.is_empty()).then(|| Mix::new(&model_weights, seed.named("model"))),
-            generates_text: case.task == Task::Text,
+            generates_text: backend.task == Task::Text,
             tokenizer: case.counter.tokenizer,
             warnings,
         })))
@@ -136,6 +142,11 @@ impl Loader {
             Contents::Mix { mix: Mix::new(&weights, key), parts }
         } else {
             let generator = self.generator(case, dataset, progress)?;
+            let mut stages = case.plan.loads().filter(|stage| stage.dataset == index);
+            if stages.any(|stage| matches!(stage.load, Load::Replay { .. })) && generator.replay_time(0).is_none() {
+                let message = "it has no `timestamp` for `replay` to follow; send it at a `rate` or `concurrency`";
+                return Err(message.to_owned().into());
+            }
             if case.counter.tokenizer.is_some() && !self.is_preview {
                 generator.prepare(expected_draws(case.plan, index));
             }
@@ -152,10 +163,11 @@ impl Loader {
         dataset: &Dataset,
         progress: &mut dyn LoadProgress,
     ) -> Result<Arc<dyn Generator>, LoadError> {
-        let CaseContext { plan, target, task, ref counter } = *case;
+        let CaseContext { plan, target, backend, ref counter } = *case;
+        let task = backend.task;
         let (has_turns, is_salted) = (dataset.turns.is_some(), is_salted(dataset));
         let shuffle = dataset.shuffle.then(|| Key::new(plan.seed).named("order"));
-        let inputs = (&dataset.source, has_turns, is_salted, shuffle, task, &target.tokenizer);
+        let inputs = (&dataset.source, has_turns, is_salted, shuffle, backend, &target.tokenizer);
         self.generators.get(inputs, || {
             let mut sampler = |spec: TableSpec, limits, output_tokens| -> Result<Arc<dyn Generator>, LoadError> {
                 let table = self.tables.get(&spec, || RowTable::read(&spec, progress).map(Arc::new))?;
@@ -167,20 +179,33 @@ impl Loader {
             match &dataset.source {
                 Source::Synthetic(keys) => Ok(Arc::new(SyntheticGenerator::new(keys, task, words)?)),
                 Source::Sharegpt { path, limits, output_tokens } => {
-                    sampler(TableSpec::sharegpt(path, has_turns, has_tokenizer), *limits, *output_tokens)
+                    sampler(TableSpec::sharegpt(path, backend, has_turns, has_tokenizer), *limits, *output_tokens)
                 }
                 Source::File(file) => {
-                    sampler(TableSpec::file(file, has_turns, has_tokenizer), file.limits, file.output_tokens)
+                    sampler(TableSpec::file(file, backend, has_turns, has_tokenizer), file.limits, file.output_tokens)
                 }
                 &Source::Sonnet { ref path, input_tokens, output_tokens, prefix_tokens } => {
                     let read = || Corpus::read(path, counter, progress).map(Arc::new);
                     let corpus = self.corpora.get((path, &target.tokenizer), read)?;
                     Ok(Arc::new(SonnetGenerator { corpus, words, input_tokens, output_tokens, prefix_tokens }))
                 }
-                &Source::Trace { ref path, limits, block_tokens, skip } => {
-                    let trace = self.traces.get(path, || Trace::read(path, progress).map(Arc::new))?;
+                &Source::Trace { ref path, limits, block_tokens, skip, time_unit } => {
+                    let read = || Trace::read(path, time_unit, progress).map(Arc::new);
+                    let trace = self.traces.get((path, time_unit), read)?;
                     let settings = TraceSettings { limits, block_tokens, skip, shuffle, task };
                     Ok(Arc::new(TraceGenerator::new(trace, settings, words)?))
+                }
+                Source::Recorded(source) => {
+                    let read = || Log::read(source, backend, is_salted, progress).map(Arc::new);
+                    let log = self.logs.get((source, backend, is_salted), read)?;
+                    Ok(Arc::new(RecordedGenerator::new(log, shuffle, words)))
+                }
+                Source::Sessions(_) if task != Task::Text => {
+                    Err(format!("sessions need a backend that generates text, and `{}` does not", backend.name).into())
+                }
+                Source::Sessions(source) => {
+                    let read = || SessionSet::read(source, progress).map(Arc::new);
+                    Ok(Arc::new(SessionGenerator::new(self.session_sets.get(source, read)?, shuffle, words)))
                 }
                 Source::Mix { .. } => unreachable!("a mix has no generator of its own"),
             }
@@ -217,4 +242,11 @@ fn dropped_rows_warning(dataset: &Dataset, counts: &RowCounts) -> Option<Diagnos
         warning.help.push(format!("{} more are checked against the limits only if they are drawn", counts.unmeasured));
     }
     Some(warning)
+}
+
+fn incomplete_rows_warning(dataset: &Dataset, counts: &RowCounts) -> Option<Diagnostic> {
+    let message = format!("dataset `{}`: a part of some rows is not sent", dataset.name);
+    let mut warning = Diagnostic::warning(message).at(dataset.quote.clone());
+    warning.help.extend(counts.incomplete.iter().map(ToString::to_string));
+    (!counts.incomplete.is_empty()).then_some(warning)
 }

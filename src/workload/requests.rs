@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::generator::{DrawContext, Generator, Lengths};
 use super::length;
 use super::mix::Mix;
-use super::prompt::{Conversation, Turn};
-use super::row_counts::RowCounts;
+use super::prompt::{Conversation, Prompt, Step, Turn};
+use super::row_counts::{RowCounts, SessionCounts};
 use super::tokenizer::Tokenizer;
 use crate::plan::{Key, Length};
 use crate::syntax::Diagnostic;
@@ -34,7 +34,7 @@ pub(super) struct LoadedScenario {
 pub(super) struct StageDraws {
     pub key: Key,
     pub dataset: usize,
-    pub is_replay: bool,
+    pub replay_speed: Option<f64>,
     /// It is a tenant's, whose `model` replaces the target's.
     pub has_own_model: bool,
 }
@@ -85,40 +85,62 @@ impl Workload {
         if !self.0.generates_text {
             turns.first.output_tokens = 0;
         }
-        let later = turns.later.into_iter().zip(0..).map(|((text, lengths), turn)| Turn {
+        let later = turns.later.into_iter().zip(0..).map(|((message, lengths), turn)| Turn {
             think_time: dataset.draw_think_time(context.request_key.named("think").indexed(turn)),
-            text,
+            message,
             input_tokens: lengths.input,
             output_tokens: lengths.output,
         });
+        let may_repeat = generator.shares_prefixes() || context.turns > 1 || !dataset.is_salted;
+        let steps = generator.steps(&context).filter(|steps| steps.len() > 1).unwrap_or_default();
         // Each stage starts at the beginning of a block of the mix, so that its models keep their shares.
         let first_position = stage.key.bits() >> 32 << 8;
         let models = self.0.models.as_ref().filter(|_| !stage.has_own_model);
         Conversation {
             dataset: dataset.name.clone(),
             model: models.map(|models| models.choose(first_position + draw.index).0),
+            key: draw.salt.indexed(context.request_key.bits()),
+            may_be_cached: self.0.generates_text && may_repeat,
             first: turns.first,
             later: later.collect(),
+            steps: steps.into_iter().map(|step| sped_up(step, stage.replay_speed.unwrap_or(1.0))).collect(),
         }
     }
 
+    /// The request at one of a conversation's `steps`.
+    pub fn step_prompt(&self, draw: Draw, step: usize) -> Prompt {
+        let ResolvedDraw { generator, context, .. } = self.resolve(&self.0.stages[draw.stage], draw);
+        generator.generate(&DrawContext { step, ..context }).first
+    }
+
+    /// Each request of a draw. A later turn's prompt holds all the turns before it, with replies as long as were asked.
+    pub fn request_lengths(&self, draw: Draw) -> Vec<Lengths> {
+        let resolved = self.resolve(&self.0.stages[draw.stage], draw);
+        let mut lengths = self.lengths_of(&resolved);
+        if resolved.generator.steps(&resolved.context).is_none() {
+            let mut history = 0;
+            for turn in &mut lengths {
+                turn.input = turn.input.saturating_add(history);
+                history = turn.input.saturating_add(turn.output);
+            }
+        }
+        lengths
+    }
+
     /// What each turn of a draw adds to its conversation, without the cost of making its text.
+    #[cfg(test)]
     pub fn lengths(&self, draw: Draw) -> Vec<Lengths> {
         self.lengths_of(&self.resolve(&self.0.stages[draw.stage], draw))
     }
 
     /// The first turn of each row that has been measured, or of a sample if the dataset generates its prompts.
+    /// A session gives all its requests.
     pub fn sample_lengths(&self, dataset: usize) -> impl Iterator<Item = Lengths> {
-        let stage = StageDraws {
-            key: self.0.datasets[dataset].key.named("sample"),
-            dataset,
-            is_replay: false,
-            has_own_model: false,
-        };
-        (0..self.generator(dataset).map_or(0, |generator| generator.sample_size())).map(move |index| {
+        let stage = StageDraws { key: self.0.datasets[dataset].key.named("sample"), dataset, replay_speed: None, has_own_model: false };
+        (0..self.generator(dataset).map_or(0, |generator| generator.sample_size())).flat_map(move |index| {
             let mut draw = self.resolve(&stage, Draw { stage: 0, index, earlier: 0, salt: Key::new(0) });
             draw.context.turns = 1;
-            self.lengths_of(&draw)[0]
+            self.lengths_of(&draw)
         })
     }
 
@@ -131,7 +153,7 @@ impl Workload {
     }
 
     fn resolve(&self, stage: &StageDraws, draw: Draw) -> ResolvedDraw<'_> {
-        let position = if stage.is_replay { draw.index } else { draw.earlier + draw.index };
+        let position = if stage.replay_speed.is_some() { draw.index } else { draw.earlier + draw.index };
         let stage_dataset = &self.0.datasets[stage.dataset];
         let (index, position) = match &stage_dataset.contents {
             Contents::Generator(_) => (stage.dataset, position),
@@ -149,7 +171,8 @@ impl Workload {
             salt: dataset.is_salted.then_some(draw.salt),
             position,
             sequence_key: stage_dataset.key.indexed(dataset.key.bits()),
-            replay_stage: stage.is_replay.then_some(draw.stage),
+            replay_stage: stage.replay_speed.map(|_| draw.stage),
+            step: 0,
             turns: turns.map_or(1, |turns| length::draw_count(turns, request_key.named("turns"), MAX_TURNS)),
         };
         ResolvedDraw { dataset, generator: self.generator(index).expect("a part is never a mix").as_ref(), context }
@@ -178,6 +201,10 @@ impl Workload {
         self.generator(dataset)?.row_counts()
     }
 
+    pub fn session_counts(&self, dataset: usize) -> Option<SessionCounts> {
+        self.generator(dataset)?.session_counts()
+    }
+
     /// A hash of the parsed rows of the dataset's file. It ignores the file's name, compression, encoding and line
     /// endings. `None` for a dataset that reads no file.
     pub fn content_digest(&self, dataset: usize) -> Option<u64> {
@@ -202,6 +229,12 @@ impl Workload {
     pub fn tokenizer(&self) -> Option<Arc<Tokenizer>> {
         self.0.tokenizer.clone()
     }
+}
+
+fn sped_up(step: Step, speed: f64) -> Step {
+    let shortened =
+        |wait: Duration| Duration::from_secs_f64((wait.as_secs_f64() / speed).min(MAX_THINK_TIME.as_secs_f64()));
+    Step { think_time: shortened(step.think_time), not_before: shortened(step.not_before), ..step }
 }
 
 impl LoadedDataset {

@@ -2,6 +2,8 @@
 
 mod hub;
 mod plans;
+mod recorded;
+mod sessions;
 
 use std::collections::HashSet;
 

@@ -12,7 +12,8 @@ const LOAD: &str = "stage load { concurrency = 2; requests = 3 }";
 
 fn start(environment: &str, stand_in: &str) -> Server {
     let mut python = Command::new(installed(environment).join("bin/python"));
-    python.arg(repository().join("tests/real/stand-ins").join(stand_in));
+    // Without `-P`, the folders beside the script would hide the packages `triton` and `vllm`.
+    python.arg("-P").arg(repository().join("tests/real/stand-ins").join(stand_in));
     python.envs([("HF_HUB_OFFLINE", "1"), ("VLLM_NO_USAGE_STATS", "1"), ("DS_ACCELERATOR", "cpu")]);
     Server::start(&mut python, "listening on 127.0.0.1:")
 }

@@ -3,7 +3,6 @@
 use std::io;
 use std::process::Command;
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
@@ -41,7 +40,8 @@ fn outline(request: &Received, tokenizer: &Tokenizer) -> Value {
         outline[name.replace("max_completion_tokens", "max_tokens")] = match name.as_str() {
             "prompt" | "input" | "query" | "documents" => lengths(value),
             "messages" => value.as_array().unwrap().iter().map(message).collect(),
-            _ => value.clone(),
+            // Python writes 1 as 1.0.
+            _ => value.as_f64().map_or_else(|| value.clone(), Value::from),
         };
     }
     outline
@@ -54,8 +54,10 @@ fn sent_by(name: &str, mut tool: Command, project: &Project, flags: &str) -> Vec
     tool.arg("--tokenizer").arg(&model).args(["--save-result", "--result-filename", &format!("{name}.json")]);
     Finished::from(tool.current_dir(project.path("")).env_remove("OPENAI_API_KEY").output().unwrap()).exits(0);
     let tokenizer = Tokenizer::from_file(model.join("tokenizer.json")).unwrap();
-    let outlines = server.posts().into_iter().map(|request| outline(&request, &tokenizer));
-    outlines.sorted_by_key(|outline| outline["max_tokens"].as_u64()).collect()
+    // Before the load, vLLM asks the server how it would count one prompt.
+    let load = server.posts().into_iter().filter(|request| !request.head.starts_with("post /tokenize "));
+    let outlines = load.map(|request| outline(&request, &tokenizer));
+    outlines.collect()
 }
 
 /// Also holds each tool's counts against the other's, and judges vLLM's file.

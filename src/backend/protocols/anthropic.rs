@@ -2,52 +2,95 @@
 
 use itertools::Itertools;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::backend::body::Object;
 use crate::backend::json::{Raw, parse};
 use crate::backend::reply_state::ReplyState;
-use crate::backend::spec::{Backend, Decoder, Key, RequestContext, role_name};
+use crate::backend::spec::{Backend, Decoder, Key, RequestContext, Settings};
 use crate::measure::Failure;
-use crate::workload::Role;
+use crate::workload::{ImageSource, Message, Part, Role};
 
 pub const BACKEND: Backend = Backend {
     key: Key::Header("x-api-key"),
     headers: &[("anthropic-version", "2023-06-01")],
-    ..Backend::native("anthropic", encode, decoder).under_v1("/v1/messages").seeing_images()
+    ..Backend::native("anthropic", encode, decoder)
+        .under_v1("/v1/messages")
+        .replaying("messages", &["tool", "response_format", "max_completion_tokens"])
+        .fetching_images()
+        .with_tools()
+        .with_settings(SETTINGS, setting)
 };
+
+const SETTINGS: Settings = &[
+    ("temperature", "temperature"),
+    ("top_p", "top_p"),
+    ("top_k", "top_k"),
+    ("tool_choice", "tool_choice"),
+    ("stop", "stop_sequences"),
+];
+
+fn setting(name: &str, value: &Value) -> Value {
+    match (name, value.as_str()) {
+        ("tool_choice", Some("required")) => json!({ "type": "any" }),
+        ("tool_choice", Some(mode)) => json!({ "type": mode }),
+        ("tool_choice", None) => json!({ "type": "tool", "name": value["function"]["name"] }),
+        _ => value.clone(),
+    }
+}
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
     let system = request.prompt.messages.iter().filter(|message| message.role == Role::System);
     let system = Some(system.map(|message| &message.text).join("\n\n")).filter(|text| !text.is_empty());
-    let turns = request.messages().filter(|(message, _)| message.role != Role::System);
+    // The results of one message's calls must come in one message.
+    let turns = request.prompt.messages.chunk_by(|one, next| one.role == Role::Tool && next.role == Role::Tool);
     let mut body = Object::for_request(request).optional("model", request.model).optional("system", system);
-    body = body.list("messages", |list| {
-        list.items(turns, |item, (message, images)| {
-            let item = item.field("role", role_name(message.role));
-            if images.is_empty() {
-                return item.field("content", &message.text);
-            }
-            item.list("content", |parts| {
-                parts.item(|part| part.field("type", "text").field("text", &message.text)).items(images, |part, png| {
-                    part.field("type", "image").object("source", |source| {
-                        source.field("type", "base64").field("media_type", "image/png").field("data", png)
-                    })
-                })
-            })
-        })
-    });
+    body = body.list("messages", |list| list.items(turns.filter(|turn| turn[0].role != Role::System), turn));
     if let Some(functions) = request.functions() {
         body = body.list("tools", |list| list.items(functions, tool));
     }
     // The API has no such field and refuses those it does not know, so only the user can ask for it.
-    let ignore_eos = request.target.ignore_eos.filter(|&on| on);
+    let ignore_eos = request.target.ignore_eos.filter(|_| request.ignore_eos);
     body.field("max_tokens", request.max_tokens())
         .field("stream", request.stream)
         .optional("ignore_eos", ignore_eos)
         .finish()
 }
 
-fn tool(tool: Object, function: &serde_json::Value) -> Object {
+fn turn(item: Object, messages: &[Message]) -> Object {
+    let first = &messages[0];
+    let item = item.field("role", if first.role == Role::Assistant { "assistant" } else { "user" });
+    if first.role == Role::Tool {
+        return item.list("content", |blocks| blocks.items(messages, tool_result));
+    }
+    if first.images.is_empty() && first.tool_calls.is_empty() {
+        return item.field("content", &first.text);
+    }
+    item.list("content", |blocks| {
+        blocks.items(first.parts(), part).items(&first.tool_calls, |block, call| {
+            let block = block.field("type", "tool_use").field("id", &call.id);
+            block.field("name", &call.name).field("input", call.parsed_arguments())
+        })
+    })
+}
+
+fn tool_result(block: Object, result: &Message) -> Object {
+    block.field("type", "tool_result").field("tool_use_id", &result.call_id).field("content", &result.text)
+}
+
+fn part(block: Object, part: Part) -> Object {
+    match part {
+        Part::Text(text) => block.field("type", "text").field("text", text),
+        Part::Image(image) => block.field("type", "image").object("source", |source| match image {
+            ImageSource::Inline { media_type, base64 } => {
+                source.field("type", "base64").field("media_type", media_type).field("data", base64)
+            }
+            ImageSource::Url(url) => source.field("type", "url").field("url", url),
+        }),
+    }
+}
+
+fn tool(tool: Object, function: &Value) -> Object {
     let tool = tool.optional("name", function.get("name")).optional("description", function.get("description"));
     match function.get("parameters") {
         Some(schema) => tool.field("input_schema", schema),

@@ -8,6 +8,7 @@ use crate::backend::custom_protocol::CustomProtocol;
 use crate::backend::framing::Framing;
 use crate::backend::spec::{Backend, Decoder, RequestContext, role_name};
 use crate::plan;
+use crate::workload::{Message, ToolCall};
 
 /// With no path of its own, the target's URL is the endpoint.
 pub const BACKEND: Backend =
@@ -29,12 +30,20 @@ pub fn complete(backend: &mut Backend, protocol: &CustomProtocol) {
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
     let protocol = request.described.ok_or("backend `custom` needs a `request` template and a `text_pointer`")?;
-    let messages = request.prompt.messages.iter();
-    let messages = messages.map(|message| context! { role => role_name(message.role), content => &message.text });
+    let message = |message: &Message| {
+        let call = |call: &ToolCall| context! { id => &call.id, name => &call.name, arguments => &call.arguments };
+        let plain = context! { role => role_name(message.role), content => &message.text };
+        match (&message.call_id, message.tool_calls.is_empty()) {
+            (Some(id), _) => context! { tool_call_id => id, ..plain },
+            (None, false) => context! { tool_calls => message.tool_calls.iter().map(call).collect::<Value>(), ..plain },
+            (None, true) => plain,
+        }
+    };
+    let messages = request.prompt.messages.iter().map(message);
     protocol.template.render(context! {
         prompt => &*request.text(),
         messages => messages.collect::<Value>(),
-        images => request.prompt.images.iter().cloned().collect::<Value>(),
+        images => request.inline_images().into_iter().collect::<Value>(),
         model => request.model.map_or(Value::UNDEFINED, Value::from),
         input_tokens => request.prompt.input_tokens,
         max_tokens => request.max_tokens(),

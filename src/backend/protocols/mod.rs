@@ -12,6 +12,7 @@ mod openai_chat;
 mod openai_embeddings;
 mod openai_images;
 mod openai_responses;
+pub mod recorded;
 mod rerank;
 mod sglang;
 mod tgi;

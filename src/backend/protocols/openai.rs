@@ -6,14 +6,29 @@ use super::completion;
 use crate::backend::body::Object;
 use crate::backend::json::Raw;
 use crate::backend::reply_state::ReplyState;
-use crate::backend::spec::{Backend, Decoder, RequestContext};
+use crate::backend::spec::{Backend, Decoder, RequestContext, Settings, unchanged};
 use crate::measure::Failure;
 
 pub const BACKEND: Backend = Backend::native("openai", encode, decoder)
     .under_v1("/v1/completions")
+    .replaying("prompt", &["size"])
     .with_openai_fields()
+    .with_settings(SETTINGS, unchanged)
     .with_uniform_events()
     .with_aliases(&["vllm"]);
+
+const SETTINGS: Settings = &[
+    ("temperature", "temperature"),
+    ("top_p", "top_p"),
+    ("top_k", "top_k"),
+    ("min_p", "min_p"),
+    ("frequency_penalty", "frequency_penalty"),
+    ("presence_penalty", "presence_penalty"),
+    ("repetition_penalty", "repetition_penalty"),
+    ("seed", "seed"),
+    ("stop", "stop"),
+    ("response_format", "response_format"),
+];
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
     let body = Object::for_request(request).optional("model", request.model).field("prompt", request.text());

@@ -4,38 +4,73 @@ use serde::Deserialize;
 
 use super::completion;
 use super::openai::finish_request;
-use crate::backend::body::{Object, PngUrl};
+use crate::backend::body::{ImageUrl, Object};
 use crate::backend::hosted::wants_max_completion_tokens;
 use crate::backend::json::Raw;
 use crate::backend::reply_state::ReplyState;
-use crate::backend::spec::{Backend, Decoder, RequestContext, role_name};
+use crate::backend::spec::{Backend, Decoder, RequestContext, Settings, role_name, unchanged};
 use crate::measure::Failure;
 use crate::plan::Address;
+use crate::workload::{self, Message};
 
 pub const BACKEND: Backend = Backend::native("openai-chat", encode, decoder)
     .under_v1("/v1/chat/completions")
+    .replaying("messages", &["system"])
     .with_openai_fields()
-    .seeing_images()
+    .fetching_images()
+    .with_tools()
+    .with_settings(SETTINGS, unchanged)
     .with_uniform_events();
 
+const SETTINGS: Settings = &[
+    ("temperature", "temperature"),
+    ("top_p", "top_p"),
+    ("top_k", "top_k"),
+    ("min_p", "min_p"),
+    ("frequency_penalty", "frequency_penalty"),
+    ("presence_penalty", "presence_penalty"),
+    ("repetition_penalty", "repetition_penalty"),
+    ("seed", "seed"),
+    ("stop", "stop"),
+    ("response_format", "response_format"),
+    ("reasoning_effort", "reasoning_effort"),
+    ("chat_template_kwargs", "chat_template_kwargs"),
+    ("tool_choice", "tool_choice"),
+    ("parallel_tool_calls", "parallel_tool_calls"),
+];
+
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
-    let body = Object::for_request(request).optional("model", request.model).list("messages", |list| {
-        list.items(request.messages(), |item, (message, images)| {
-            let item = item.field("role", role_name(message.role));
-            if images.is_empty() {
-                return item.field("content", &message.text);
-            }
-            item.list("content", |parts| {
-                parts.item(|part| part.field("type", "text").field("text", &message.text)).items(images, |part, png| {
-                    part.field("type", "image_url").object("image_url", |image| image.field("url", PngUrl(png)))
-                })
-            })
-        })
-    });
+    let body = Object::for_request(request).optional("model", request.model);
+    let body = body.list("messages", |list| list.items(&request.prompt.messages, message));
     finish_request(
         body.optional("tools", request.prompt.tools.as_deref()).field(cap_name(request), request.max_tokens()),
         request,
     )
+}
+
+fn message(item: Object, message: &Message) -> Object {
+    let item = item.field("role", role_name(message.role)).optional("tool_call_id", message.call_id.as_ref());
+    let item = match message.images.is_empty() {
+        true => item.field("content", &message.text),
+        false => item.list("content", |parts| parts.items(message.parts(), part)),
+    };
+    item.when(!message.tool_calls.is_empty(), |item| {
+        item.list("tool_calls", |calls| calls.items(&message.tool_calls, tool_call))
+    })
+}
+
+fn part(item: Object, part: workload::Part) -> Object {
+    match part {
+        workload::Part::Text(text) => item.field("type", "text").field("text", text),
+        workload::Part::Image(image) => {
+            item.field("type", "image_url").object("image_url", |object| object.field("url", ImageUrl(image)))
+        }
+    }
+}
+
+fn tool_call(item: Object, call: &workload::ToolCall) -> Object {
+    let item = item.field("id", &call.id).field("type", "function");
+    item.object("function", |function| function.field("name", &call.name).field("arguments", &call.arguments))
 }
 
 /// A cap in the target's `body` must replace ours, not stand beside it under the other name.

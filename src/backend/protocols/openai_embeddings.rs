@@ -10,6 +10,7 @@ use crate::plan::Task;
 
 pub const BACKEND: Backend = Backend::native("openai-embeddings", encode, decoder)
     .under_v1("/v1/embeddings")
+    .replaying("input", &["instructions", "max_output_tokens", "tools"])
     .with_openai_fields()
     .unstreamed(Task::Embedding);
 
@@ -33,7 +34,7 @@ struct Item<'a> {
 }
 
 fn decoder(request: &RequestContext) -> Decoder {
-    let asked = if request.target.body.contains_key("input") { 1 } else { request.prompt.messages.len() };
+    let asked = if request.is_overridden("input") { 1 } else { request.prompt.messages.len() };
     Box::new(move |event, state| {
         let reply: Reply = parse(event)?;
         reply.usage.iter().for_each(|usage| usage.report_input(state));

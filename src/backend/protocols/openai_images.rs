@@ -9,6 +9,7 @@ use crate::plan::Task;
 
 pub const BACKEND: Backend = Backend::native("openai-images", encode, decoder)
     .under_v1("/v1/images/generations")
+    .replaying("prompt", &["max_tokens"])
     .with_openai_fields()
     .unstreamed(Task::Image);
 
@@ -36,7 +37,7 @@ struct Image<'a> {
 }
 
 fn decoder(request: &RequestContext) -> Decoder {
-    let wanted = request.prompt.wanted_images.filter(|_| !request.target.body.contains_key("n"));
+    let wanted = request.prompt.wanted_images.filter(|_| !request.is_overridden("n"));
     let asked = wanted.map_or(1, |(count, _)| count as usize);
     Box::new(move |event, state| {
         let reply: Reply = parse(event)?;

@@ -1,39 +1,78 @@
 //! OpenAI's responses API: typed events, of which only the deltas are new output.
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::usage::Usage;
-use crate::backend::body::{Object, PngUrl};
+use crate::backend::body::{ImageUrl, Object};
 use crate::backend::error_body;
 use crate::backend::hosted;
 use crate::backend::json::{Raw, parse};
 use crate::backend::reply_state::ReplyState;
-use crate::backend::spec::{Backend, RequestContext, role_name};
+use crate::backend::spec::{Backend, RequestContext, Settings, role_name};
 use crate::measure::{ErrorKind, Failure};
 use crate::plan::Address;
+use crate::workload::{self, Message};
 
 pub const BACKEND: Backend = Backend::native("openai-responses", encode, |_| Box::new(decode))
     .under_v1("/v1/responses")
+    .replaying("input", &["encoding_format", "dimensions"])
     .with_openai_fields()
-    .seeing_images();
+    .fetching_images()
+    .with_tools()
+    .with_settings(SETTINGS, setting);
+
+const SETTINGS: Settings = &[
+    ("temperature", "temperature"),
+    ("top_p", "top_p"),
+    ("tool_choice", "tool_choice"),
+    ("parallel_tool_calls", "parallel_tool_calls"),
+    ("response_format", "text.format"),
+    ("reasoning_effort", "reasoning.effort"),
+];
+
+/// What chat has in an inner object stands beside the `type` here.
+fn setting(_name: &str, value: &Value) -> Value {
+    let inner = value["type"].as_str().and_then(|kind| value.get(kind)?.as_object());
+    let Some(inner) = inner else { return value.clone() };
+    let mut flat = json!({ "type": value["type"] });
+    inner.iter().for_each(|(name, field)| flat[name] = field.clone());
+    flat
+}
+
+/// A call and its result are items of their own.
+fn add_items(list: Object, message: &Message) -> Object {
+    if let Some(id) = &message.call_id {
+        return list.item(|item| {
+            item.field("type", "function_call_output").field("call_id", id).field("output", &message.text)
+        });
+    }
+    let is_only_calls = message.text.is_empty() && !message.tool_calls.is_empty();
+    let list = list.items((!is_only_calls).then_some(message), |item, message| {
+        let item = item.field("type", "message").field("role", role_name(message.role));
+        match message.images.is_empty() {
+            true => item.field("content", &message.text),
+            false => item.list("content", |parts| parts.items(message.parts(), part)),
+        }
+    });
+    list.items(&message.tool_calls, |item, call| {
+        let item = item.field("type", "function_call").field("call_id", &call.id);
+        item.field("name", &call.name).field("arguments", &call.arguments)
+    })
+}
+
+fn part(item: Object, part: workload::Part) -> Object {
+    match part {
+        workload::Part::Text(text) => item.field("type", "input_text").field("text", text),
+        workload::Part::Image(image) => {
+            item.field("type", "input_image").field("image_url", ImageUrl(image)).field("detail", "auto")
+        }
+    }
+}
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
-    let mut body = Object::for_request(request).optional("model", request.model).list("input", |list| {
-        list.items(request.messages(), |item, (message, images)| {
-            let item = item.field("type", "message").field("role", role_name(message.role));
-            if images.is_empty() {
-                return item.field("content", &message.text);
-            }
-            item.list("content", |parts| {
-                parts.item(|part| part.field("type", "input_text").field("text", &message.text)).items(
-                    images,
-                    |part, png| {
-                        part.field("type", "input_image").field("image_url", PngUrl(png)).field("detail", "auto")
-                    },
-                )
-            })
-        })
-    });
+    let mut body = Object::for_request(request).optional("model", request.model);
+    body = body.list("input", |list| request.prompt.messages.iter().fold(list, add_items));
     if let Some(functions) = request.functions() {
         body = body.list("tools", |list| {
             list.items(functions, |tool, function| {

@@ -11,7 +11,11 @@ use crate::workload::Message;
 
 pub const BACKEND: Backend = Backend {
     other_paths: &["/reranking"],
-    ..Backend::native("rerank", encode, decoder).under_v1("/v1/rerank").with_openai_fields().unstreamed(Task::Rerank)
+    ..Backend::native("rerank", encode, decoder)
+        .under_v1("/v1/rerank")
+        .replaying("query", &[])
+        .with_openai_fields()
+        .unstreamed(Task::Rerank)
 };
 
 fn encode(request: &RequestContext) -> Result<Vec<u8>, String> {
@@ -47,7 +51,7 @@ struct Ranked<'a> {
 }
 
 fn decoder(request: &RequestContext) -> Decoder {
-    let is_overridden = ["top_n", "top_k", "documents"].iter().any(|name| request.target.body.contains_key(*name));
+    let is_overridden = ["top_n", "top_k", "documents"].iter().any(|name| request.is_overridden(name));
     let asked = if is_overridden { 1 } else { documents(request).len() };
     Box::new(move |event, state| {
         // SGLang sends a bare list.

@@ -35,7 +35,7 @@ fn custom(request: &str) -> Custom {
 }
 
 fn prompt(texts: &[&str]) -> Prompt {
-    let messages = texts.iter().map(|&text| Message { role: Role::User, text: text.to_owned() }).collect();
+    let messages = texts.iter().map(|&text| Message::new(Role::User, text)).collect();
     Prompt { messages, input_tokens: 3, output_tokens: 8, ..Prompt::default() }
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::backend::{ModelList, catalog};
 use crate::plan::{BackendTraits, Secret, Task};
+use crate::workload::{Image, ImageSource, ToolCall};
 
 fn rich_prompt(backend: BackendTraits) -> Prompt {
     if backend.task != Task::Text {
@@ -16,12 +17,35 @@ fn rich_prompt(backend: BackendTraits) -> Prompt {
     }
     let turns = [(Role::System, "Be brief."), (Role::User, "Hi"), (Role::Assistant, "Hello"), (Role::User, "Bye")];
     let function = json!({ "name": "f", "description": "d", "parameters": { "type": "object" } });
+    let mut messages = turns.map(|(role, text)| Message::new(role, text));
+    let source = ImageSource::Inline { media_type: "image/png".into(), base64: "AAAA".into() };
+    messages[1].images.extend(backend.takes_images.then_some(Image { source, text_after: 0 }));
     Prompt {
-        messages: turns.map(|(role, text)| Message { role, text: text.to_owned() }).into(),
+        messages: messages.into(),
         tools: Some(Arc::new(json!([{ "type": "function", "function": function }]))),
-        images: if backend.takes_images { vec!["AAAA".into()] } else { Vec::new() },
         ..prompt(&[])
     }
+}
+
+/// An image inside a text, two calls with their results, and settings.
+fn agents_prompt(backend: BackendTraits) -> Prompt {
+    let source = ImageSource::Inline { media_type: "image/jpeg".into(), base64: "AAAA".into() };
+    let images = backend.takes_images.then_some(Image { source, text_after: 5 }).into_iter().collect();
+    let call = |id: &str| ToolCall { id: id.into(), name: "f".into(), arguments: r#"{"x": 1}"#.into() };
+    let result = |id: &str| Message { call_id: Some(id.into()), ..Message::new(Role::Tool, "noon") };
+    let messages = vec![
+        Message { images, ..Message::new(Role::User, "See this.") },
+        Message { tool_calls: vec![call("a"), call("b")], ..Message::new(Role::Assistant, "") },
+        result("a"),
+        result("b"),
+    ];
+    let settings = json!({
+        "temperature": 0.5,
+        "stop": ["x"],
+        "tool_choice": { "type": "function", "function": { "name": "f" } },
+        "response_format": { "type": "json_schema", "json_schema": { "name": "r", "schema": { "type": "object" } } },
+    });
+    Prompt { messages, settings: serde_json::from_value(settings).unwrap(), ..rich_prompt(backend) }
 }
 
 #[test]
@@ -36,6 +60,9 @@ fn requests_match_their_golden_files() {
                 rich_prompt(backend),
             ),
         ];
+        if backend.task == Task::Text {
+            cases.push(("tool calls and a row's settings", target(backend.name), agents_prompt(backend)));
+        }
         let other_paths = [
             ("ollama", "/api/generate"),
             ("jetstream", "/v1/generate"),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::compile::problems::{Checked, suggest};
 use crate::compile::targets::resolved::ResolvedTarget;
-use crate::plan::{Dataset, Length, Load, Measure, Operand, Selector, Stage, Task};
+use crate::plan::{Dataset, Length, Load, Measure, Operand, Selector, Source, Stage, Task};
 use crate::syntax::{Span, Verb};
 
 /// Where a rule is written, which decides the metrics that it may use.
@@ -93,13 +93,16 @@ impl ScenarioParts<'_> {
         if self.targets.iter().all(|resolved| resolved.traits.is_some()) {
             check("target", &selector.target, self.targets.iter().map(|found| found.target.name.as_str()).collect())?;
             // A target that names no model uses the server's, which only a run can tell.
-            for resolved in self.selected(selector).filter(|resolved| !resolved.target.models.is_empty()) {
+            let keeps_models =
+                self.datasets.iter().any(|it| matches!(&it.source, Source::Recorded(it) if it.keep_model));
+            for resolved in self.selected(selector).filter(|it| !it.target.models.is_empty() && !keeps_models) {
                 let of_tenants = loads().filter_map(|load| load.tenant.as_ref()?.model.as_ref());
                 let models = resolved.target.models.keys().chain(of_tenants).map(String::as_str).unique();
                 check("model", &selector.model, models.collect())?;
             }
         }
         let most_turns = self.datasets.iter().map(|dataset| match dataset.turns {
+            None if dataset.source.may_have_sessions() => f64::INFINITY,
             None => 1.0,
             Some(Length::Fixed(most) | Length::Uniform { high: most, .. }) => most.ceil(),
             Some(_) => f64::INFINITY,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional};
 use super::value_type as types;
-use crate::plan::Length;
+use crate::plan::{Length, TimeUnit};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -14,6 +14,8 @@ pub enum Kind {
     Sonnet,
     File,
     Trace,
+    Recorded,
+    Sessions,
     Mix,
 }
 
@@ -25,10 +27,12 @@ pub struct KindInfo {
 
 pub const KINDS: &[KindInfo] = &[
     KindInfo { kind: Kind::Synthetic, name: "synthetic", keys: &[SYNTHETIC, SALTED, CONVERSATION] },
-    KindInfo { kind: Kind::Sharegpt, name: "sharegpt", keys: &[FROM_FILE, RECORDED, SALTED, ROW_LIMITS, CONVERSATION] },
+    KindInfo { kind: Kind::Sharegpt, name: "sharegpt", keys: &[FROM_FILE, REPLIES, SALTED, ROW_LIMITS, CONVERSATION] },
     KindInfo { kind: Kind::Sonnet, name: "sonnet", keys: &[FROM_FILE, SONNET, SALTED, CONVERSATION] },
-    KindInfo { kind: Kind::File, name: "file", keys: &[FROM_FILE, FILE, RECORDED, SALTED, ROW_LIMITS, CONVERSATION] },
-    KindInfo { kind: Kind::Trace, name: "trace", keys: &[FROM_FILE, TRACE, SALTED, ROW_LIMITS] },
+    KindInfo { kind: Kind::File, name: "file", keys: &[FROM_FILE, FILE, REPLIES, SALTED, ROW_LIMITS, CONVERSATION] },
+    KindInfo { kind: Kind::Trace, name: "trace", keys: &[FROM_FILE, TRACE, TIMED, SALTED, ROW_LIMITS] },
+    KindInfo { kind: Kind::Recorded, name: "recorded", keys: &[FROM_FILE, RECORDED, TIMED, SALTED, ROW_LIMITS] },
+    KindInfo { kind: Kind::Sessions, name: "sessions", keys: &[FROM_FILE, SESSIONS, TIMED, SALTED, ROW_LIMITS] },
     // The keys of a mix are the names of datasets.
     KindInfo { kind: Kind::Mix, name: "mix", keys: &[] },
 ];
@@ -69,12 +73,29 @@ keys!(TRACE {
     SKIP: Defaulted<Duration> = defaulted("skip", &types::OFFSET, "0s", "Starts this far into the trace");
 });
 
+keys!(RECORDED {
+    KEEP_MODEL: Defaulted<bool> = defaulted("keep_model", &types::TRUTH, "false",
+        "Sends each row's own model, and not the target's");
+});
+
+keys!(SESSIONS {
+    SCALE: Defaulted<f64> = defaulted("scale", &types::SCALE, "1", "Multiplies lengths and blocks");
+    MAX_THINK_TIME: Key<Duration> = optional("max_think_time", &types::WAIT, "The longest wait before a request");
+    SESSION_BLOCK_TOKENS: Key<u32> = derived("block_tokens", &types::TOKENS, "the file's",
+        "The tokens that each of `hash_ids` stands for");
+});
+
+keys!(TIMED {
+    TIME_UNIT: Key<TimeUnit> = derived("time_unit", &types::TIME_UNIT, "the dialect's",
+        "What a number in a `timestamp` counts");
+});
+
 keys!(FROM_FILE {
     PATH: Key<PathBuf> = optional("path", &types::PATH, "The file to read, relative to the file that names it");
     SHUFFLE: Defaulted<bool> = defaulted("shuffle", &types::TRUTH, "true", "Draws the rows in a seeded random order");
 });
 
-keys!(RECORDED {
+keys!(REPLIES {
     REPLY_TOKENS: Key<Length> = derived("output_tokens", &types::LENGTH, "the row's", "The length of a reply");
 });
 

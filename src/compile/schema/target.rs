@@ -35,6 +35,8 @@ target_keys!(COMMON {
         "Sent in the backend's form. Inline, write `api_key = env(\"LLM_KEY\")`");
     Credential HEADERS: Key<IndexMap<String, Secret>> = optional("headers", &types::HEADERS,
         "Such as `{ \"X-Team\": \"search\" }`");
+    Public SESSION_HEADER: Key<String> = optional("session_header", &types::SESSION_HEADER,
+        "A header, such as `\"x-session-id\"`, that is sent with one fresh UUID for each conversation or session");
     Secret BODY: Key<Body> = optional("body", &types::BODY,
         "Merged into each request. `null` removes a field; TOML has no null, so write `\"null\"` there");
     Public TOKENIZER: Key<PathBuf> = optional("tokenizer", &types::PATH,

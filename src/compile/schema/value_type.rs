@@ -13,7 +13,7 @@ use crate::compile::expression::term::Dimension;
 use crate::compile::expression::value::{Text, Value};
 use crate::compile::problems::{Checked, CompileError};
 use crate::compile::scope::Scope;
-use crate::plan::{Address, Arrival, HIDDEN, Length, Secret, is_secret_name};
+use crate::plan::{Address, Arrival, HIDDEN, Length, Secret, TimeUnit, is_secret_name};
 use crate::syntax::{Expr, MAX_DEPTH};
 
 const MAX_MILLISECONDS: f64 = 30.0 * 86_400_000.0;
@@ -221,6 +221,22 @@ pub const ARRIVAL: ValueType<Arrival> = ValueType {
     },
 };
 
+pub const TIME_UNIT: ValueType<TimeUnit> = ValueType {
+    form: Form::Other,
+    expected: "`s` or `ms`",
+    convert: |value| match value.word()? {
+        "s" => Some(TimeUnit::Seconds),
+        "ms" => Some(TimeUnit::Milliseconds),
+        _ => None,
+    },
+};
+
+pub const SCALE: ValueType<f64> = ValueType {
+    form: Form::Other,
+    expected: "a factor from 0.001 to 100, such as `0.1`",
+    convert: |value| share(value).filter(|factor| (1e-3..=100.0).contains(factor)),
+};
+
 pub const LENGTH: ValueType<Length> = ValueType {
     form: Form::Other,
     expected: "a whole number from 1 to 10 million, or `uniform(low, high)`, `normal(mean, sd)` or \
@@ -264,14 +280,21 @@ pub const HEADERS: ValueType<IndexMap<String, Secret>> = ValueType {
     expected: "a map of header names to strings on one line, such as `{ \"X-Team\": \"search\" }`",
     convert: |value| {
         let Value::Map(fields) = value else { return None };
-        let is_name = |name: &str| {
-            !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b))
-        };
         let header = |(name, value): (&String, &Value)| {
             let is_scalar = value.text().is_some() || value.term().is_some();
-            Some((name.clone(), header_value(&value.to_string()).filter(|_| is_scalar && is_name(name))?))
+            Some((name.clone(), header_value(&value.to_string()).filter(|_| is_scalar && is_header_name(name))?))
         };
         fields.iter().map(header).collect()
+    },
+};
+
+pub const SESSION_HEADER: ValueType<String> = ValueType {
+    form: Form::Text,
+    expected: "the name of a header that HTTP and the key do not need, such as \"x-session-id\"",
+    convert: |value| {
+        let taken = ["authorization", "connection", "content-length", "content-type", "host", "transfer-encoding"];
+        let name = value.text()?.to_ascii_lowercase();
+        (is_header_name(&name) && !taken.contains(&name.as_str())).then_some(name)
     },
 };
 
@@ -370,6 +393,10 @@ fn distribution(value: &Value, dimension: Dimension, least: f64, most: f64) -> O
     };
     let fits = (first_dimension, second_dimension) == (dimension, spread_dimension);
     (fits && (least..=most).contains(&first) && spread.contains(&second)).then_some(length)
+}
+
+fn is_header_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 /// It is trimmed, since a key from a file or a secret store often ends in a newline.

@@ -93,6 +93,7 @@ fn read_requests(keys: &Keys, target: &mut Target) {
     target.max_requests = keys.get(&key::MAX_REQUESTS);
     target.api_key = keys.get(&key::API_KEY);
     target.headers = keys.get(&key::HEADERS).unwrap_or_default();
+    target.session_header = keys.get(&key::SESSION_HEADER);
     let body = keys.get(&key::BODY).unwrap_or_default();
     (target.body, target.hidden.body) = (body.fields, body.secrets);
     target.tokenizer = tokenizer(keys);

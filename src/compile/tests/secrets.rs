@@ -66,7 +66,7 @@ fn only_a_codec_for_sending_puts_secrets_in_its_requests() {
     let custom = "backend = 'custom'\nframing = 'json'\ntext_pointer = '/a'\nrequest = '{\"t\": \"$V\"}'";
     let keys = format!("{URL}\n{custom}\npath = '/p?k=$V'\nbody = {{ v = '$V', api_key = 'k', n = 2 }}");
     let target = configured(&keys, "").unwrap();
-    let prompt = Prompt { messages: vec![Message { role: Role::User, text: "Hi".into() }], ..Prompt::default() };
+    let prompt = Prompt { messages: vec![Message::new(Role::User, "Hi")], ..Prompt::default() };
     let request = |codec: Codec| {
         let body = codec.request(&prompt, None, false).unwrap().0;
         format!("{} {}", codec.endpoint(None), String::from_utf8_lossy(&body))

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use crate::measure::{Moment, Waiting};
 
+/// The due time of a request that `max_rate` is holding back, or that has ended.
+pub const NOT_DUE: Moment = Moment::from_micros(u64::MAX);
+
 #[derive(Clone)]
 pub struct RequestProgress(Arc<Mutex<Waiting>>);
 

@@ -252,11 +252,7 @@ impl Sender {
         (0..shard.share(part.extent.requests.unwrap_or(u64::MAX))).map(move |nth| {
             let index = first + shard.index(nth);
             let patience = abandon.filter(|abandon| abandon.takes(key, index)).map(patience);
-            Prepared::new(
-                &context,
-                Record { index, patience, ..template.clone() },
-                workload.conversation(Draw { index, ..draw }),
-            )
+            Prepared::new(&context, Record { index, patience, ..template.clone() }, &workload, Draw { index, ..draw })
         })
     }
 

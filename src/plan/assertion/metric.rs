@@ -144,5 +144,13 @@ metrics! {
         AllTokensThroughput = "total_throughput" in PerSecond,
         OfferedRate = "offered_rate" in PerSecond,
         SteadyThroughput = "steady_throughput" in PerSecond,
+        CacheHitRate = "cache_hit_rate" in Share,
+        CacheEfficiency = "cache_efficiency" in Share,
+    }
+}
+
+impl Total {
+    pub fn is_of_cache(self) -> bool {
+        matches!(self, Self::CacheHitRate | Self::CacheEfficiency)
     }
 }

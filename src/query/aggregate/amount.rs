@@ -16,6 +16,7 @@ pub fn amount(measure: &Measure, request: &Request) -> Option<Sample> {
     };
     let (input, output) = (RequestMetric::InputTokens, RequestMetric::OutputTokens);
     match (total, request.outcome) {
+        (Total::CacheHitRate | Total::CacheEfficiency, _) => None,
         (Total::Requests | Total::OfferedRate, _) => Some(Sample::exact(1)),
         (Total::Abandoned, _) => Some(request.abandonment()),
         (Total::Errors | Total::ErrorRate, Outcome::Unknown) => Some(Sample { low: 0, ..Sample::exact(1) }),

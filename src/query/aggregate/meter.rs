@@ -1,6 +1,7 @@
 //! Works out a statistic, a count or a share from the requests that it is shown.
 
 use super::amount::{Sum, amount};
+use super::cache::CacheMeter;
 use super::values::Values;
 use crate::plan::{Measure, Range, RequestMetric, Statistic, Total};
 use crate::query::estimate::{Estimate, Missing, Reading};
@@ -21,12 +22,17 @@ pub struct Meter<'a> {
     left_out: u64,
     pub(super) values: Option<Values>,
     pub(super) sum: Sum,
+    cache: Option<CacheMeter>,
 }
 
 impl<'a> Meter<'a> {
     pub fn new(measure: &'a Measure) -> Self {
         let values = if let Measure::Statistic(metric, _) = measure { Some(Values::new(*metric)) } else { None };
         let sum = Sum::default();
+        let cache = match *measure {
+            Measure::Total(total) if total.is_of_cache() => Some(CacheMeter::new(total)),
+            _ => None,
+        };
         Self {
             measure,
             requests: 0,
@@ -38,6 +44,7 @@ impl<'a> Meter<'a> {
             left_out: 0,
             values,
             sum,
+            cache,
         }
     }
 
@@ -57,6 +64,7 @@ impl<'a> Meter<'a> {
             self.unknown += u64::from(values.count() == before && request.outcome == Outcome::Unknown);
             self.excused += u64::from(request.is_excused_from(*metric));
         }
+        self.cache.iter_mut().for_each(|cache| cache.observe(request));
         amount(self.measure, request).inspect(|sample| self.sum.add(*sample))
     }
 
@@ -102,6 +110,11 @@ impl<'a> Meter<'a> {
 
     /// `unrecorded` is how many more requests there may have been. For a rate, this is the sum, not yet divided.
     pub fn read(&self, unrecorded: f64) -> Reading {
+        if let Some(cache) = self.cache.as_ref().filter(|_| self.requests > 0) {
+            // A request with no record may have had any length. The coverage gives the reason.
+            let widened = |estimate: Estimate| Estimate { range: Range::ZERO_TO_ONE, ..estimate };
+            return cache.read(self.successes).map(|it| if unrecorded > 0.0 { widened(it) } else { it });
+        }
         let counted = self.counted();
         let requests = counted as f64;
         let mut estimate = match (self.measure, &self.values) {

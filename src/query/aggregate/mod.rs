@@ -1,6 +1,7 @@
 //! Adds the samples of many requests up into one figure, over a whole scope or in each window.
 
 mod amount;
+mod cache;
 mod in_flight;
 mod meter;
 mod rate;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::measure::{Block, CountedBy, Distribution, ErrorKind, Moment, Record, Span, nearest_rank};
+use crate::measure::{Block, CountedBy, Distribution, ErrorKind, Moment, Record, Span, nearest_rank, whole_prompt};
 use crate::plan::RequestMetric;
 use crate::query::lengths::{Lengths, is_cut, is_short};
 use crate::query::reason::Reason;
@@ -235,10 +235,10 @@ fn count_failure((count, example): &mut (u64, Record), record: &Record) {
     }
 }
 
-/// The prompt's length by the server's count. One that reports more cached tokens than that has left them out.
+/// The prompt's length by the server's count.
 fn counted_prompt(record: &Record) -> Option<u32> {
     let input = record.input_tokens.filter(|_| record.input_counted_by == Some(CountedBy::Server))?;
-    Some(input.saturating_add(record.cached_tokens.filter(|cached| *cached > input).unwrap_or(0)))
+    Some(whole_prompt(input, record.cached_tokens))
 }
 
 /// Rounding keeps the distribution of each stage small.

@@ -11,7 +11,7 @@ use super::sample::Sample;
 use super::selection::Selection;
 use super::values::{add, constant, per_second, pretty, since_sent, two_decimals};
 use crate::measure::{Moment, Record};
-use crate::plan::{Arrival, Load, RequestMetric, Source, Stage};
+use crate::plan::{Arrival, Load, RequestMetric, Source, Stage, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
@@ -241,10 +241,11 @@ impl<'a> Summary<'a> {
         self.counts.input_tokens.map(|input| input + self.counts.output_tokens.unwrap_or(0))
     }
 
-    /// The texts in each request, where all have the same number and it is above one.
+    /// The texts in each request, where all have the same number. vLLM counts those of embeddings even one by one.
     fn batch_size(&self) -> Option<u64> {
+        let embeds = self.selection.case.plan.targets.iter().all(|target| target.task == Task::Embedding);
         let batch = |stage: &&Stage| match &self.selection.case.plan.datasets.get(stage.dataset)?.source {
-            Source::Synthetic(synthetic) if synthetic.batch > 1 => Some(u64::from(synthetic.batch)),
+            Source::Synthetic(synthetic) if synthetic.batch > 1 || embeds => Some(u64::from(synthetic.batch)),
             _ => None,
         };
         self.selection.stages.iter().map(batch).all_equal_value().ok().flatten()

@@ -119,7 +119,7 @@ impl<'a> TimeCharts<'a> {
 
     fn rate(&self) -> Option<Chart> {
         let has_conversations =
-            self.plan.is_some_and(|plan| plan.datasets.iter().any(|dataset| dataset.turns.is_some()));
+            self.plan.is_some_and(|plan| plan.datasets.iter().any(|dataset| dataset.may_have_turns()));
         let planned = if has_conversations { "planned conversations" } else { "planned" };
         let series = vec![
             self.series("offered", "grey faint", |sample| sample.per_second(sample.bin.due)),

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::plan::Rule;
-use crate::workload::RowCounts;
+use crate::workload::{RowCounts, SessionCounts};
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -125,7 +125,9 @@ pub struct DatasetPreview {
     /// For a mix, the share of each part.
     pub parts: Option<IndexMap<String, f64>>,
     pub rows: Option<RowCounts>,
-    /// Of first turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sessions: Option<SessionCounts>,
+    /// Of first turns, or of all the requests of sessions.
     pub input_tokens: Option<Spread>,
     pub output_tokens: Option<Spread>,
 }

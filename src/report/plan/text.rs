@@ -140,8 +140,14 @@ fn dataset(dataset: &DatasetPreview, has_tokenizer: bool) -> String {
             others.iter().filter(|(rows, _)| *rows > 0).map(|(rows, label)| format!("{} {label}", count(*rows))),
         );
         drops.extend(rows.dropped.iter().map(|dropped| format!("    {} {dropped}\n", paint(CAUTION, "dropped"))));
+        drops.extend(rows.incomplete.iter().map(|rows| format!("    {} {rows}\n", paint(CAUTION, "sent in part:"))));
     }
-    let is_estimated = !has_tokenizer && ["sharegpt", "file", "sonnet"].contains(&dataset.kind);
+    if let Some(counts) = &dataset.sessions {
+        facts.push(format!("{} in {}", counted(counts.requests, "request"), counted(counts.sessions, "session")));
+        facts.extend((counts.subagents > 0).then(|| counted(counts.subagents, "subagent")));
+    }
+    let is_tokenized = ["sharegpt", "file", "sonnet"].contains(&dataset.kind);
+    let is_estimated = dataset.kind == "recorded" || is_tokenized && !has_tokenizer;
     let figures = ["min", "median", "mean", "p90", "p99", "max"].map(|name| (name, Align::Right));
     let first_heading = if is_estimated { "estimated tokens" } else { "tokens" };
     let mut table = Table::new([(first_heading, Align::Left)].into_iter().chain(figures));

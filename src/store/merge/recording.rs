@@ -62,6 +62,7 @@ fn shares_salted_prefixes(dataset: &Dataset) -> bool {
         Source::Synthetic(synthetic) => synthetic.prefix_tokens > 0,
         Source::Sonnet { prefix_tokens, .. } => *prefix_tokens > 0,
         Source::Sharegpt { .. } | Source::File(_) | Source::Trace { .. } => true,
+        Source::Recorded(_) | Source::Sessions(_) => true,
         Source::Mix { .. } => false,
     };
     shares && dataset.salt != Some(false)

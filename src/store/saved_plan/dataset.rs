@@ -22,7 +22,9 @@ mirror!(#[serde(tag = "kind")] enum Source for plan::Source {
     Sharegpt { path: PathBuf, limits: RowLimits, output_tokens: Option<Length> },
     Sonnet { path: PathBuf, input_tokens: Length, output_tokens: Length, prefix_tokens: u32 },
     File(file: FileSource),
-    Trace { path: PathBuf, limits: RowLimits, block_tokens: u32, skip: Duration },
+    Trace { path: PathBuf, limits: RowLimits, block_tokens: u32, skip: Duration, time_unit: Option<TimeUnit> },
+    Recorded(recorded: RecordedSource),
+    Sessions(sessions: SessionsSource),
     Mix { parts: Vec<(usize, f64)> },
 });
 
@@ -44,6 +46,24 @@ mirror!(struct FileSource for plan::FileSource {
     template: Option<String>,
     output_tokens: Option<Length>,
 });
+
+mirror!(struct RecordedSource for plan::RecordedSource {
+    path: PathBuf,
+    limits: RowLimits,
+    time_unit: Option<TimeUnit>,
+    keep_model: bool,
+});
+
+mirror!(struct SessionsSource for plan::SessionsSource {
+    path: PathBuf,
+    limits: RowLimits,
+    time_unit: Option<TimeUnit>,
+    block_tokens: Option<u32>,
+    scale: f64,
+    max_think_time: Option<Duration>,
+});
+
+mirror!(enum TimeUnit for plan::TimeUnit { Seconds, Milliseconds });
 
 mirror!(struct RowLimits for plan::RowLimits {
     max_input_tokens: Option<u32>,

@@ -27,7 +27,7 @@ pub fn warnings(plan: &Scenario) -> Vec<Diagnostic> {
 
 /// The most requests that a stage or one of its probes will send, and in how long, where the plan tells.
 fn size(plan: &Scenario, stage: &Stage) -> Option<(u64, Option<Duration>)> {
-    if plan.datasets.iter().any(|dataset| dataset.turns.is_some()) {
+    if plan.datasets.iter().any(|dataset| dataset.may_have_turns()) {
         return None;
     }
     let load = match &stage.load {

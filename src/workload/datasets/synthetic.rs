@@ -6,7 +6,7 @@ use super::image::{MAX_SIDE, Mosaic};
 use crate::plan::{Synthetic, Task};
 use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths, prompt};
 use crate::workload::length::{MAX_TOKENS, median};
-use crate::workload::prompt::{Message, Role};
+use crate::workload::message::{Image, ImageSource, Message, Role};
 use crate::workload::tokenizer::Words;
 
 pub struct SyntheticGenerator {
@@ -52,7 +52,7 @@ impl SyntheticGenerator {
             words - shared,
             context.salted(context.request_key.named("text").indexed(number.into())),
         );
-        Message { role: Role::User, text }
+        Message::new(Role::User, text)
     }
 }
 
@@ -62,13 +62,22 @@ impl Generator for SyntheticGenerator {
         let mut first = prompt((0..self.texts).map(|number| self.message(context, number)).collect(), lengths[0]);
         if let Some(mosaic) = &self.mosaic {
             let key = context.salted(context.request_key.named("image"));
-            first.images = (0..self.keys.images).map(|image| mosaic.png_base64(key.indexed(image.into()))).collect();
+            let image = |number: u32| {
+                let base64 = mosaic.png_base64(key.indexed(number.into()));
+                Image { source: ImageSource::Inline { media_type: "image/png".into(), base64 }, text_after: 0 }
+            };
+            first.messages[0].images = (0..self.keys.images).map(image).collect();
         }
         first.wanted_images = (self.task == Task::Image).then_some((self.keys.images.max(1), self.keys.image_size));
         let later = lengths[1..].iter().zip(0..).map(|(lengths, turn)| {
-            (self.words.passage(lengths.input, context.request_key.named("turn").indexed(turn)), *lengths)
+            let text = self.words.passage(lengths.input, context.request_key.named("turn").indexed(turn));
+            (Message::new(Role::User, text), *lengths)
         });
         GeneratedTurns { first, later: later.collect() }
+    }
+
+    fn shares_prefixes(&self) -> bool {
+        self.keys.prefix_tokens > 0
     }
 
     fn lengths(&self, context: &DrawContext) -> Vec<Lengths> {

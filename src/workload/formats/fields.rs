@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use super::numbers::whole_number;
 use super::row_error::RowError;
@@ -54,11 +55,26 @@ pub fn is_blank(value: &Value) -> bool {
 pub fn list(value: &Value) -> Option<Cow<'_, [Value]>> {
     match value {
         Value::Array(items) => Some(Cow::Borrowed(items)),
-        Value::String(text) => serde_json::from_str(text)
-            .or_else(|_| serde_json::from_str(&loose_json::standardised_with_nulls(text)))
-            .ok(),
+        Value::String(text) => in_cell(text),
         _ => None,
     }
+}
+
+/// The object that a text holds, in JSON or Python.
+pub fn object(text: &str) -> Option<Map<String, Value>> {
+    in_cell(text)
+}
+
+fn in_cell<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&loose_json::standardised_with_nulls(text))).ok()
+}
+
+/// A name or a number that identifies something. `7`, `"7"` and `7.0` are the same.
+pub fn id(row: &Value, names: &[&str]) -> Option<String> {
+    let (_, value) = filled(row, names)?;
+    let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+    let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
+    Some(whole.unwrap_or(&text).to_owned()).filter(|text| !is_missing(text))
 }
 
 /// A count of tokens, as a number or as text. `None` if the row has none.

@@ -6,7 +6,6 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::*;
-use crate::plan::Task;
 
 const PROMPTS: [&str; 3] = ["Plain words", "A café, a \"quote\"; {{ 1 + 1 }}", "Two\nlines"];
 
@@ -169,7 +168,7 @@ fn limits_drop_rows_and_end_conversations() {
         ["1 row over `max_input_tokens`, at row 2 (line 1)", "1 row over `max_total_tokens`, at row 3 (line 1)"]
     );
     assert_eq!(workload.lengths(draw(0)), [Lengths { input: 7, output: 2 }, Lengths { input: 1, output: 1 }]);
-    assert_eq!(workload.conversation(draw(0)).later[0].text, "d");
+    assert_eq!(workload.conversation(draw(0)).later[0].message.text, "d");
 
     let output_tokens = Some(Length::Uniform { low: 1.0, high: 100.0 });
     let workload = load(&super::plan(Source::Sharegpt { path: path.clone(), limits, output_tokens }));
@@ -278,7 +277,7 @@ fn the_usual_fields_are_found() {
     let asked = |plan: &Scenario, index| {
         let Conversation { first, later, .. } = load(plan).conversation(draw(index));
         let (now, later) =
-            (first.messages.iter().map(|it| &it.text).join("|"), later.iter().map(|it| &it.text).join("|"));
+            (first.messages.iter().map(|it| &it.text).join("|"), later.iter().map(|it| &it.message.text).join("|"));
         format!("{now} > {later} > {}", first.output_tokens)
     };
     let expected = ["s|a|b|c >  > 2", "a >  > 128", "s|Sum up\n\nthis >  > 128", "a >  > 7"];
@@ -334,10 +333,11 @@ fn a_large_file_reports_progress_and_is_read_once() {
     let (mut loader, mut reports, mut plan) =
         (Loader::default(), Reports::default(), unsalted(Source::File(file(path.clone()))));
     plan.datasets[0].shuffle = true;
-    assert!(loader.load(&plan, &plan.targets[0], Task::Text, &mut reports).is_ok());
+    let backend = crate::backend::traits(&plan.targets[0]);
+    assert!(loader.load(&plan, &plan.targets[0], backend, &mut reports).is_ok());
     let size = 5 * row.len() as u64;
     assert!(reports.0.len() > 5 && reports.0.is_sorted() && reports.0.last() == Some(&(size, size)));
     std::fs::remove_file(path).unwrap();
     plan.seed = 1;
-    assert_eq!(text(&loader.load(&plan, &plan.targets[0], Task::Text, &mut reports).unwrap(), draw(4)), "a");
+    assert_eq!(text(&loader.load(&plan, &plan.targets[0], backend, &mut reports).unwrap(), draw(4)), "a");
 }

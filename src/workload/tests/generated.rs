@@ -73,14 +73,17 @@ fn a_prefix_is_shared_across_stages_but_not_across_runs() {
 fn images_are_valid_and_no_two_have_the_same_pixels() {
     let workload = load(&plan(Source::Synthetic(Synthetic { images: 2, ..synthetic(fixed(5)) })));
     let draws = [draw(0), draw(1), Draw { salt: Key::new(2), ..draw(0) }];
-    let pixels = draws.iter().flat_map(|draw| workload.conversation(*draw).first.images).map(|image| {
-        let mut decoder = png::Decoder::new(std::io::Cursor::new(BASE64_STANDARD.decode(&*image).unwrap()));
-        decoder.set_transformations(png::Transformations::EXPAND);
-        let mut pixels = vec![0; 40 * 24 * 3];
-        let frame = decoder.read_info().unwrap().next_frame(&mut pixels).unwrap();
-        assert_eq!((frame.width, frame.height), (40, 24));
-        pixels
-    });
+    let pixels =
+        draws.iter().flat_map(|draw| workload.conversation(*draw).first.messages.remove(0).images).map(|image| {
+            let mut decoder = png::Decoder::new(std::io::Cursor::new(
+                BASE64_STANDARD.decode(image.source.base64().unwrap()).unwrap(),
+            ));
+            decoder.set_transformations(png::Transformations::EXPAND);
+            let mut pixels = vec![0; 40 * 24 * 3];
+            let frame = decoder.read_info().unwrap().next_frame(&mut pixels).unwrap();
+            assert_eq!((frame.width, frame.height), (40, 24));
+            pixels
+        });
     assert_eq!(pixels.unique().count(), 6);
 }
 
@@ -90,7 +93,9 @@ fn the_backend_decides_what_batch_and_images_mean() {
         let mut plan = plan(Source::Synthetic(Synthetic { batch, images, ..synthetic(fixed(10)) }));
         plan.targets[0] = Target::new("default", backend);
         let prompt = load(&plan).conversation(draw(0)).first;
-        assert!(prompt.images.is_empty() && prompt.messages.iter().map(|message| &message.text).all_unique());
+        assert!(
+            prompt.messages[0].images.is_empty() && prompt.messages.iter().map(|message| &message.text).all_unique()
+        );
         (prompt.messages.len(), prompt.input_tokens, prompt.output_tokens, prompt.wanted_images)
     };
     assert_eq!(prompt("openai-embeddings", 4, 0), (4, 40, 0, None));
@@ -114,7 +119,7 @@ fn later_turns_leave_out_the_prefix_and_wait_their_think_time() {
     let turns =
         later.iter().map(|turn| (words(&turn.text), turn.input_tokens, turn.think_time.as_millis())).collect_vec();
     assert_eq!(turns, [(20, 20, 250); 2]);
-    assert_ne!(later[0].text, later[1].text);
+    assert_ne!(later[0].message, later[1].message);
 }
 
 #[test]

@@ -34,7 +34,8 @@ fn a_row_at_a_token_limit_is_kept_and_its_salt_counts() {
         ("openai-embeddings", RowLimits { max_total_tokens: Some(8), max_output_tokens: Some(1), ..unlimited }),
     ] {
         let from_rows = Source::File(FileSource { limits, output_tokens: Some(fixed(4)), ..file(rows.clone()) });
-        let from_log = Source::Trace { path: log.clone(), limits, block_tokens: 512, skip: Duration::ZERO };
+        let from_log =
+            Source::Trace { path: log.clone(), limits, block_tokens: 512, skip: Duration::ZERO, time_unit: None };
         for source in [from_rows, from_log] {
             let mut plan = plan(source);
             plan.targets[0] = Target::new("default", backend);

@@ -3,6 +3,8 @@
 mod files;
 mod generated;
 mod limits;
+mod messages;
+mod sessions;
 mod templates;
 mod tokenizers;
 mod traces;
@@ -76,7 +78,7 @@ fn sonnet(path: PathBuf, input_tokens: Length, prefix_tokens: u32) -> Source {
 }
 
 fn trace(path: PathBuf, block_tokens: u32) -> Source {
-    Source::Trace { path, limits: RowLimits::default(), block_tokens, skip: Duration::ZERO }
+    Source::Trace { path, limits: RowLimits::default(), block_tokens, skip: Duration::ZERO, time_unit: None }
 }
 
 fn dataset(name: &str, source: Source) -> Dataset {
@@ -109,7 +111,7 @@ fn plan(source: Source) -> Scenario {
         interleave: None,
         confidence: None,
         drift: None,
-        targets: vec![Target::new("default", "openai")],
+        targets: vec![Target::new("default", "openai-chat")],
         datasets: vec![dataset("data", source)],
         stages: vec![stage("one"), stage("two")],
         assertions: Vec::new(),
@@ -125,7 +127,7 @@ fn unsalted(source: Source) -> Scenario {
 
 fn try_load(plan: &Scenario) -> Result<Workload, String> {
     let target = &plan.targets[0];
-    let loaded = Loader::default().load(plan, target, crate::backend::task(target), &mut Reports::default());
+    let loaded = Loader::default().load(plan, target, crate::backend::traits(target), &mut Reports::default());
     loaded.map_err(|errors| format!("{}\n{}", errors[0].message, errors[0].help.join("\n")))
 }
 

@@ -79,7 +79,8 @@ fn skipped_and_dropped_rows_are_counted() {
     let folder = Folder::new();
     let rows = "Timestamp,Request tokens,Response tokens\n10,5,5\n11,5,0\n13,900,5\n14,6,7\n,5,5\n15,5,\n";
     let limits = RowLimits { max_input_tokens: Some(100), ..RowLimits::default() };
-    let cut = |skip| Source::Trace { path: folder.file("t.csv", rows), limits, block_tokens: 512, skip };
+    let cut =
+        |skip| Source::Trace { path: folder.file("t.csv", rows), limits, block_tokens: 512, skip, time_unit: None };
     let workload = load(&replay(cut(Duration::from_secs(2))));
     assert_eq!(requests(&workload), [(2000, 6, 7)]);
     let counts = workload.row_counts(0).unwrap();
@@ -92,8 +93,42 @@ fn a_trace_that_could_be_misread_is_refused() {
     let folder = Folder::new();
     assert_refused(trace(folder.file("a.jsonl", MOONCAKE), 512), "set `block_tokens` to the trace's own, perhaps 16");
     let refused = |rows, cause| assert_refused(trace(folder.file("a.csv", rows), 512), cause);
-    refused("timestamp,input_tokens,output_tokens\n12,5,5\n", "name the field `timestamp_s` or `timestamp_ms`");
+    refused("timestamp,input_tokens,output_tokens\n12,5,5\n", "set `time_unit` to `s` or `ms`");
     refused("Timestamp,Request tokens,Response tokens\n1,5,5\nTotal,5,5\n", "row 2 (line 3): `Timestamp` is `Total`");
     refused("Timestamp,Request tokens,Response tokens\n1,-5,5\n", "`Request tokens` is `-5`");
     refused("when,size\n1,5\n", "fields found: `when`, `size`");
+}
+
+#[test]
+fn mooncakes_names_mean_milliseconds_only_where_the_numbers_agree() {
+    let folder = Folder::new();
+    let source = |times: [&str; 3], time_unit| {
+        let rows = times.map(|time| format!(r#"{{"timestamp": {time}, "input_length": 9, "output_length": 1}}"#));
+        let path = folder.file("trace.jsonl", rows.join("\n"));
+        Source::Trace { path, limits: RowLimits::default(), block_tokens: 512, skip: Duration::ZERO, time_unit }
+    };
+    let last_ms = |times, unit| requests(&load(&replay(source(times, unit))))[2].0;
+    assert_eq!(last_ms(["0", "40", "90"], None), 90);
+    assert_eq!(last_ms(["1700000000", "1700000001", "1700000003"], None), 3000);
+    for doubtful in [["0", "1.5", "3"], ["0", "1", "3"]] {
+        assert_refused(source(doubtful, None), "set `time_unit`");
+        assert_eq!([TimeUnit::Seconds, TimeUnit::Milliseconds].map(|unit| last_ms(doubtful, Some(unit))), [3000, 3]);
+    }
+}
+
+#[test]
+fn a_trace_with_no_times_gives_its_lengths_and_cannot_be_replayed() {
+    let folder = Folder::new();
+    let source = trace(folder.file("trace.csv", "input_length,output_length\n9,1\n7,2"), 512);
+    assert_eq!(load(&plan(source.clone())).lengths(draw(1)), [Lengths { input: 7, output: 2 }]);
+    assert!(try_load(&replay(source)).err().unwrap().contains("no `timestamp` for `replay`"));
+}
+
+#[test]
+fn the_advised_block_size_fits_every_row() {
+    let folder = Folder::new();
+    let row = |tokens, ids: u32| serde_json::json!({ "input_length": tokens, "output_length": 1, "hash_ids": (0..ids).collect_vec() });
+    let path = folder.file("trace.jsonl", format!("{}\n{}", row(640, 10), row(2300, 64)));
+    assert_refused(trace(path.clone(), 512), "perhaps 32");
+    load(&plan(trace(path, 32)));
 }

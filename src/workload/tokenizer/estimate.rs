@@ -5,17 +5,21 @@
 /// It follows how usual vocabularies cut text: a short word is one token with the space before it, a long one is
 /// several, and digits, punctuation and other scripts take more tokens for their size.
 pub fn estimate_tokens(text: &str) -> u32 {
-    let mut tokens = 0u32;
+    starts_token(text).map(u32::from).sum()
+}
+
+/// For each byte, whether the estimate begins a token at it.
+pub fn starts_token(text: &str) -> impl Iterator<Item = bool> {
     let (mut kind, mut room) = (Kind::Letter, 0u8);
-    for &byte in text.as_bytes() {
+    text.bytes().map(move |byte| {
         let next = KINDS[usize::from(byte)];
         let starts_token = next != kind || room == 0;
         // The first space of a run belongs to the word after it.
-        tokens += u32::from(starts_token & !(next == Kind::Space && kind != Kind::Space));
+        let is_first_space = next == Kind::Space && kind != Kind::Space;
         room = if starts_token { next.bytes_in_a_token() } else { room } - 1;
         kind = next;
-    }
-    tokens
+        starts_token & !is_first_space
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -8,7 +8,7 @@ mod model;
 mod words;
 
 pub use counter::{OpenedTokenizer, TokenCounter, open_tokenizer};
-pub use estimate::estimate_tokens;
+pub use estimate::{estimate_tokens, starts_token};
 pub use model::Tokenizer;
 #[cfg(test)]
 pub use words::COMMON_WORDS;

@@ -52,7 +52,7 @@ fn count_rows(bench: &Bench, console: &Console) -> Result<u32, Error> {
     // `latency`, which reads no file, is never the last.
     let plan = suite.scenarios.last().expect("each mode has a scenario");
     let target = &plan.targets[0];
-    let workload = Loader::offline().load(plan, target, backend::task(target), &mut console.load_progress())?;
+    let workload = Loader::offline().load(plan, target, backend::traits(target), &mut console.load_progress())?;
     let rows = workload.row_counts(plan.stages[0].dataset).expect("a `custom` dataset reads a file");
     u32::try_from(rows.usable + rows.unmeasured).map_err(|_| Error::bad_input("the dataset has too many rows"))
 }

@@ -98,6 +98,8 @@ impl PreviewBuilder {
             Source::Sonnet { path, .. } => ("sonnet", Some(path)),
             Source::File(file) => ("file", Some(&file.path)),
             Source::Trace { path, .. } => ("trace", Some(path)),
+            Source::Recorded(recorded) => ("recorded", Some(&recorded.path)),
+            Source::Sessions(sessions) => ("sessions", Some(&sessions.path)),
             Source::Mix { .. } => ("mix", None),
         };
         let parts = if let Source::Mix { parts } = &dataset.source { Some(parts) } else { None };
@@ -117,6 +119,7 @@ impl PreviewBuilder {
             path: path.map(|path| path.display().to_string()),
             parts: shares,
             rows: workload.row_counts(index),
+            sessions: workload.session_counts(index),
             input_tokens,
             output_tokens,
         }

@@ -18,7 +18,11 @@ pub fn codec(target: &Target) -> Result<Codec, String> {
 pub fn first(target: &Target, codec: &Codec, workload: &Workload, stage: usize) -> Result<RequestPreview, String> {
     let conversation = workload.conversation(Draw { stage, index: 0, earlier: 0, salt: Key::new(0) });
     let named = target.models.get_index(conversation.model.unwrap_or(0)).map(|(name, _)| name.as_str());
-    let model = named.or((codec.needs_model() || codec.models_url().is_some()).then_some(SERVERS_MODEL));
+    let model = conversation
+        .first
+        .own_model()
+        .or(named)
+        .or((codec.needs_model() || codec.models_url().is_some()).then_some(SERVERS_MODEL));
     let (body, _) = codec.request(&conversation.first, model, false)?;
     let text = without_secrets(target, String::from_utf8_lossy(&body).into_owned());
     let is_set_by_user = |name: &String| target.headers.contains_key(name);
@@ -29,7 +33,7 @@ pub fn first(target: &Target, codec: &Codec, workload: &Workload, stage: usize) 
         });
     Ok(RequestPreview {
         url: Address::new(codec.endpoint(model)).to_string(),
-        headers: headers.collect(),
+        headers: headers.chain(target.session_header.clone().map(|name| (name, conversation.id()))).collect(),
         body: serde_json::from_str(&text).unwrap_or_else(|_| text.as_str().into()),
         text,
     })

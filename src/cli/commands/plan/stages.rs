@@ -187,7 +187,6 @@ impl StagePlanner<'_> {
         (known(requests as u64, end), (slice > 0.0).then(|| Shape::Rate(counts.map(|count| count / slice).into())))
     }
 
-    /// A later turn's prompt holds all the turns before it, with replies as long as were asked for.
     fn add_tokens(&self, stage: usize, volume: &mut Volume) {
         let Some(requests) = volume.requests else { return };
         let Drawn { requests: earlier, is_exact } = self.drawn[&draws_of(self.loads[stage])];
@@ -195,11 +194,9 @@ impl StagePlanner<'_> {
         let budget = if is_replay { u64::MAX } else { self.lengths_budget() };
         let (mut measured, mut turns, mut input, mut output) = (0, 0, 0u64, 0u64);
         while measured < requests && turns < budget {
-            let mut history = 0;
-            for turn in self.workload.lengths(Draw { stage, index: measured, earlier, salt: Key::new(0) }) {
-                input += history + u64::from(turn.input);
+            for turn in self.workload.request_lengths(Draw { stage, index: measured, earlier, salt: Key::new(0) }) {
+                input += u64::from(turn.input);
                 output += u64::from(turn.output);
-                history += u64::from(turn.input) + u64::from(turn.output);
                 turns += 1;
             }
             measured += 1;
@@ -209,7 +206,10 @@ impl StagePlanner<'_> {
         (volume.turns, volume.input_tokens, volume.output_tokens) = (scaled(turns), scaled(input), scaled(output));
         let is_synthetic = matches!(self.plan.datasets[self.loads[stage].dataset].source, Source::Synthetic(_));
         let rows_are_known = is_exact || is_replay || is_synthetic || requests == 0;
-        if measured < requests || !rows_are_known || volume.estimated.contains(&Figure::Requests) {
+        let has_sessions = self.plan.datasets.iter().any(|dataset| dataset.source.may_have_sessions());
+        // A session ends with its stage.
+        let may_be_cut = has_sessions && turns > measured && self.plan.stages[stage].duration.is_some();
+        if measured < requests || !rows_are_known || may_be_cut || volume.estimated.contains(&Figure::Requests) {
             volume.estimated.push(Figure::Tokens);
         }
     }

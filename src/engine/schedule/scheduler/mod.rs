@@ -265,7 +265,7 @@ impl Scheduler {
         self.queue.iter().map(|batch| batch.count).sum()
     }
 
-    fn deadline(&self) -> Moment {
+    pub fn deadline(&self) -> Moment {
         self.start + self.extent.duration.unwrap_or(Duration::MAX)
     }
 

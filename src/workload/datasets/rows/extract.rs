@@ -3,24 +3,36 @@
 use serde_json::Value;
 
 use super::chat::{self, TurnSelection};
+use super::images::RowImages;
+use super::messages::{self, scalar_text};
 use super::row::{RecordedTurn, Reply, Row};
 use super::row_template::RowTemplate;
+use super::settings;
 use super::spec::{PromptLocation, TableSpec};
 use crate::workload::formats::{ExpectedFields, RowError, fields};
-use crate::workload::prompt::Role;
+use crate::workload::message::{Message, Role};
 
 const CHAT_FIELDS: [&str; 4] = ["conversations", "messages", "conversation", "turns"];
 const TEXT_FIELDS: [&str; 8] = ["prompt", "instruction", "question", "query", "text", "input", "inputs", "content"];
-const SYSTEM_FIELDS: [&str; 2] = ["system", "system_prompt"];
-const LENGTH_FIELDS: [&str; 5] =
-    ["output_tokens", "output_length", "max_tokens", "max_completion_tokens", "max_new_tokens"];
+const SYSTEM_FIELDS: [&str; 3] = ["system", "system_prompt", "instructions"];
+const REPLY_FIELDS: [&str; 6] = ["output", "response", "answer", "completion", "chosen", "solution"];
+const LENGTH_FIELDS: [&str; 7] = [
+    "output_tokens",
+    "output_length",
+    "completion_tokens",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_new_tokens",
+    "max_output_tokens",
+];
+/// The fields of a request that the target sets.
+const TARGET_FIELDS: [&str; 3] = ["model", "stream", "stream_options"];
 
 const EMPTY_PROMPT: RowError = RowError::Dropped("with an empty prompt");
-const MAX_TOOLS_DEPTH: usize = 64;
 
 pub struct Extractor<'a> {
     method: Method<'a>,
-    keeps_later_turns: bool,
+    spec: &'a TableSpec,
 }
 
 /// A [`PromptLocation`] with its template compiled.
@@ -39,7 +51,7 @@ impl<'a> Extractor<'a> {
             PromptLocation::Field(name) => Method::Field(name),
             PromptLocation::Template(source) => Method::Template(Box::new(RowTemplate::new(source)?)),
         };
-        Ok(Self { method, keeps_later_turns: spec.keeps_later_turns })
+        Ok(Self { method, spec })
     }
 
     pub fn expected_fields(&self) -> ExpectedFields<'_> {
@@ -59,66 +71,114 @@ impl<'a> Extractor<'a> {
         ExpectedFields { names, allows_plain_text, description }
     }
 
-    pub fn row(&self, mut value: &Value) -> Result<Row, RowError> {
+    pub fn row(&self, value: &Value) -> Result<Row, RowError> {
+        // A line of a batch file has its request under `body`.
+        let body = value.get("body").filter(|body| body.is_object() && matches!(self.method, Method::UsualFields));
+        let value = body.unwrap_or(value);
+        if fields::filled(value, &["audios", "videos"]).is_some_and(|(_, list)| list.get(0).is_some()) {
+            return Err(RowError::Dropped("with sound or video"));
+        }
+        let mut images = RowImages::new(self.spec, value);
         let mut row = match &self.method {
             Method::Sharegpt => {
                 let (_, list) =
                     fields::filled(value, &CHAT_FIELDS).ok_or(RowError::Dropped("with no `conversations`"))?;
-                return self.chat(list, TurnSelection::First);
+                self.chat(list, TurnSelection::First, &mut images)?
             }
-            Method::UsualFields => {
-                // A line of a batch file has its request under `body`.
-                value = value.get("body").filter(|body| body.is_object()).unwrap_or(value);
-                self.usual_fields(value)?
-            }
+            Method::UsualFields => self.usual_fields(value, &mut images)?,
             Method::Field(name) => {
-                self.prompt(named_field(value, name).ok_or(RowError::Dropped("with no such field"))?)?
+                self.prompt(named_field(value, name).ok_or(RowError::Dropped("with no such field"))?, &mut images)?
             }
-            Method::Template(template) => single_turn(template.render(value)?)?,
+            Method::Template(template) => single_turn(template.render(value)?, &mut images)?,
         };
-        if let Some(tokens) = fields::count(value, &LENGTH_FIELDS)?.filter(|tokens| *tokens > 0) {
+        if let Some(first) = row.messages_mut().find(|message| message.role == Role::User) {
+            first.images.extend(images.unplaced()?);
+        }
+        // With a template or a named field, a column such as `temperature` may be the subject and not a setting.
+        if matches!(self.method, Method::Sharegpt | Method::UsualFields) {
+            settings::add_to(&mut row, value, self.spec.backend)?;
+        } else if fields::filled(value, &["tools"]).is_some() {
+            row.unsent.push("with `tools`, which are not read beside `prompt_field` or `template`".into());
+        }
+        if body.is_some() || fields::find(value, &["model"]).is_some() && value.get("messages").is_some() {
+            row.unsent.extend(
+                unread_fields(value)
+                    .map(|name| format!("with `{}`, which only a `recorded` dataset sends", fields::excerpt(name))),
+            );
+        }
+        if !matches!(self.method, Method::Sharegpt)
+            && let Some(tokens) = fields::count(value, &LENGTH_FIELDS)?.filter(|tokens| *tokens > 0)
+        {
             row.turns.iter_mut().for_each(|turn| turn.reply = Some(Reply::Tokens(tokens)));
         }
         Ok(row)
     }
 
-    fn usual_fields(&self, value: &Value) -> Result<Row, RowError> {
+    fn usual_fields(&self, value: &Value, images: &mut RowImages) -> Result<Row, RowError> {
         let chat = fields::filled(value, &CHAT_FIELDS).filter(|(_, list)| !is_number(list));
-        let mut row = match (chat, fields::find(value, &TEXT_FIELDS)) {
-            (Some((_, list)), _) => self.chat(list, TurnSelection::Last)?,
+        let mut row = match (chat, prompt_field(value)) {
+            (Some((_, list)), _) => self.chat(list, TurnSelection::Last, images)?,
             (None, Some((name, instruction @ Value::String(text)))) if fields::same_name(name, "instruction") => {
-                match fields::filled(value, &["input", "context"]).and_then(|(_, input)| chat::scalar_text(input)) {
-                    Some(input) => single_turn(format!("{text}\n\n{input}"))?,
-                    None => self.prompt(instruction)?,
+                match fields::filled(value, &["input", "context"]).and_then(|(_, input)| scalar_text(input)) {
+                    Some(input) => single_turn(format!("{text}\n\n{input}"), images)?,
+                    None => self.prompt(instruction, images)?,
                 }
             }
-            (None, Some((_, prompt))) => self.prompt(prompt)?,
+            (None, Some((_, prompt))) => self.prompt(prompt, images)?,
             (None, None) if value.is_object() => return Err(RowError::Dropped("with no prompt field")),
-            (None, None) => self.prompt(value)?,
+            (None, None) => self.prompt(value, images)?,
         };
-        if let Some(system) = fields::filled(value, &SYSTEM_FIELDS).and_then(|(_, system)| system.as_str()) {
-            row.context.insert(0, (Role::System, system.to_owned()));
+        if let Some(system) = fields::filled(value, &SYSTEM_FIELDS).and_then(|(_, system)| whole_text(system)) {
+            row.context.insert(0, Message::new(Role::System, system));
         }
-        let tools = fields::filled(value, &["tools"]).and_then(|(_, tools)| fields::list(tools));
-        row.tools = tools.filter(|tools| !tools.is_empty()).map(|tools| tools.into_owned().into());
-        if row.tools.as_ref().is_some_and(|tools| depth(tools) > MAX_TOOLS_DEPTH) {
-            return Err(RowError::Dropped("with `tools` nested more than 64 deep"));
+        if let Some(last) = row.turns.last_mut().filter(|last| last.reply.is_none()) {
+            last.reply = fields::filled(value, &REPLY_FIELDS).and_then(|(_, reply)| whole_text(reply)).map(Reply::Text);
         }
         Ok(row)
     }
 
-    fn prompt(&self, value: &Value) -> Result<Row, RowError> {
+    fn prompt(&self, value: &Value, images: &mut RowImages) -> Result<Row, RowError> {
         match value {
             Value::Null => Err(EMPTY_PROMPT),
-            Value::Array(_) => self.chat(value, TurnSelection::Last),
-            _ => single_turn(chat::scalar_text(value).ok_or(RowError::Dropped("with a prompt that is not text"))?),
+            Value::Array(_) => self.chat(value, TurnSelection::Last, images),
+            _ => single_turn(scalar_text(value).ok_or(RowError::Dropped("with a prompt that is not text"))?, images),
         }
     }
 
     /// `single_request` says which turn to send if the dataset has no `turns`.
-    fn chat(&self, list: &Value, single_request: TurnSelection) -> Result<Row, RowError> {
+    fn chat(&self, list: &Value, single_request: TurnSelection, images: &mut RowImages) -> Result<Row, RowError> {
         let items = fields::list(list).ok_or(RowError::Dropped("with messages that are not a JSON list"))?;
-        chat::row(&items, if self.keeps_later_turns { TurnSelection::Every } else { single_request })
+        let selection = if self.spec.keeps_later_turns { TurnSelection::Every } else { single_request };
+        match items.iter().all(Value::is_string) {
+            true => chat::row_of_texts(items.iter().filter_map(Value::as_str), selection),
+            false => chat::row(messages::read(&items, images), selection),
+        }
+    }
+}
+
+/// An object is an option, as `text` is in the responses API.
+fn prompt_field(row: &Value) -> Option<(&str, &Value)> {
+    let found = || TEXT_FIELDS.iter().filter_map(|name| fields::find(row, &[name]));
+    found().find(|(_, value)| !value.is_object()).or_else(|| found().next())
+}
+
+/// The fields of a request's body that are neither sent nor replaced.
+fn unread_fields(body: &Value) -> impl Iterator<Item = &str> {
+    let prompt = fields::filled(body, &CHAT_FIELDS).or_else(|| prompt_field(body)).map(|(name, _)| name);
+    let is_read = move |name: &str| {
+        let mut known = SYSTEM_FIELDS.iter().chain(&LENGTH_FIELDS).chain(&TARGET_FIELDS);
+        Some(name) == prompt || settings::reads(name) || known.any(|known| fields::same_name(name, known))
+    };
+    let filled = body.as_object().into_iter().flatten().filter(|(_, value)| !fields::is_blank(value));
+    filled.map(|(name, _)| name.as_str()).filter(move |name| !is_read(name))
+}
+
+/// The text of a string, of a message, or of a list of parts.
+fn whole_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Array(parts) => parts.iter().filter_map(whole_text).reduce(|all, next| all + "\n" + &next),
+        Value::Object(_) => whole_text(fields::filled(value, &["value", "content", "text"])?.1),
+        _ => scalar_text(value),
     }
 }
 
@@ -131,22 +191,15 @@ fn named_field<'a>(row: &'a Value, name: &str) -> Option<&'a Value> {
     child(row, name).or_else(|| name.split('.').try_fold(row, child))
 }
 
-fn single_turn(text: String) -> Result<Row, RowError> {
+fn single_turn(text: String, images: &mut RowImages) -> Result<Row, RowError> {
     if text.trim().is_empty() {
         return Err(EMPTY_PROMPT);
     }
-    Ok(Row { turns: vec![RecordedTurn { text, reply: None }], ..Row::default() })
+    let turn = RecordedTurn { message: images.message(Role::User, text)?, reply: None };
+    Ok(Row { turns: vec![turn], ..Row::default() })
 }
 
 /// In a log, `turns` or `conversation` may be a count or an id.
 fn is_number(value: &Value) -> bool {
     value.is_number() || value.as_str().is_some_and(|text| text.trim().parse::<f64>().is_ok())
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(object) => 1 + object.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }

@@ -2,11 +2,13 @@
 
 mod chat;
 mod extract;
+mod images;
+mod messages;
 mod row;
 mod row_template;
 mod sampler;
+mod settings;
 mod spec;
-mod spool;
 mod table;
 
 pub use sampler::{RowSampler, SamplerSettings};

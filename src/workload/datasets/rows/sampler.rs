@@ -13,7 +13,7 @@ use crate::plan::{Key, Length, RowLimits, Task};
 use crate::workload::datasets::limits;
 use crate::workload::error::LoadError;
 use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths, prompt};
-use crate::workload::prompt::{Message, Role};
+use crate::workload::message::Message;
 use crate::workload::row_counts::RowCounts;
 use crate::workload::tokenizer::{SALT_WORDS, TokenCounter};
 
@@ -99,12 +99,9 @@ impl RowSampler {
         let (entry, counter) = (&self.table.entries[index as usize], &self.settings.counter);
         let salted_messages = self.salted_messages(entry.messages);
         let (input, recorded_output) = if counter.tokenizer.is_some() {
-            let row = self.table.row(index);
-            let count = |(number, text)| match number < salted_messages {
-                true => counter.count(&counter.words.salted(text, Key::new(0))),
-                false => counter.count(text),
-            };
-            let input = row.first_request_texts().enumerate().map(count).sum::<u32>() + counter.special_tokens();
+            let mut row = self.table.row(index);
+            row.messages_mut().take(salted_messages).for_each(|message| self.salt(message, Key::new(0)));
+            let input = row.input_tokens(|text| counter.count(text)) + counter.special_tokens();
             (input, self.recorded_output(row.turns[0].reply.as_ref()))
         } else {
             // The line break after a salt is one more token.
@@ -122,6 +119,10 @@ impl RowSampler {
             (true, Task::Embedding) => messages,
             (true, _) => 1,
         }
+    }
+
+    fn salt(&self, message: &mut Message, salt: Key) {
+        message.text = self.settings.counter.words.salted(&message.text, salt);
     }
 
     /// `None` if there is no reply, or its length is not needed.
@@ -160,7 +161,7 @@ impl RowSampler {
         let later_turns = row.map_or(&[][..], |row| &row.turns[1..]);
         for (number, turn) in (1..context.turns).zip(later_turns) {
             let Some(least) = self.least_output(self.recorded_output(turn.reply.as_ref())) else { break };
-            let input = self.settings.counter.count(&turn.text);
+            let input = self.settings.counter.count(&turn.message.text);
             let with_history = Lengths { input: history.saturating_add(input), output: least };
             if limits::check(self.settings.limits, with_history).is_err() {
                 break;
@@ -184,17 +185,14 @@ impl Generator for RowSampler {
         let (sampled, pass) = self.row_at(context.position);
         let row = self.table.row(sampled.index);
         let lengths = self.turn_lengths(context, sampled.lengths, Some(&row));
-        let mut texts = row.turns.into_iter().map(|turn| turn.text);
-        let messages = row.context.into_iter().chain(texts.next().map(|text| (Role::User, text)));
-        let mut messages: Vec<_> = messages.map(|(role, text)| Message { role, text }).collect();
+        let mut turns = row.turns.into_iter().map(|turn| turn.message);
+        let mut messages: Vec<_> = row.context.into_iter().chain(turns.next()).collect();
         let salt = context.salted(context.sequence_key.indexed(pass));
         let salted_messages = self.salted_messages(messages.len());
-        for message in &mut messages[..salted_messages] {
-            message.text = self.settings.counter.words.salted(&message.text, salt);
-        }
+        messages[..salted_messages].iter_mut().for_each(|message| self.salt(message, salt));
         let mut first = prompt(messages, lengths[0]);
-        first.tools = row.tools.map(Arc::new);
-        GeneratedTurns { first, later: texts.zip(lengths[1..].iter().copied()).collect() }
+        (first.tools, first.settings) = (row.tools.map(Arc::new), row.settings);
+        GeneratedTurns { first, later: turns.zip(lengths[1..].iter().copied()).collect() }
     }
 
     fn lengths(&self, context: &DrawContext) -> Vec<Lengths> {

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rand::seq::SliceRandom;
-
 use super::file::{Request, Trace};
 use crate::plan::{Key, RowLimits, Task};
-use crate::workload::datasets::limits;
+use crate::workload::datasets::order::Order;
+use crate::workload::datasets::{blocks, limits};
 use crate::workload::error::LoadError;
 use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths};
 use crate::workload::row_counts::RowCounts;
@@ -25,10 +24,7 @@ pub struct TraceGenerator {
     trace: Arc<Trace>,
     settings: TraceSettings,
     words: Arc<Words>,
-    /// Indexes of the usable requests, in the order of a replay.
-    by_time: Vec<u32>,
-    /// The same, in the order of any other stage.
-    shuffled: Vec<u32>,
+    order: Order,
     counts: RowCounts,
 }
 
@@ -49,22 +45,14 @@ impl TraceGenerator {
         if by_time.is_empty() {
             return Err(trace.summary.no_usable_rows(&counts));
         }
-        let mut shuffled = by_time.clone();
-        if let Some(key) = settings.shuffle {
-            shuffled.shuffle(&mut key.generator());
-        }
-        Ok(Self { trace, settings, words, by_time, shuffled, counts })
+        let order = Order::new(by_time, settings.shuffle);
+        Ok(Self { trace, settings, words, order, counts })
     }
 
     /// The request for a draw, and a key for the pass over the trace that it belongs to.
     fn request(&self, context: &DrawContext) -> (&Request, Key) {
-        let (order, sequence_key) = match context.replay_stage {
-            // Each replay starts from the beginning, so it is a pass of its own.
-            Some(stage) => (&self.by_time, context.sequence_key.named("replay").indexed(stage as u64)),
-            None => (&self.shuffled, context.sequence_key),
-        };
-        let (pass, place) = (context.position / self.counts.usable, context.position % self.counts.usable);
-        (&self.trace.requests[order[place as usize] as usize], sequence_key.indexed(pass))
+        let (index, pass_key) = self.order.entry(context);
+        (&self.trace.requests[index], pass_key)
     }
 
     fn sent_lengths(&self, request: &Request) -> Lengths {
@@ -72,33 +60,25 @@ impl TraceGenerator {
     }
 }
 
-/// The file does not say how large its blocks are. With too large a size, prompts would share far more than they did.
+/// The file does not say how large its blocks are.
 fn check_block_size(trace: &Trace, request: &Request, block_tokens: u32) -> Result<(), LoadError> {
-    let (blocks, tokens) = (trace.blocks(request).len() as u32, request.lengths.input);
-    // Some recorders count the block that the reply will start.
-    if blocks <= tokens.div_ceil(block_tokens.max(1)) + 1 {
+    let fits = |request: &Request, size| blocks::fit(trace.blocks(request).len(), request.lengths.input, size);
+    if fits(request, block_tokens) {
         return Ok(());
     }
-    let (place, likely) = (request.place(), tokens.div_ceil(blocks).next_power_of_two());
-    Err(trace.summary.error(&format!(
-        "{place} has {blocks} `hash_ids` for {tokens} tokens, too many for blocks of {block_tokens}; \
-         set `block_tokens` to the trace's own, perhaps {likely}"
-    )))
+    let fits_all = |size| trace.requests.iter().all(|request| fits(request, size));
+    let cause = blocks::misfit(trace.blocks(request).len(), request.lengths.input, block_tokens, fits_all);
+    Err(trace.summary.error(&format!("{} {cause}", request.place())))
 }
 
 impl Generator for TraceGenerator {
     fn generate(&self, context: &DrawContext) -> GeneratedTurns {
         let (request, pass_key) = self.request(context);
         let blocks_key = if context.salt.is_some() { pass_key } else { context.dataset_key };
-        let block_tokens = self.settings.block_tokens;
-        let mut words_left = self.words.words_for(request.lengths.input);
-        let mut text = String::with_capacity(words_left as usize * 6);
-        for (number, block) in self.trace.blocks(request).iter().enumerate() {
-            let words = if number == 0 { self.words.words_for(block_tokens) } else { block_tokens }.min(words_left);
-            self.words.write(&mut text, words, context.salted(blocks_key.indexed(*block)));
-            words_left -= words;
-        }
-        self.words.write(&mut text, words_left, context.salted(context.request_key.named("text")));
+        let blocks = (self.trace.blocks(request), self.settings.block_tokens.into());
+        let block_key = |id| context.salted(blocks_key.indexed(id));
+        let rest_key = context.salted(context.request_key.named("text"));
+        let text = blocks::text(&self.words, request.lengths.input, blocks, block_key, rest_key);
         GeneratedTurns::from_texts([(text, self.sent_lengths(request))])
     }
 
@@ -119,7 +99,8 @@ impl Generator for TraceGenerator {
     }
 
     fn replay_time(&self, index: usize) -> Option<Duration> {
-        Some(self.trace.requests[*self.by_time.get(index)? as usize].time() - self.settings.skip)
+        let index = self.order.by_time.get(index).filter(|_| self.trace.is_timed)?;
+        Some(self.trace.requests[*index as usize].time() - self.settings.skip)
     }
 
     fn rows_if_repeated(&self, draws: u64) -> Option<u64> {

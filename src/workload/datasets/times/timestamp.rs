@@ -6,17 +6,12 @@
 use serde_json::Value;
 
 use super::dates;
+use crate::plan::TimeUnit;
 use crate::workload::formats::{RowError, fields, numbers};
 use crate::workload::row_counts::Place;
 
 /// No trace lasts ten years, so a later time is a date and an earlier one is an offset.
 const TEN_YEARS_IN_MICROS: i64 = 315_000_000_000_000;
-
-#[derive(Clone, Copy)]
-pub enum Unit {
-    Seconds,
-    Milliseconds,
-}
 
 pub struct Timestamps {
     /// The microseconds of each row: with the month first and a decimal point, and with the day first and a decimal
@@ -41,7 +36,7 @@ impl Timestamps {
         place: Place,
         name: &str,
         value: &Value,
-        unit: impl Fn() -> Option<Unit>,
+        unit: impl Fn() -> Option<TimeUnit>,
     ) -> Result<(), RowError> {
         let text = value.as_str().map(str::trim);
         let numbers = text.map_or([value.as_f64(); 2], numbers::interpretations);
@@ -52,7 +47,7 @@ impl Timestamps {
         let Some(either_time) = times[0].or(times[1]) else {
             let expected = match numbers {
                 [None, None] => "a number, or a date and time such as 2023-11-16 18:17:03.98",
-                _ => "a date and time; for offsets, name the field `timestamp_s` or `timestamp_ms`",
+                _ => "a date and time, or a Unix time; for offsets, set `time_unit` to `s` or `ms`",
             };
             return Err(fields::malformed(name, value, expected));
         };
@@ -93,13 +88,13 @@ impl Timestamps {
 }
 
 /// The size of a Unix time tells its unit.
-fn to_micros(number: f64, unit: Option<Unit>) -> Option<i64> {
+fn to_micros(number: f64, unit: Option<TimeUnit>) -> Option<i64> {
     let scale = match unit {
         _ if number >= 1e17 => 1e-3,
         _ if number >= 1e14 => 1.0,
         _ if number >= 1e11 => 1e3,
-        Some(Unit::Milliseconds) => 1e3,
-        Some(Unit::Seconds) => 1e6,
+        Some(TimeUnit::Milliseconds) => 1e3,
+        Some(TimeUnit::Seconds) => 1e6,
         None if number >= 1e9 => 1e6,
         None => return None,
     };
@@ -110,7 +105,7 @@ fn to_micros(number: f64, unit: Option<Unit>) -> Option<i64> {
 mod tests {
     use super::*;
 
-    fn offsets_ms(texts: &[&str], unit: Option<Unit>) -> Result<Vec<u64>, String> {
+    fn offsets_ms(texts: &[&str], unit: Option<TimeUnit>) -> Result<Vec<u64>, String> {
         let mut timestamps = Timestamps::default();
         for (text, row) in texts.iter().zip(1..) {
             if let Err(RowError::Malformed(cause)) =
@@ -152,7 +147,7 @@ mod tests {
         let error = offsets_ms(&["01/02/2024 23:59", "02/02/2024 00:00"], None).unwrap_err();
         assert!(error.starts_with("row 1: `t` is `01/02/2024 23:59`, which can be read in two ways"), "{error}");
 
-        let seconds = |texts: &[&str]| offsets_ms(texts, Some(Unit::Seconds));
+        let seconds = |texts: &[&str]| offsets_ms(texts, Some(TimeUnit::Seconds));
         assert_eq!(seconds(&["1.500", "2.250"]), Ok(vec![0, 750]));
         assert_eq!(seconds(&["1,5", "2,250"]), Ok(vec![0, 750]));
         assert_eq!(seconds(&["900", "1.500"]), Ok(vec![0, 600_000]));
@@ -165,6 +160,6 @@ mod tests {
         for text in ["17:03.9", "2023-11-16", "45246.76", "soon", "2023-13-16 10:00", "10:00 +é1"] {
             assert!(offsets_ms(&[text], None).is_err(), "{text}");
         }
-        assert!(offsets_ms(&["12", "2023-11-16 18:17:00"], Some(Unit::Seconds)).is_err());
+        assert!(offsets_ms(&["12", "2023-11-16 18:17:00"], Some(TimeUnit::Seconds)).is_err());
     }
 }

@@ -6,7 +6,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use super::row::Row;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 const MAX_BYTES_IN_MEMORY: usize = if cfg!(test) { 16 << 10 } else { 16 << 20 };
 
@@ -25,7 +26,7 @@ pub struct SpoolRange {
 }
 
 impl Spool {
-    pub fn push(&mut self, row: &Row) -> Result<SpoolRange, String> {
+    pub fn push(&mut self, row: &impl Serialize) -> Result<SpoolRange, String> {
         let before = self.memory.len();
         serde_json::to_writer(&mut self.memory, row).map_err(|error| error.to_string())?;
         let range = SpoolRange { start: self.in_file + before as u64, bytes: self.memory.len() - before };
@@ -49,7 +50,7 @@ impl Spool {
         Ok(())
     }
 
-    pub fn get(&self, range: SpoolRange) -> Row {
+    pub fn get<T: DeserializeOwned>(&self, range: SpoolRange) -> T {
         let row = match (range.start.checked_sub(self.in_file), &self.file) {
             (None, Some(file)) => {
                 let mut bytes = vec![0; range.bytes];
