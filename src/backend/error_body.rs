@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::json::{MAX_ERROR_BYTES, Raw, start_of};
+use super::json::{Raw, ends_of};
 use crate::measure::{ErrorKind, Failure};
 
 /// Every shape in which servers report an error.
@@ -62,9 +62,5 @@ fn innermost_message(body: &str) -> String {
         let Some(inner) = parts.into_iter().find(|part| part.is_set() && part.0 != "true") else { break };
         body_part = inner;
     }
-    if body_part.text().is_empty() {
-        start_of(body_part.0).to_owned()
-    } else {
-        body_part.text().take(MAX_ERROR_BYTES).collect()
-    }
+    if body_part.text().is_empty() { ends_of(body_part.0) } else { ends_of(&body_part.text().collect::<String>()) }
 }

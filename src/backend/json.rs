@@ -10,10 +10,23 @@ use serde_json::value::RawValue;
 use crate::measure::{ErrorKind, Failure};
 
 /// The most of a body that is kept for an error message.
-pub const MAX_ERROR_BYTES: usize = 16 << 10;
+const MAX_ERROR_BYTES: usize = 16 << 10;
 
-pub fn start_of(text: &str) -> &str {
-    &text[..text.floor_char_boundary(MAX_ERROR_BYTES)]
+/// A long text keeps its start and its end, where a traceback has its cause.
+pub fn ends_of(text: &str) -> String {
+    if text.len() <= MAX_ERROR_BYTES {
+        return text.to_owned();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(MAX_ERROR_BYTES / 2), text.ceil_char_boundary(text.len() - MAX_ERROR_BYTES / 2));
+    format!("{}...{}", &text[..head], &text[tail..])
+}
+
+/// The first `id` in a reply's first event, unless it is a tool call's. Protocols put it near the start, at any depth.
+pub fn reply_id(event: &str) -> Option<&str> {
+    let (before, after) = event[..event.floor_char_boundary(1024)].split_once("\"id\":")?;
+    let (id, _) = after.trim_start().strip_prefix('"')?.split_once('"')?;
+    (!id.is_empty() && !before.contains("\"tool_calls\"")).then_some(id)
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, Failure> {
@@ -23,7 +36,7 @@ pub fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, Failure> {
 #[cold]
 pub fn unreadable(error: &serde_json::Error, event: &str) -> Failure {
     let problem = if error.is_data() { "is not what this backend sends" } else { "is not JSON" };
-    Failure::new(ErrorKind::BadResponse, format!("the reply {problem}: {}", start_of(event)))
+    Failure::new(ErrorKind::BadResponse, format!("the reply {problem}: {}", ends_of(event)))
 }
 
 /// Any value, as it was written. An absent one is null.

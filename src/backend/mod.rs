@@ -186,6 +186,11 @@ impl Codec {
         ["/metrics", "/prometheus/metrics"].map(|path| self.routes.beside(path))
     }
 
+    /// One of the server's other routes, under the same prefix.
+    pub fn beside_api(&self, path: &str) -> Url {
+        self.routes.beside(path)
+    }
+
     /// A GET that lists the server's models, if the protocol has one.
     pub fn models_url(&self) -> Option<Url> {
         self.backend.models.map(|path| self.routes.beside(path))

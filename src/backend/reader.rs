@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::error_body;
 use super::event_template::EventTemplate;
 use super::framing::{Frame, Framer, Framing};
-use super::json::{MAX_ERROR_BYTES, start_of};
+use super::json::{ends_of, reply_id};
 use super::limits::Reservation;
 use super::redact::Redactor;
 use super::reply::Reply;
@@ -17,6 +17,9 @@ use super::spec::{Backend, Decoder, RequestContext};
 use super::tokens::timing::{self, Counted};
 use crate::measure::{ErrorKind, Failure, Finish, Record};
 use crate::plan::Task;
+
+/// No more of an error's body is read.
+const MAX_ERROR_BODY: usize = 1 << 20;
 
 /// The streamed events that one piece of a body completed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,6 +83,7 @@ impl Reader {
                 last: None,
                 seen: 0,
                 stray: None,
+                id: None,
             },
             framing: backend.framing,
             asked_to_stream: request.stream,
@@ -96,6 +100,11 @@ impl Reader {
         if !(200..300).contains(&status) {
             self.phase = Phase::Refused { status, body: Vec::new() };
         }
+    }
+
+    /// An id from the reply's headers, which is kept in place of one in its body.
+    pub fn set_id(&mut self, id: &str) {
+        self.events.id = Some(id.into());
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<Output, Failure> {
@@ -132,8 +141,10 @@ impl Reader {
         let counted =
             |reply: &Reply| Some(Counted { tokens: reply.output_tokens?, reasoning_tokens: reply.reasoning_tokens });
         timing::settle(&state.ledger, reply.and_then(counted), record);
+        let redacted = |word: &str| self.safeguards.redactor.redact_word(word, &self.safeguards.request_body);
+        record.request_id = self.events.id.as_deref().map(redacted);
         record.finish_reason = state.finish_reason.as_ref().map(|reason| match Finish::of(reason) {
-            Finish::Unknown => self.redacted(Failure::new(ErrorKind::ServerError, reason)).message,
+            Finish::Unknown => redacted(reason),
             _ => reason.clone(),
         });
     }
@@ -145,7 +156,11 @@ impl Reader {
     /// The unfinished event, the text that is kept, and the gap that the engine records for each event.
     fn held_bytes(&self) -> usize {
         let Events { state: ReplyState { reply, ledger, .. }, seen, .. } = &self.events;
-        let unfinished = if let Phase::Reading(framer) = &self.phase { framer.held_bytes() } else { 0 };
+        let unfinished = match &self.phase {
+            Phase::Reading(framer) => framer.held_bytes(),
+            Phase::Refused { body, .. } => body.len(),
+            Phase::Waiting | Phase::Failed(_) => 0,
+        };
         unfinished + ledger.held_bytes() + reply.text.len() + reply.other_text.len() + *seen as usize * size_of::<u32>()
     }
 
@@ -166,8 +181,8 @@ impl Reader {
                 self.read(&bytes[start..])
             }
             Phase::Refused { status, body } => {
-                body.extend_from_slice(&bytes[..bytes.len().min(MAX_ERROR_BYTES - body.len())]);
-                if body.len() == MAX_ERROR_BYTES { Err(refused(*status, body)) } else { Ok(()) }
+                body.extend_from_slice(&bytes[..bytes.len().min(MAX_ERROR_BODY - body.len())]);
+                if body.len() == MAX_ERROR_BODY { Err(refused(*status, body)) } else { Ok(()) }
             }
             Phase::Failed(failure) => Err(failure.clone()),
         }
@@ -224,7 +239,10 @@ impl Reader {
 fn refused(status: u16, body: &[u8]) -> Failure {
     let body = String::from_utf8_lossy(body);
     match status {
-        200 => Failure::new(ErrorKind::BadResponse, format!("the reply is a web page and not the API's: {body}")),
+        200 => Failure::new(
+            ErrorKind::BadResponse,
+            format!("the reply is a web page and not the API's: {}", ends_of(&body)),
+        ),
         _ => error_body::from_status(status, &body),
     }
 }
@@ -240,6 +258,8 @@ struct Events {
     seen: u32,
     /// The first line that had no place in an event stream.
     stray: Option<Box<str>>,
+    /// The server's name for the request.
+    id: Option<Box<str>>,
 }
 
 impl Events {
@@ -252,7 +272,7 @@ impl Events {
             Frame::Error(bytes) => Err(error_body::in_stream(&text_of(bytes))),
             Frame::Stray(bytes) => {
                 let line = text_of(bytes);
-                self.stray.get_or_insert_with(|| start_of(&line).into());
+                self.stray.get_or_insert_with(|| ends_of(&line).into());
                 error_body::reported(&line).map_or(Ok(()), Err)
             }
         }
@@ -275,6 +295,9 @@ impl Events {
     fn decode(&mut self, event: &str) -> Result<(), Failure> {
         if event.is_empty() {
             return Ok(());
+        }
+        if self.seen == 0 && self.id.is_none() {
+            self.id = reply_id(event).map(Box::from);
         }
         self.seen = self.seen.saturating_add(1);
         if event == "[DONE]" {
@@ -308,7 +331,7 @@ impl Events {
         if self.state.has_output {
             return Ok(());
         }
-        Err(Failure::new(ErrorKind::Empty, format!("the reply held no output: {}", start_of(&text_of(bytes)))))
+        Err(Failure::new(ErrorKind::Empty, format!("the reply held no output: {}", ends_of(&text_of(bytes)))))
     }
 }
 

@@ -117,6 +117,8 @@ impl Engine {
         for first in (0..count).step_by(together) {
             *recording = self.with_timing_runtime(|engine, timing| {
                 let servers = engine.connect(timing, job, first..first + together, stop)?;
+                let identified = servers.iter().filter(|server| !server.identity.is_empty());
+                recording.servers.extend(identified.map(|it| (it.target.name.clone(), it.identity.clone())));
                 let (sender, events) = mpsc::unbounded_channel();
                 let destinations =
                     engine.destinations(timing, job, servers.into_iter().zip(first..), &clock, &sender)?;

@@ -61,6 +61,12 @@ pub struct Record {
     /// Only where the output events were not simply the tokens of one sequence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_timing: Option<TokenTiming>,
+    /// The server's own name for it, from a header or the reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    /// The dataset's row that it was made from, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<u64>,
     /// The server's word for why the reply ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,

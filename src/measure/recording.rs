@@ -5,6 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,9 @@ pub struct Recording {
     /// A hash of the rows of each dataset that reads a file, by its name.
     #[serde(default)]
     pub digests: BTreeMap<String, u64>,
+    /// For each target, what its server said it is.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub servers: IndexMap<String, IndexMap<String, String>>,
     /// Things to tell the user that change no verdict, such as a launched server's exit.
     pub warnings: Vec<String>,
 }

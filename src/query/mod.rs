@@ -24,7 +24,7 @@ mod window;
 pub use aggregate::{Meter, needed_for_percentile};
 pub use capacity::Bracket;
 pub use case::Case;
-pub use delivery::{Delivery, SpanDelivery};
+pub use delivery::{Delivery, Selection, SpanDelivery};
 pub use estimate::{Coverage, Estimate, Missing, Reading};
 pub use external::{ExternalResult, Pace, SendDelay, Unfinished, lone_stage};
 pub use lengths::{Lengths, is_short};

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::style::{WIDTH, printable, printable_char};
-use super::wording;
+use super::style::{BOLD, WIDTH, paint, printable, printable_char};
+use super::wording::{self, causes};
 use crate::summary::{AssertionResult, ScenarioResult};
 use crate::syntax::{Diagnostic, Quote};
 use crate::verdict::{Problem, Verdict};
@@ -18,12 +18,17 @@ pub struct Finding<'a> {
     /// The remedy, and then any warnings.
     pub help: Vec<&'a str>,
     pub source: Option<&'a Quote>,
+    /// What changed, and the worst requests.
+    pub causes: Vec<causes::List>,
 }
 
 /// The worst come first.
 pub fn findings(scenario: &ScenarioResult) -> Vec<Finding<'_>> {
     let missed = scenario.assertions.iter().filter(|assertion| is_missed(assertion)).map(Finding::of_assertion);
     let mut found: Vec<_> = scenario.problems.iter().map(Finding::of_problem).chain(missed).collect();
+    if let Some(failed_check) = found.iter_mut().find(|it| it.assertion.is_none() && it.verdict == Verdict::Fail) {
+        failed_check.causes = causes::lists(scenario.what_changed.as_ref(), &[]);
+    }
     found.sort_by_key(|finding| Reverse(finding.verdict));
     found
 }
@@ -41,6 +46,7 @@ impl<'a> Finding<'a> {
             remedy: problem.help.as_deref(),
             help: problem.help.as_deref().into_iter().collect(),
             source: problem.source.as_ref(),
+            causes: Vec::new(),
         }
     }
 
@@ -58,6 +64,7 @@ impl<'a> Finding<'a> {
             remedy: assertion.help.as_deref(),
             help: assertion.help.iter().chain(&assertion.warnings).map(String::as_str).collect(),
             source: Some(&assertion.source),
+            causes: causes::lists(assertion.what_changed.as_ref(), &assertion.worst_requests),
         }
     }
 
@@ -84,7 +91,12 @@ impl<'a> Finding<'a> {
             help.splice(0..0, rest);
         }
         diagnostic.help = help.iter().map(|help| shown(help)).collect();
-        diagnostic.render()
+        let mut text = diagnostic.render();
+        for list in &self.causes {
+            text += &format!("\n  {}", paint(BOLD, printable(&list.heading) + ":"));
+            text.extend(list.lines.iter().map(|line| format!("\n    {}", printable(line))));
+        }
+        text
     }
 }
 

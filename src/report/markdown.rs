@@ -58,7 +58,11 @@ fn reasons(scenario: &ScenarioResult) -> Vec<String> {
         let (name, place) = (plain(scenario.name.trim()), code(&format!("{file}:{line}")));
         let remedy = finding.remedy.map(|remedy| format!("  - {}\n", prose(remedy))).unwrap_or_default();
         let icon = icon(wording::verdict(finding.verdict));
-        format!("- {icon} **{name}**: {} ({place})\n{remedy}", prose(&finding.summary()))
+        let causes = finding.causes.iter().map(|list| {
+            let lines = list.lines.iter().map(|line| format!("    - {}\n", prose(line)));
+            format!("  - {}:\n{}", prose(&list.heading), lines.collect::<String>())
+        });
+        format!("- {icon} **{name}**: {} ({place})\n{remedy}{}", prose(&finding.summary()), causes.collect::<String>())
     };
     findings(scenario).iter().map(line).collect()
 }

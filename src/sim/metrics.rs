@@ -14,11 +14,21 @@ pub fn render(status: &Status, model: &str) -> String {
         ("prefix_cache_queries_total", "Prompt tokens looked up in the prefix cache.", totals.prefix_queries as f64),
         ("prefix_cache_hits_total", "Prompt tokens found in the prefix cache.", totals.prefix_hits as f64),
         ("request_success_total", "Requests that the batch ran to their end.", totals.finished as f64),
+        ("num_preemptions_total", "Always 0, since a reply's memory is reserved when it starts.", 0.0),
     ];
+    let histograms = [
+        ("request_queue_time_seconds", "From arrival to the batch.", totals.queue_time),
+        ("request_prefill_time_seconds", "From the batch to the first token.", totals.prefill_time),
+        ("time_to_first_token_seconds", "From arrival to the first token.", totals.ttft),
+    ];
+    let labels = format!(r#"engine="0",model_name="{model}""#);
     let lines = series.map(|(name, help, value)| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let labels = format!(r#"engine="0",model_name="{model}""#);
         format!("# HELP vllm:{name} {help}\n# TYPE vllm:{name} {kind}\nvllm:{name}{{{labels}}} {value:?}\n")
     });
-    lines.concat()
+    let histogram_lines = histograms.map(|(name, help, histogram)| {
+        let samples = histogram.render(&format!("vllm:{name}"), &labels);
+        format!("# HELP vllm:{name} {help}\n# TYPE vllm:{name} histogram\n{samples}")
+    });
+    lines.concat() + &histogram_lines.concat()
 }

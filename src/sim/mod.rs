@@ -7,6 +7,7 @@ mod batcher;
 mod engine;
 mod fault;
 mod handler;
+mod histogram;
 mod kv_cache;
 mod metrics;
 mod protocol;

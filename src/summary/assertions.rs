@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::causes::FailedAssertion;
 use super::overview::Overview;
 use super::result::{AssertionResult, BaselineResult, Quantiles};
 use crate::plan::Scenario;
@@ -12,6 +13,7 @@ pub struct Assertions<'a> {
     pub results: Vec<AssertionResult>,
     /// The rules that were not skipped.
     pub judged: Vec<Placed<'a>>,
+    pub failures: Vec<FailedAssertion>,
     pub baseline: Option<BaselineResult>,
     pub baseline_curves: Vec<Quantiles>,
     /// Why the baseline is not shown, unless an assertion says so.
@@ -50,9 +52,10 @@ impl<'a> Assertions<'a> {
             _ => (None, Vec::new()),
         };
         let is_reported = findings.iter().any(|finding| matches!(finding.missing, Some(Missing::Unusable(_))));
+        let failures = findings.iter().enumerate().filter_map(FailedAssertion::of).collect();
         let results: Vec<_> = rules.iter().zip(findings).map(|(rule, finding)| result(plan, rule, finding)).collect();
         let judged = rules.into_iter().zip(&results).filter(|(_, it)| !it.skipped).map(|(rule, _)| rule).collect();
-        Self { results, judged, baseline: shown, baseline_curves, warning: defect.filter(|_| !is_reported) }
+        Self { results, judged, failures, baseline: shown, baseline_curves, warning: defect.filter(|_| !is_reported) }
     }
 
     /// The scenario's verdict, and whether it passes only because every assertion was skipped.
@@ -93,6 +96,8 @@ fn result(plan: &Scenario, placed: &Placed, finding: Finding) -> AssertionResult
         },
         detail: finding.detail(),
         warnings: finding.warnings.into_iter().unique().collect(),
+        what_changed: None,
+        worst_requests: Vec::new(),
         source: rule.quote.clone(),
     }
 }

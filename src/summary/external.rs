@@ -10,6 +10,7 @@ pub fn judge_external(written: &Scenario, external: &ExternalResult, baseline: B
     // The file says what was measured, whichever target the scenario would have had.
     let mut plan = written.clone();
     plan.targets.iter_mut().for_each(|target| target.simulator = external.simulated.then(Simulator::default));
+    let external = &external.as_run_of(&plan);
     let rules = place(&plan);
     let queries = Queries::of(&rules);
     let answers = external.answer(&queries.of_run, Some(&plan));
@@ -42,6 +43,8 @@ pub fn judge_external(written: &Scenario, external: &ExternalResult, baseline: B
         interleave_s: None,
         elapsed_s,
         problems,
+        what_changed: None,
+        servers: Vec::new(),
         warnings: assertions.warning.into_iter().collect(),
         metrics: external.metrics(),
         stages: vec![stage],

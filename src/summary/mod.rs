@@ -1,6 +1,7 @@
 //! The result of a run: its verdicts, with the figures, timelines and warnings that reports show.
 
 mod assertions;
+mod causes;
 mod change;
 mod compare;
 mod error_messages;
@@ -14,6 +15,7 @@ mod tests;
 mod timeline;
 mod warnings;
 
+pub use causes::{Against, ServerIdentity, WhatChanged, WorstRequest};
 pub use change::{Change, Mark};
 pub use compare::{Comparison, Section, compare};
 pub use external::judge_external;

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::causes::{ServerIdentity, WhatChanged, WorstRequest};
 use crate::measure::{ErrorKind, Metrics, Probe};
 use crate::plan::Unit;
 use crate::syntax::Quote;
@@ -53,6 +54,12 @@ pub struct ScenarioResult {
     pub elapsed_s: f64,
     /// What decided the verdict besides assertions: failed requests, a late client, an abort, a dead server.
     pub problems: Vec<Problem>,
+    /// If failed requests are among its problems, the figures that moved most.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub what_changed: Option<WhatChanged>,
+    /// For each target whose server said what it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<ServerIdentity>,
     pub warnings: Vec<String>,
     /// All stages but warm-ups and searches, and all targets.
     pub metrics: Metrics,
@@ -193,6 +200,11 @@ pub struct AssertionResult {
     pub detail: String,
     /// Such as a margin within noise.
     pub warnings: Vec<String>,
+    /// For a failure, the figures that moved most, if any did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub what_changed: Option<WhatChanged>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worst_requests: Vec<WorstRequest>,
     pub source: Quote,
 }
 

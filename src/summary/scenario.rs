@@ -3,6 +3,7 @@
 use std::io;
 
 use super::assertions::Assertions;
+use super::causes::{self, Causes};
 use super::error_messages::ErrorMessages;
 use super::overview::{Figures, Overview};
 use super::result::{ScenarioResult, TenantResult};
@@ -33,7 +34,7 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     let mut listeners: Vec<&mut dyn Listener> = vec![&mut overview, &mut aborts, &mut warnings, &mut errors];
     listeners.extend(of_tenants.iter_mut().map(|listener| listener as &mut dyn Listener));
     let (delivery, answers) = read_run(case, &queries.of_run, listeners)?;
-    let assertions = Assertions::judge(plan, Results::Run(case), baseline, rules, queries, answers);
+    let mut assertions = Assertions::judge(plan, Results::Run(case), baseline, rules, queries, answers);
     let mut problems = checks::problems(&delivery, &assertions.judged);
     problems.extend(aborts.problems(case));
 
@@ -43,6 +44,17 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
     // An abort or a broken target is itself the verdict on the whole plan.
     let partial = shortfalls.any(|reason| reason.is_partial() && !matches!(reason, Reason::Aborted | Reason::Broken));
     let figures = overview.finish();
+    let earlier = match baseline {
+        Baseline::Found(Results::Run(earlier)) => Some(earlier),
+        _ => None,
+    };
+    let causes = Causes { delivery: &delivery, baseline: earlier.filter(|_| assertions.baseline.is_some()) };
+    let has_failed_check = problems.iter().any(|problem| problem.verdict == Verdict::Fail);
+    let explanations = causes.explain(&assertions.failures, has_failed_check)?;
+    for (index, explanation) in explanations.of_assertions {
+        let result = &mut assertions.results[index];
+        (result.what_changed, result.worst_requests) = (explanation.what_changed, explanation.worst_requests);
+    }
     Ok(ScenarioResult {
         name: plan.name.clone(),
         file: plan.quote.file.clone(),
@@ -55,6 +67,8 @@ pub fn judge(case: Case, baseline: Baseline) -> io::Result<ScenarioResult> {
         interleave_s: plan.interleave.map(|block| block.as_secs_f64()),
         elapsed_s: figures.elapsed_s,
         problems,
+        what_changed: explanations.of_failed_requests,
+        servers: causes::identities(case, earlier),
         warnings: warnings.finish(&delivery).into_iter().chain(assertions.warning).collect(),
         metrics: figures.metrics,
         stages: figures.stages,

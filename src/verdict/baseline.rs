@@ -79,6 +79,7 @@ impl Baseline<'_> {
             Results::Run(case) => read(case, queries, listeners)
                 .unwrap_or_else(|error| (Vec::new(), Some(format!("cannot be read: {error}")))),
             Results::External(result) => {
+                let result = &result.as_run_of(plan);
                 let failures = checks::external_failures(result, rules).map(|problem| broke_a_check(&problem.message));
                 (result.answer(queries, Some(plan)), failures)
             }

@@ -6,6 +6,7 @@ mod support;
 mod abandon;
 mod backends;
 mod blocks;
+mod causes;
 mod connections;
 mod datasets;
 mod evidence;

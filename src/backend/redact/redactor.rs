@@ -51,10 +51,25 @@ impl Redactor {
     /// The failure with its message on one short line. `request` is the JSON that was sent, which holds the prompt.
     #[cold]
     pub fn redact_failure(&self, failure: Failure, request: &[u8]) -> Failure {
-        let message = &failure.message;
+        Failure::new(failure.kind, self.redact_message(&failure.message, request))
+    }
+
+    /// A short word of the server's, such as an id. It costs little unless the word shares a part with `request`.
+    pub fn redact_word(&self, word: &str, request: &[u8]) -> String {
+        // Any run that the prompt also has covers one of these pieces.
+        let is_in_request = |piece: &[u8]| memchr::memmem::find(request, piece).is_some();
+        let is_plain = word.len() <= MAX_MESSAGE_CHARACTERS
+            && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte));
+        if is_plain && !word.as_bytes().chunks_exact(PROMPT_RUN / 2).any(is_in_request) {
+            return self.redact(word);
+        }
+        self.redact_message(word, request)
+    }
+
+    fn redact_message(&self, message: &str, request: &[u8]) -> String {
         let mut ranges = self.secret_ranges(message);
         ranges.extend(prompt_ranges(message, &String::from_utf8_lossy(request)));
-        Failure::new(failure.kind, on_one_short_line(&with_hidden(message, ranges)))
+        on_one_short_line(&with_hidden(message, ranges))
     }
 
     fn secret_ranges(&self, text: &str) -> Vec<Range<usize>> {
@@ -122,11 +137,14 @@ fn with_hidden(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     shown + &text[position..]
 }
 
+/// A long one keeps its end too, where a traceback has its cause.
 fn on_one_short_line(message: &str) -> String {
     let words = message.split(|character: char| character.is_whitespace() || character.is_control());
-    let line = words.filter(|word| !word.is_empty()).take(MAX_MESSAGE_CHARACTERS).join(" ");
-    match line.char_indices().nth(MAX_MESSAGE_CHARACTERS) {
-        Some((end, _)) => format!("{}...", &line[..end]),
-        None => line,
+    let line =
+        words.filter(|word| !word.is_empty()).flat_map(|word| " ".chars().chain(word.chars())).skip(1).collect_vec();
+    if line.len() <= MAX_MESSAGE_CHARACTERS {
+        return line.into_iter().collect();
     }
+    let (start, end) = (&line[..MAX_MESSAGE_CHARACTERS / 2], &line[line.len() - MAX_MESSAGE_CHARACTERS / 2..]);
+    format!("{}...{}", String::from_iter(start), String::from_iter(end))
 }

@@ -19,7 +19,7 @@ fn a_reader_is_small_and_can_move_between_threads() {
     fn size_of_sendable<T: Send>() -> usize {
         size_of::<T>()
     }
-    assert!(size_of_sendable::<Reader>() <= 456, "{}", size_of::<Reader>());
+    assert!(size_of_sendable::<Reader>() <= 472, "{}", size_of::<Reader>());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A target made ready for load: its client, its codec and its models.
 
 pub mod exposition;
+mod identity;
 pub mod launch;
 mod readiness;
 pub mod scraper;
@@ -8,6 +9,7 @@ pub mod scraper;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use indexmap::IndexMap;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Request};
 use url::Url;
@@ -30,6 +32,8 @@ pub struct Server {
     pub headers: HeaderMap,
     pub redactor: Redactor,
     pub url: Address,
+    /// Once ready, its name, version, model and main settings, as far as it tells them.
+    pub identity: IndexMap<String, String>,
     /// In the order of the target's models; once ready, at least one.
     routes: Vec<Route>,
 }
@@ -67,6 +71,7 @@ impl Server {
             codec,
             headers,
             url,
+            identity: IndexMap::new(),
             routes: Vec::new(),
         })
     }
@@ -102,6 +107,9 @@ impl Server {
             }),
             model,
         };
+        if self.target.simulator.is_none() {
+            self.identity = identity::read(&self.checks(), models[0].as_deref()).await;
+        }
         self.routes = models.into_iter().map(route).collect();
         Ok(self)
     }

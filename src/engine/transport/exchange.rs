@@ -19,6 +19,8 @@ use crate::measure::{ErrorKind, Failure, Moment, Record};
 const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// One `client` error makes a run inconclusive, so a short pause during a real timeout must not give one.
 const LONG_PAUSE: Duration = Duration::from_secs(1);
+/// Where servers and gateways name a request.
+const ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "x-litellm-call-id", "x-amzn-requestid"];
 
 pub struct Exchange<'a> {
     context: &'a Context,
@@ -55,6 +57,9 @@ impl<'a> Exchange<'a> {
             client::check_encoding(&response).map_err(|reason| Failure::new(ErrorKind::BadResponse, reason))?;
         }
         reader.begin(response.status().as_u16());
+        if let Some(id) = ID_HEADERS.iter().find_map(|name| response.headers().get(*name)?.to_str().ok()) {
+            reader.set_id(id);
+        }
         // The headers point into the connection's read buffer, which could not be used again while they live.
         response.headers_mut().clear();
 

@@ -11,6 +11,7 @@ use crate::query::reason::Reason;
 use crate::query::scope::Scope;
 use crate::stats::BATCHES;
 
+#[derive(Clone)]
 pub struct Selection {
     scope: Scope,
     /// The spans that it takes, in order, each with how much of the selection comes before.

@@ -20,6 +20,8 @@ pub struct ExternalResult {
     pub errors: Option<u64>,
     /// What makes the tool count them, where it can.
     pub how_to_count_errors: Option<&'static str>,
+    /// The tool sends a set number of requests and does not save it, so a scenario's `requests` stands for it.
+    pub lacks_request_count: bool,
     /// What one of them said.
     pub error_message: Option<String>,
     pub duration_s: Option<f64>,
@@ -33,6 +35,13 @@ pub struct ExternalResult {
 }
 
 impl ExternalResult {
+    /// The requests of `plan` that it does not account for are failures.
+    pub fn as_run_of(&self, plan: &Scenario) -> Self {
+        let planned = lone_stage(plan).and_then(|stage| stage.requests).filter(|_| self.lacks_request_count);
+        let unaccounted = planned.map(|requests| requests.saturating_sub(self.successes));
+        Self { errors: self.errors.or(unaccounted), ..self.clone() }
+    }
+
     /// Why it cannot be set against a run of benchrun's, as the rest of a sentence about it.
     pub fn unlike_run(&self, case: Case) -> Option<String> {
         self.unlike_plan(case.plan).or_else(|| self.other_clock(case))

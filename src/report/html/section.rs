@@ -25,6 +25,8 @@ pub struct Section<'a> {
     tiles: Vec<(String, String)>,
     problems: Vec<(&'static str, &'a str)>,
     warnings: &'a [String],
+    /// What changed where requests failed.
+    causes: Vec<wording::causes::List>,
     assertions: Vec<Assertion<'a>>,
     /// Each is a count, a kind and the server's message.
     errors: Vec<(String, &'static str, &'a str)>,
@@ -62,6 +64,7 @@ impl<'a> Section<'a> {
             tiles: tiles(result),
             problems: problems.map(|problem| (wording::verdict(problem.verdict), problem.message.as_str())).collect(),
             warnings: &result.warnings,
+            causes: wording::causes::lists(result.what_changed.as_ref(), &[]),
             assertions: result.assertions.iter().map(Assertion::new).collect(),
             errors: errors.map(|error| (count(error.count), error.kind.name(), error.message.as_str())).collect(),
             over_time: timeline::over_time(result, plan),

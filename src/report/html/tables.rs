@@ -64,6 +64,7 @@ pub struct Assertion<'a> {
     count: String,
     interval: Option<String>,
     notes: Vec<&'a String>,
+    causes: Vec<wording::causes::List>,
     gauge: Option<Gauge>,
 }
 
@@ -92,6 +93,7 @@ impl<'a> Assertion<'a> {
             limit: show(result.limit),
             count: result.count.map_or_else(|| ABSENT.to_owned(), count),
             interval: wording::interval(result),
+            causes: wording::causes::lists(result.what_changed.as_ref(), &result.worst_requests),
             notes: needs_words
                 .then_some(&result.detail)
                 .into_iter()

@@ -6,6 +6,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::histogram::Histogram;
 use super::kv_cache::{KvCache, Lease};
 use super::tokens::{Tokens, reply_token};
 use crate::plan::Simulator;
@@ -30,6 +31,8 @@ pub struct Batcher {
     short_of_memory: bool,
     next_id: JobId,
     totals: Totals,
+    /// When the current step ends.
+    step_end: Duration,
 }
 
 struct Job {
@@ -43,6 +46,7 @@ struct Job {
 struct Running {
     id: JobId,
     job: Job,
+    admitted: Duration,
     lease: Lease,
     progress: Progress,
     /// Prompt tokens that are cached or computed.
@@ -64,6 +68,9 @@ pub struct Totals {
     pub prefix_queries: u64,
     pub prefix_hits: u64,
     pub finished: u64,
+    pub queue_time: Histogram,
+    pub prefill_time: Histogram,
+    pub ttft: Histogram,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +94,7 @@ impl Batcher {
             short_of_memory: false,
             next_id: 0,
             totals: Totals::default(),
+            step_end: Duration::ZERO,
         }
     }
 
@@ -144,7 +152,10 @@ impl Batcher {
         let Simulator { step_time, batch_cost, prefill_rate, .. } = self.settings;
         let prefill = Duration::try_from_secs_f64(f64::from(PREFILL_CHUNK - budget) / prefill_rate);
         let others = self.running.len().saturating_sub(1) as u32;
-        (step_time + batch_cost * others).saturating_add(prefill.unwrap_or(MAX_STEP_TIME)).min(MAX_STEP_TIME)
+        let work =
+            (step_time + batch_cost * others).saturating_add(prefill.unwrap_or(MAX_STEP_TIME)).min(MAX_STEP_TIME);
+        self.step_end = start + work;
+        work
     }
 
     /// Starts the head of the queue, if it can start. Its reply's memory is reserved now, so none is ever preempted.
@@ -166,18 +177,23 @@ impl Batcher {
             self.totals.prefix_hits += u64::from(cached_tokens);
         }
         let progress = Progress { cached_tokens, output_tokens: 0 };
-        self.running.push(Running { id, job, lease, progress, prefilled: cached_tokens, chunk: 0 });
+        self.totals.queue_time.observe(start - job.arrived);
+        self.running.push(Running { id, job, admitted: start, lease, progress, prefilled: cached_tokens, chunk: 0 });
         true
     }
 
     /// Ends the step, and reports each request that it gave a token.
     pub fn end_step(&mut self, mut report: impl FnMut(JobId, Progress)) {
-        self.running.retain_mut(|Running { id, job, lease, progress, prefilled, chunk }| {
+        self.running.retain_mut(|Running { id, job, admitted, lease, progress, prefilled, chunk }| {
             *prefilled += *chunk;
             if *prefilled == job.prompt_tokens {
                 progress.output_tokens += 1;
                 self.totals.output_tokens += 1;
-                self.totals.prompt_tokens += if progress.output_tokens == 1 { u64::from(*prefilled) } else { 0 };
+                if progress.output_tokens == 1 {
+                    self.totals.prompt_tokens += u64::from(*prefilled);
+                    self.totals.prefill_time.observe(self.step_end.saturating_sub(*admitted));
+                    self.totals.ttft.observe(self.step_end.saturating_sub(job.arrived));
+                }
                 report(*id, *progress);
             }
             self.cache.publish(lease, job.blocks_of(*prefilled + progress.output_tokens));

@@ -40,7 +40,10 @@ fn external(keys: &Keys) -> Result<ExternalResult, String> {
         pace: pace(keys),
         successes,
         errors: listed_failures(keys, successes),
-        how_to_count_errors: Some("run SGLang's benchmark with `--output-details`, which lists each request"),
+        lacks_request_count: true,
+        how_to_count_errors: Some(
+            "run SGLang's benchmark with `--output-details`, or give the stage the `requests` of its `--num-prompts`",
+        ),
         error_message: error_message(keys),
         duration_s: number("duration"),
         throughputs: present([

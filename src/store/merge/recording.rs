@@ -21,6 +21,7 @@ pub fn join(parts: &mut [Part]) -> Option<Recording> {
         started_at: first.started_at,
         salt: first.salt,
         digests: first.digests.clone(),
+        servers: first.servers.clone(),
         ..Recording::default()
     };
     for part in parts.iter_mut() {

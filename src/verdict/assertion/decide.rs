@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::advice::Undecided;
 use super::confidence::Confidence;
-use super::finding::{Finding, Side, constant_limit};
+use super::finding::{Finding, Side, Subject, constant_limit};
 use super::noise::{Drift, Noise};
 use super::propagation::{Measured, Operands};
 use crate::measure::figure::counted;
@@ -86,7 +86,28 @@ fn judge_comparison<'a>(predicate: Predicate<'a>, mode: IntervalMode, read: Read
             .collect();
         allow_for_noise(&mut finding, predicate, &operands, mode);
     }
+    if finding.verdict == Verdict::Fail {
+        finding.subject = subject(predicate, read).map(Box::new);
+    }
     finding
+}
+
+/// Of several figures of this run, it is the first that has a limit on its worse side.
+fn subject<'a>(predicate: Predicate<'a>, read: Read<'_, 'a>) -> Option<Subject> {
+    let describe = |(position, operand): (usize, &'a Operand)| Subject {
+        scope: read(operand).0,
+        measure: operand.measure.clone(),
+        has_upper_limit: predicate.bounds_from_above(position),
+        counterpart: None,
+    };
+    let all: Vec<_> = predicate.operands().enumerate().map(describe).collect();
+    let more_is_better = |measure: &Measure| {
+        measure.is_completion_rate() || matches!(measure, Measure::Attainment(_) | Measure::Capacity)
+    };
+    let of_this_run = all.iter().filter(|it| !it.scope.baseline);
+    let chosen = of_this_run.min_by_key(|it| it.has_upper_limit == more_is_better(&it.measure))?;
+    let is_other_side = |scope: &&Scope| scope.baseline || scope.target != chosen.scope.target;
+    Some(Subject { counterpart: all.iter().map(|it| &it.scope).find(is_other_side).cloned(), ..chosen.clone() })
 }
 
 fn measure<'a>(operand: &'a Operand, read: Read<'_, 'a>) -> Result<Measured<'a>, Missing> {

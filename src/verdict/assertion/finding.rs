@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::measure::figure::{self, counted, in_unit};
-use crate::plan::{Comparison, Range, Unit};
+use crate::plan::{Comparison, Measure, Range, Unit};
 use crate::query::predicate::Join;
-use crate::query::{Missing, Reason};
+use crate::query::{Missing, Reason, Scope};
 use crate::verdict::message;
 use crate::verdict::outcome::{Interval, Test, Verdict};
 
@@ -26,7 +26,9 @@ pub struct Finding {
     /// Set for a comparison of runs or targets that has noise.
     pub test: Option<Test>,
     pub warnings: Vec<String>,
-    pub(super) window: Option<WorstWindow>,
+    /// Set if it failed on a measured value.
+    pub subject: Option<Box<Subject>>,
+    pub window: Option<WorstWindow>,
     /// `confidence` was asked for, but this form has no interval.
     pub(super) lacks_interval: bool,
     /// The verdict rests on `test`.
@@ -35,6 +37,16 @@ pub struct Finding {
     pub(super) counts_requests: bool,
     /// The margin as a share of the larger side.
     pub(super) slack: f64,
+}
+
+/// The figure that a comparison is about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub scope: Scope,
+    pub measure: Measure,
+    pub has_upper_limit: bool,
+    /// The baseline or the other target that it is set against.
+    pub counterpart: Option<Scope>,
 }
 
 /// One side of a comparison.
@@ -46,7 +58,7 @@ pub struct Side {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct WorstWindow {
+pub struct WorstWindow {
     pub stage: String,
     pub offsets: (Duration, Duration),
     pub judged: u64,
@@ -68,6 +80,7 @@ impl Finding {
             test: None,
             names_test: false,
             warnings: Vec::new(),
+            subject: None,
             window: None,
             lacks_interval: false,
             counts_requests: false,

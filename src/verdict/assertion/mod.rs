@@ -15,7 +15,7 @@ mod propagation;
 
 pub use decide::{USUAL_CONFIDENCE, abort_holds};
 pub use evaluate::{Queries, read_operands};
-pub use finding::{Finding, constant_limit};
+pub use finding::{Finding, Subject, constant_limit};
 pub use noise::{Drift, Noise};
 pub use placed::{Placed, place};
 pub use propagation::{Measured, Operands};

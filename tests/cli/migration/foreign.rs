@@ -156,8 +156,14 @@ fn judge_changed(name: &str, [from, to]: [&str; 2], assertion: &str) -> Finished
 }
 
 #[test]
-fn sglangs_file_passes_only_if_it_lists_its_requests() {
-    judge_changed("sglang", ["errors", "other"], "latency.median < 1s").exits(4).says("`--output-details`");
+fn sglangs_file_passes_only_if_it_lists_its_requests_or_has_all_that_the_stage_asks_for() {
+    let judge_unlisted = |end: &str| {
+        let project = project(&format!("stage steady {{ rate = 10; {end} }}\nassert latency.median < 1s"));
+        run(&project.file("unlisted", fixture("sglang").replace("errors", "other")), "judge s.bench --results unlisted")
+    };
+    judge_unlisted("duration = 20s").exits(4).says("`--output-details`");
+    judge_unlisted("requests = 200").exits(0);
+    judge_unlisted("requests = 250").exits(1).says("50 of 250 requests failed");
     let failed = [r#""errors": ["#, r#""errors": ["refused", "#];
     judge_changed("sglang", failed, "latency.median < 1s").exits(1).says("1 of 201 requests failed: refused");
 }

@@ -1,5 +1,7 @@
 //! The sentences that every format shares, so that they all say the same thing. They may hold users' and servers' text.
 
+pub mod causes;
+
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
@@ -150,5 +152,5 @@ pub fn load_notes(scenario: &ScenarioResult) -> Vec<String> {
         let name = if is_interleaved { stage.name.clone() } else { stage_name(scenario, stage) };
         Some(format!("stage `{name}` was decided after {:.0}% of its budget", 100.0 * stage.decided_at?))
     });
-    interleaved.into_iter().chain(stopped).collect()
+    causes::server_notes(scenario).into_iter().chain(interleaved).chain(stopped).collect()
 }
