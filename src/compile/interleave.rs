@@ -100,7 +100,7 @@ fn depends_on_queue(measure: &Measure) -> bool {
     match measure {
         Measure::Statistic(_, Statistic::Count) => false,
         Measure::Statistic(metric, _) | Measure::OfRequest(metric) => {
-            metric.unit() == Unit::Ms && *metric != RequestMetric::Lag
+            *metric == RequestMetric::OutputSpeed || (metric.unit() == Unit::Ms && *metric != RequestMetric::Lag)
         }
         Measure::Total(Total::Abandoned) => true,
         Measure::Attainment(condition) => condition.operands().iter().any(|it| depends_on_queue(&it.measure)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::measure::{Abort, Moment, Record, Scrape, StallLog, Stalls, Waiting};
 use crate::plan::{Measure, MetricKind, Operand, Range, Rule, Scenario, Stage, Statistic, Total};
-use crate::query::{Estimate, Meter, Missing, Reading, Reason, Request, Scope, ServerTrack};
+use crate::query::{Estimate, Meter, Missing, Reading, Reason, Request, Scope, ServerTrack, deployment};
 use crate::verdict::abort_holds;
 
 const LOOK_BACK: Duration = Duration::from_secs(10);
@@ -128,7 +128,9 @@ impl AbortWatch {
         };
         let waiting = look_back.waiting.iter().filter(is_ours).map(|request| at_its_age(request, look_back.now));
         if measure.is_completion_rate() || *measure == Measure::Total(Total::OfferedRate) {
-            return recent.rate(measure, waiting, look_back).map(Ok);
+            let rate = recent.rate(measure, waiting, look_back)?;
+            let conversion = deployment::conversion(measure, &self.plan, &self.target);
+            return Some(conversion.and_then(|conversion| deployment::converted(Ok(rate), conversion)));
         }
         let mut meter = Meter::new(measure);
         recent.records.iter().for_each(|record| _ = meter.observe(&look_back.request(record)));

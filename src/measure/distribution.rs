@@ -132,6 +132,7 @@ impl Distribution {
             mean: self.statistic(Statistic::Mean)?,
             sd: self.statistic(Statistic::Sd)?,
             min: self.statistic(Statistic::Min)?,
+            p5: (self.metric == RequestMetric::OutputSpeed).then(|| self.percentile(5.0)).flatten(),
             median: self.percentile(50.0)?,
             p90: self.percentile(90.0)?,
             p95: self.percentile(95.0)?,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::record::{CountedBy, ErrorKind};
-use crate::plan::{RequestMetric, Total, request_metrics};
+use crate::plan::{Deployment, RequestMetric, Statistic, Total, request_metrics};
 
 macro_rules! declare_metrics {
     ($($(#[$doc:meta])* $variant:ident, $field:ident, $name:literal, $unit:ident, $kind:ident;)*) => {
@@ -33,6 +33,12 @@ macro_rules! declare_metrics {
             /// Cached tokens over those that an earlier request had been answered on.
             #[serde(default)]
             pub cache_efficiency: Option<f64>,
+            /// Only for one target, if it has `gpus`.
+            #[serde(default)]
+            pub output_throughput_per_gpu: Option<f64>,
+            /// Of output tokens. Only for one target, if it has a `price_per_hour`.
+            #[serde(default)]
+            pub cost_per_million_tokens: Option<f64>,
             $($(#[$doc])* pub $field: Option<Summary>,)*
             /// How many requests had their tokens counted in each way.
             pub input_counted_by: BTreeMap<CountedBy, u64>,
@@ -59,6 +65,15 @@ macro_rules! declare_metrics {
 request_metrics!(declare_metrics);
 
 impl Metrics {
+    /// With the figures that follow from the size and price of the target that served these requests.
+    pub fn on(mut self, deployment: Deployment) -> Self {
+        for total in [Total::OutputThroughputPerGpu, Total::CostPerMillionTokens] {
+            let value = deployment.conversion(total).zip(self.output_throughput).map(|(by, rate)| by.of(rate));
+            self.set(total, value.filter(|value| value.is_finite()));
+        }
+        self
+    }
+
     fn set(&mut self, total: Total, value: Option<f64>) {
         match total {
             Total::Requests => self.requests = value.unwrap_or_default() as u64,
@@ -73,6 +88,8 @@ impl Metrics {
             Total::SteadyThroughput => self.steady_throughput = value,
             Total::CacheHitRate => self.cache_hit_rate = value,
             Total::CacheEfficiency => self.cache_efficiency = value,
+            Total::OutputThroughputPerGpu => self.output_throughput_per_gpu = value,
+            Total::CostPerMillionTokens => self.cost_per_million_tokens = value,
         }
     }
 }
@@ -86,11 +103,33 @@ pub struct Summary {
     /// Of the population.
     pub sd: f64,
     pub min: f64,
+    /// Only for `output_speed`, whose slow tail is its low one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub p5: Option<f64>,
     pub median: f64,
     pub p90: f64,
     pub p95: f64,
     pub p99: f64,
     pub max: f64,
+}
+
+impl Summary {
+    /// `None` for one that it does not hold.
+    pub fn statistic(self, statistic: Statistic) -> Option<f64> {
+        Some(match statistic {
+            Statistic::Count => self.count as f64,
+            Statistic::Mean => self.mean,
+            Statistic::Sd => self.sd,
+            Statistic::Min => self.min,
+            Statistic::Percentile(5.0) => self.p5?,
+            Statistic::Percentile(50.0) => self.median,
+            Statistic::Percentile(90.0) => self.p90,
+            Statistic::Percentile(95.0) => self.p95,
+            Statistic::Percentile(99.0) => self.p99,
+            Statistic::Max | Statistic::Percentile(100.0) => self.max,
+            Statistic::Percentile(_) => return None,
+        })
+    }
 }
 
 #[cfg(test)]

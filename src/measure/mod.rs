@@ -24,7 +24,7 @@ pub use metrics::*;
 pub use moment::*;
 pub use record::*;
 pub use recording::*;
-pub use request::steps_per_unit;
+pub use request::{speed_steps, steps_per_unit};
 pub use scrape::*;
 pub use series::*;
 pub use stall::*;

@@ -9,9 +9,15 @@ use crate::plan::{MetricKind, RequestMetric, Unit};
 pub fn steps_per_unit(metric: RequestMetric) -> f64 {
     match metric {
         RequestMetric::Tpot | RequestMetric::LatencyPerToken | RequestMetric::LatencyPerOutputToken => 1e6,
+        RequestMetric::OutputSpeed => 1e6,
         _ if metric.unit() == Unit::Ms => 1e3,
         _ => 1.0,
     }
+}
+
+/// The steps of `output_speed`, millionths of a token a second, from those of `tpot`, which are nanoseconds.
+pub fn speed_steps(tpot_steps: u64) -> Option<u64> {
+    1_000_000_000_000_000_u64.checked_div(tpot_steps)
 }
 
 impl Record {
@@ -89,6 +95,7 @@ impl Record {
                 let before_span = u64::from(timing.hidden_tokens) + u64::from(timing.early_tokens);
                 per_token(timing.span, output?.saturating_sub(before_span))
             }
+            RequestMetric::OutputSpeed => speed_steps(self.steps(RequestMetric::Tpot)?),
             RequestMetric::Itl | RequestMetric::MaxItl => self.gaps.iter().max().map(|&gap| gap.into()),
             RequestMetric::LatencyPerToken => per_token(since_due(self.last_token)?, input? + output.unwrap_or(0)),
             RequestMetric::LatencyPerOutputToken => per_token(since_due(self.last_token)?, output?),

@@ -75,6 +75,8 @@ impl Totals {
             Total::AllTokensThroughput => per(sum(self.input_tokens, self.output_tokens)?, elapsed.busy_s),
             Total::CacheHitRate => self.cache_hits.value(),
             Total::CacheEfficiency => self.cache_efficiency.value(),
+            // These need the target: see `Metrics::on`.
+            Total::OutputThroughputPerGpu | Total::CostPerMillionTokens => None,
             Total::OfferedRate => per(self.requests, elapsed.due_s),
             // The first reply starts the clock, so it is not counted.
             Total::SteadyThroughput => per(

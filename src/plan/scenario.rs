@@ -84,6 +84,11 @@ impl Scenario {
         (self.targets.len() > 1).then_some(target)
     }
 
+    /// That of the target with this name.
+    pub fn deployment(&self, target: &str) -> Deployment {
+        self.targets.iter().find(|it| it.name == target).map(|it| it.deployment).unwrap_or_default()
+    }
+
     pub fn is_simulated(&self) -> bool {
         self.targets.iter().any(|target| target.simulator.is_some())
     }

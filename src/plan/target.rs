@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::assertion::Deployment;
 use super::secret::{Address, Secret, launch_secrets};
 use super::simulator::Simulator;
 
@@ -32,6 +33,8 @@ pub struct Target {
     pub ignore_eos: Option<bool>,
     pub max_rate: Option<f64>,
     pub max_requests: Option<u64>,
+    #[serde(flatten)]
+    pub deployment: Deployment,
     pub api_key: Option<Secret>,
     pub headers: IndexMap<String, Secret>,
     /// The header that names each request's conversation or session.
@@ -94,6 +97,7 @@ impl Target {
             ignore_eos: None,
             max_rate: None,
             max_requests: None,
+            deployment: Deployment::default(),
             api_key: None,
             headers: IndexMap::new(),
             session_header: None,
@@ -149,6 +153,7 @@ impl Target {
             max_rate: _,
             max_requests: _,
             session_header: _,
+            deployment: _,
             tokenizer: _,
             timeout: _,
             stall_timeout: _,

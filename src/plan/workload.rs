@@ -92,6 +92,8 @@ pub fn request_difference(ours: &Target, theirs: &Target) -> Option<String> {
         metrics_urls: _,
         transport: _,
         launch: _,
+        // Runs on different hardware are compared by these.
+        deployment: _,
         // This follows from `backend`.
         task: _,
         // A saved plan has no secrets to compare.

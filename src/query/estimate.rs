@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::noise::FigureNoise;
 use super::reason::Reason;
 use crate::measure::Doubt;
-use crate::plan::{Measure, Range, RequestMetric, ServerStatistic, Statistic, Total, Unit};
+use crate::plan::{Conversion, Measure, Range, RequestMetric, ServerStatistic, Statistic, Total, Unit};
 
 pub type Reading = Result<Estimate, Missing>;
 
@@ -97,6 +97,10 @@ pub(super) fn domain(measure: &Measure) -> Range {
 fn under_more_load(measure: &Measure, seen: Range) -> Range {
     let whole = domain(measure);
     match measure {
+        Measure::Statistic(RequestMetric::OutputSpeed, Statistic::Sd) => whole,
+        Measure::Statistic(RequestMetric::OutputSpeed, statistic) if *statistic != Statistic::Count => {
+            Range { low: whole.low, ..seen }
+        }
         Measure::Statistic(metric, _) if *metric == RequestMetric::Lag || metric.unit() != Unit::Ms => seen,
         Measure::Attainment(_) => Range { low: whole.low, ..seen },
         Measure::Server { statistic: ServerStatistic::Rate | ServerStatistic::Gauge(Statistic::Sd), .. } => whole,
@@ -143,6 +147,25 @@ impl Estimate {
             value: self.value.map(|sum| sum / seconds),
             range: Range::new(self.range.low / seconds, self.range.high / seconds),
             widest: self.widest.map(|widest| Widening { by: widest.by / seconds, ..widest }),
+            ..self
+        }
+    }
+
+    /// A figure that follows from this rate of output tokens.
+    pub(super) fn converted(self, conversion: Conversion) -> Self {
+        let of_range = |range: Range| {
+            let (low, high) = conversion.of_ends(range.low, range.high);
+            Range::new(low, high)
+        };
+        let rate = self.value.filter(|&rate| conversion.of(rate).is_finite());
+        let range = of_range(self.range);
+        let noise = self.noise.and_then(Rc::into_inner).zip(rate);
+        Self {
+            value: rate.map(|rate| conversion.of(rate)),
+            range,
+            widest: self.widest.map(|widest| Widening { by: range.high - range.low, ..widest }),
+            comparable_range: self.comparable_range.map(of_range),
+            noise: noise.map(|(noise, rate)| Rc::new(noise.converted(conversion, rate))),
             ..self
         }
     }

@@ -21,7 +21,7 @@ mod server;
 mod summary;
 mod window;
 
-pub use aggregate::{Meter, needed_for_percentile};
+pub use aggregate::{Meter, deployment, needed_for_percentile};
 pub use capacity::Bracket;
 pub use case::Case;
 pub use delivery::{Delivery, Selection, SpanDelivery};

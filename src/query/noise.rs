@@ -1,5 +1,6 @@
 //! All that a statistical test needs to know of one figure.
 
+use crate::plan::Conversion;
 use crate::stats::{Blocks, Deviations, Spread};
 
 /// A closed loop sends a few more requests in one run than in another, and its batches still mostly match.
@@ -51,6 +52,16 @@ impl FigureNoise {
             spread: None,
             spans_seeds: false,
         }
+    }
+
+    /// That of a figure which follows from this one, a rate that was measured as `rate`.
+    pub(super) fn converted(self, conversion: Conversion, rate: f64) -> Self {
+        let slope = conversion.slope(rate);
+        let blocks = match conversion {
+            Conversion::Times(factor) => Blocks::Scaled { of: Box::new(self.blocks), factor },
+            Conversion::Over(numerator) => Blocks::Reciprocal { of: Box::new(self.blocks), numerator, slope },
+        };
+        Self { deviations: blocks.deviations(), blocks, drift_scale: self.drift_scale * slope.abs(), ..self }
     }
 
     pub fn has_same_draws(&self, other: &Self) -> bool {

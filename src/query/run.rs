@@ -5,7 +5,7 @@
 
 use std::io;
 
-use super::aggregate::{RateWindows, Whole, Windows};
+use super::aggregate::{RateWindows, Whole, Windows, deployment};
 use super::capacity::capacity;
 use super::case::Case;
 use super::delivery::{Delivery, Selection};
@@ -105,14 +105,19 @@ impl<'q> Aggregate<'q> {
 
     fn answer(self, query: &Query, delivery: &Delivery) -> Answer {
         let selection = || Selection::new(&query.scope, delivery);
+        let target = delivery.case.target_name(&query.scope.target);
+        let conversion = match deployment::conversion(query.measure, delivery.case.plan, target) {
+            Ok(conversion) => conversion,
+            Err(missing) => return Answer::Whole(Err(missing)),
+        };
         match self {
             Self::Known(reading) => Answer::Whole(selection().coverage(delivery).applied_to(reading, query.measure)),
-            Self::Whole(whole) => Answer::Whole(whole.read(delivery)),
+            Self::Whole(whole) => Answer::Whole(deployment::converted(whole.read(delivery), conversion)),
             Self::Server(statistic, track) => {
                 Answer::Whole(server_figure(&track, statistic, query, &selection(), delivery))
             }
             Self::Windows(windows) => Answer::Windows(windows.read(delivery)),
-            Self::RateWindows(windows) => Answer::Windows(windows.read(delivery)),
+            Self::RateWindows(windows) => Answer::Windows(windows.read(delivery, conversion)),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::estimate::{Coverage, Estimate, Missing, Reading};
 use super::reason::Reason;
 use crate::measure::figure::count;
 use crate::measure::{Moment, Span};
-use crate::plan::{Measure, Range};
+use crate::plan::{Conversion, Measure, Range};
 
 const MOST_WINDOWS: u64 = 1_000_000;
 
@@ -21,6 +21,8 @@ pub struct StageWindows {
     pub(super) windows: Vec<Window>,
     /// Of the whole scope, since it is not known in which window a missing request belongs.
     pub(super) coverage: Coverage,
+    /// Set if the windows hold rates of output tokens, and the measure follows from them.
+    pub(super) conversion: Option<Conversion>,
 }
 
 /// Smaller than a [`Reading`], because one is kept for each window of a run.
@@ -77,7 +79,8 @@ impl StageWindows {
                 Ok(estimate)
             }
         };
-        self.coverage.applied_to(reading, measure)
+        let reading = self.coverage.applied_to(reading, measure)?;
+        Ok(self.conversion.into_iter().fold(reading, Estimate::converted))
     }
 }
 

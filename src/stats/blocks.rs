@@ -34,6 +34,17 @@ pub enum Blocks {
         slices: Box<Batches>,
         seconds: Box<[f64; BATCHES]>,
     },
+    /// Another figure times a positive factor.
+    Scaled {
+        of: Box<Blocks>,
+        factor: f64,
+    },
+    /// `numerator` divided by another figure. `slope` is how far it moves with that one, at its measured value.
+    Reciprocal {
+        of: Box<Blocks>,
+        numerator: f64,
+        slope: f64,
+    },
     /// A figure of which only a summary was kept.
     Summarised {
         value: f64,
@@ -65,6 +76,14 @@ impl Blocks {
                 let reach = reach.unwrap_or(if *value == 0.0 { 0.0 } else { f64::INFINITY }) / growth.sqrt();
                 ((value - reach).max(0.0), value + reach)
             }
+            Self::Scaled { of, factor } => {
+                let (low, high) = of.bounds(confidence, growth);
+                (low * factor, high * factor)
+            }
+            Self::Reciprocal { of, numerator, .. } => {
+                let (low, high) = of.bounds(confidence, growth);
+                (numerator / high, numerator / low)
+            }
             Self::Exact(value) => (*value, *value),
             Self::Unavailable => (0.0, f64::INFINITY),
         }
@@ -79,6 +98,7 @@ impl Blocks {
             Self::Mean { values, sums, .. } => Some(sums.deviations(0.0).scaled(values.in_units(1.0))),
             Self::Share { hits, .. } => Some(hits[0].deviations(1.0)),
             Self::Rate { rate, slices, seconds } => Some(slices.rate_deviations(seconds)?.scaled(*rate)),
+            Self::Scaled { of, factor: slope } | Self::Reciprocal { of, slope, .. } => Some(of.deviations()?.scaled(*slope)),
             Self::Summarised { deviations, .. } => Some(deviations.clone()),
             Self::Exact(_) | Self::Unavailable => None,
         }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::plan::{Function, Measure, Range, Scenario};
+use crate::plan::{Function, Range, Scenario};
 use crate::query::{Estimate, Query, Scope};
 use crate::verdict::{Drift, Interval, Measured, Noise, Operands, Test, USUAL_CONFIDENCE};
 
@@ -55,7 +55,7 @@ impl Change {
             })
         };
         let excess = excess_over(1.0);
-        let less_is_better = measure.is_share() || matches!(measure, Measure::Statistic(..));
+        let less_is_better = measure.is_better_when_lower();
         let mark = match (excess.low > 0.0, excess.high < 0.0) {
             (false, false) if noisy.are_bounded() => Mark::WithinNoise,
             (false, false) => Mark::Unknown,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::measure::{Doubt, Recording};
-use crate::plan::{Load, Rule, Scenario, SentLoad, Stage};
+use crate::plan::{Deployment, Target, Load, Rule, Scenario, SentLoad, Stage};
 use crate::syntax::{Diagnostic, Quote};
 
 /// The load, targets and datasets of `saved` with the assertions, confidence and drift of `written`. The recording
@@ -31,7 +31,18 @@ pub fn with_new_assertions(
     recording.doubts.retain(|doubt| !matches!(doubt, Doubt::OtherLoad { .. }));
     recording.doubts.extend(load_difference(saved, written).map(|difference| Doubt::OtherLoad { difference }));
     let (assertions, confidence, drift) = (written.assertions.clone(), written.confidence, written.drift);
-    Ok((Scenario { assertions, confidence, drift, quote: written.quote.clone(), ..saved.clone() }, recording))
+    let (targets, quote) = (with_deployments(saved, written), written.quote.clone());
+    Ok((Scenario { assertions, confidence, drift, quote, targets, ..saved.clone() }, recording))
+}
+
+/// A target that ran without `gpus` or a price takes those that it has now.
+fn with_deployments(saved: &Scenario, written: &Scenario) -> Vec<Target> {
+    let completed = |target: &Target| {
+        let (then, now) = (target.deployment, written.deployment(&target.name));
+        let (gpus, price_per_hour) = (then.gpus.or(now.gpus), then.price_per_hour.or(now.price_per_hour));
+        Target { deployment: Deployment { gpus, price_per_hour }, ..target.clone() }
+    };
+    saved.targets.iter().map(completed).collect()
 }
 
 fn load_difference(saved: &Scenario, written: &Scenario) -> Option<String> {

@@ -38,6 +38,7 @@ impl ScenarioParts<'_> {
     pub fn bind(&self, operand: &mut Operand, context: RuleContext, span: &Span) -> Checked<()> {
         self.check_selectors(&operand.selector, span)?;
         self.check_streaming(operand, span)?;
+        self.check_deployment(operand, span)?;
         let stage = operand.selector.stage.as_deref().or(context.stage);
         let stage = stage.and_then(|name| self.stages.iter().find(|stage| stage.name == name));
         self.check_tenant(operand, stage, span)?;
@@ -145,6 +146,20 @@ impl ScenarioParts<'_> {
                 Err(error.help("use `latency`").into())
             }
             _ => Ok(()),
+        }
+    }
+
+    /// A baseline has targets of its own.
+    fn check_deployment(&self, operand: &Operand, span: &Span) -> Checked<()> {
+        let Measure::Total(total) = operand.measure else { return Ok(()) };
+        let Some(key) = total.deployment_key().filter(|_| !operand.selector.baseline) else { return Ok(()) };
+        let mut known = self.selected(&operand.selector).filter(|resolved| resolved.traits.is_some());
+        match known.find(|resolved| resolved.target.deployment.conversion(total).is_none()) {
+            Some(ResolvedTarget { target, .. }) => {
+                let error = span.error(format!("`{}` needs the `{key}` of the target `{}`", total.name(), target.name));
+                Err(error.help(format!("set `{key}` in the target, for its whole deployment")).into())
+            }
+            None => Ok(()),
         }
     }
 

@@ -114,7 +114,8 @@ impl<'a> Evaluator<'a> {
                     let error = metric.name.span.error(format!("unknown metric `{name}`"));
                     suggest(error, name, "metrics", metric_names().chain(SELECTORS))
                 })?;
-                arguments::<0>(metric, name).map(|_| (Measure::Total(total), total.unit().into()))?
+                let dimension = if total.deployment_key().is_some() { Dimension::Plain } else { total.unit().into() };
+                arguments::<0>(metric, name).map(|_| (Measure::Total(total), dimension))?
             }
         };
         match rest.first() {

@@ -31,6 +31,10 @@ target_keys!(COMMON {
     Public MAX_RATE: Key<f64> = optional("max_rate", &types::POSITIVE, "Requests a second: see [guards](#guards)");
     Public MAX_REQUESTS: Key<u64> = optional("max_requests", &types::REQUESTS,
         "Requests in a whole run: see [guards](#guards)");
+    Public GPUS: Key<f64> = optional("gpus", &types::POSITIVE,
+        "The accelerators of the whole deployment: see [cost](metrics.md#cost)");
+    Public PRICE_PER_HOUR: Key<f64> = optional("price_per_hour", &types::POSITIVE,
+        "The price of the whole deployment, in any currency");
     Credential API_KEY: Key<Secret> = optional("api_key", &types::API_KEY,
         "Sent in the backend's form. Inline, write `api_key = env(\"LLM_KEY\")`");
     Credential HEADERS: Key<IndexMap<String, Secret>> = optional("headers", &types::HEADERS,

@@ -10,7 +10,7 @@ use crate::compile::expression::value::Text;
 use crate::compile::keys::Keys;
 use crate::compile::schema::target::{self as key, SIM};
 use crate::plan::{
-    BackendTraits, Custom, Framing, HIDDEN, HiddenParts, Launch, Secret, Simulator, Target, Transport, query_secrets,
+    BackendTraits, Custom, Deployment, Framing, HIDDEN, HiddenParts, Launch, Secret, Simulator, Target, Transport, query_secrets,
 };
 use crate::syntax::Span;
 
@@ -91,6 +91,7 @@ fn read_requests(keys: &Keys, target: &mut Target) {
     target.ignore_eos = keys.get(&key::IGNORE_EOS);
     target.max_rate = keys.get(&key::MAX_RATE);
     target.max_requests = keys.get(&key::MAX_REQUESTS);
+    target.deployment = Deployment { gpus: keys.get(&key::GPUS), price_per_hour: keys.get(&key::PRICE_PER_HOUR) };
     target.api_key = keys.get(&key::API_KEY);
     target.headers = keys.get(&key::HEADERS).unwrap_or_default();
     target.session_header = keys.get(&key::SESSION_HEADER);

@@ -40,6 +40,8 @@ macro_rules! request_metrics {
             Latency, latency_ms, "latency", Ms, WholeReply;
             /// (`latency` − `ttft`) / (output tokens − 1).
             Tpot, tpot_ms, "tpot", Ms, Pace;
+            /// Tokens a second for one user, 1 / `tpot`.
+            OutputSpeed, output_speed, "output_speed", PerSecond, Pace;
             /// Every gap between output events, pooled over requests.
             Itl, itl_ms, "itl", Ms, Pace;
             /// A request's longest gap.
@@ -146,6 +148,8 @@ metrics! {
         SteadyThroughput = "steady_throughput" in PerSecond,
         CacheHitRate = "cache_hit_rate" in Share,
         CacheEfficiency = "cache_efficiency" in Share,
+        OutputThroughputPerGpu = "output_throughput_per_gpu" in Number,
+        CostPerMillionTokens = "cost_per_million_tokens" in Number,
     }
 }
 

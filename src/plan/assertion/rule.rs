@@ -204,9 +204,19 @@ impl Measure {
         bare
     }
 
-    /// Whether it counts what ended well in each second.
+    /// For a timing, a share of errors, a rate or a cost.
+    pub fn is_better_when_lower(&self) -> bool {
+        match self {
+            Self::Statistic(metric, _) => *metric != RequestMetric::OutputSpeed,
+            Self::Total(total) => matches!(total, Total::ErrorRate | Total::CostPerMillionTokens),
+            _ => false,
+        }
+    }
+
+    /// Whether it counts what ended well in each second, or follows from such a count.
     pub fn is_completion_rate(&self) -> bool {
         match self {
+            Self::Total(total) if total.deployment_key().is_some() => true,
             Self::Total(total) => total.unit() == Unit::PerSecond && *total != Total::OfferedRate,
             _ => matches!(self, Self::Goodput(_)),
         }

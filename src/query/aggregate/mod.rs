@@ -2,6 +2,7 @@
 
 mod amount;
 mod cache;
+pub mod deployment;
 mod in_flight;
 mod meter;
 mod rate;

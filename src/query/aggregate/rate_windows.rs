@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::amount::{Sum, amount};
-use crate::plan::{Measure, Range};
+use crate::plan::{Conversion, Measure, Range};
 use crate::query::delivery::{Delivery, Selection};
 use crate::query::estimate::Estimate;
 use crate::query::listener::Listener;
@@ -42,7 +42,7 @@ impl<'a> RateWindows<'a> {
         Self { measure, selection, window, stages: Vec::new() }
     }
 
-    pub fn read(self, delivery: &Delivery) -> Vec<StageWindows> {
+    pub fn read(self, delivery: &Delivery, conversion: Option<Conversion>) -> Vec<StageWindows> {
         let coverage = self.selection.coverage(delivery);
         let finish = |stage: Tiled| {
             let rate = |index| stage.rate(index, delivery).map_or(Window::Skipped, |rate| Ok(rate).into());
@@ -52,7 +52,7 @@ impl<'a> RateWindows<'a> {
                 windows[0] = Ok(Estimate::unknown(Range::NOT_NEGATIVE, Reason::ShortSpan)).into();
             }
             let name = delivery.span(stage.span).stage.clone();
-            StageWindows { stage: name, tiling: stage.tiling, windows, coverage: coverage.clone() }
+            StageWindows { stage: name, tiling: stage.tiling, windows, coverage: coverage.clone(), conversion }
         };
         self.stages.into_iter().map(finish).collect()
     }

@@ -168,6 +168,7 @@ impl ExternalResult {
                 mean,
                 sd: get(Statistic::Sd)?,
                 min: get(Statistic::Min)?,
+                p5: None,
                 median: percentile(50.0)?,
                 p90: percentile(90.0)?,
                 p95: percentile(95.0)?,

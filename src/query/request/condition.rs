@@ -1,8 +1,8 @@
 //! Whether one request meets the condition of `attainment` or `goodput`.
 
 use super::metrics::{Outcome, Request};
-use super::sample::{Cause, Sample, in_units};
-use crate::plan::{Condition, Measure, Range, Unit};
+use super::sample::{Cause, Sample, UNBOUNDED, in_units};
+use crate::plan::{Condition, Measure, Range, RequestMetric, Unit};
 use crate::query::predicate::{self, Join, Predicate};
 
 impl Request<'_> {
@@ -21,9 +21,14 @@ impl Request<'_> {
         for operand in predicate.operands() {
             let Measure::OfRequest(metric) = operand.measure else { return Sample::exact(0) };
             is_excused &= self.is_excused_from(metric);
-            let excused = self.is_excused_from(metric).then(|| Sample::exact(0));
+            let is_speed = metric == RequestMetric::OutputSpeed;
+            let excused = self.is_excused_from(metric).then(|| Sample::exact(if is_speed { UNBOUNDED } else { 0 }));
             let Some(sample) = excused.or_else(|| self.sample(metric)) else { return Sample::exact(0) };
-            let scale = if metric.unit() == Unit::Ms { slowdown } else { 1.0 };
+            let scale = match metric.unit() {
+                Unit::Ms => slowdown,
+                _ if is_speed && !self.is_excused_from(metric) => 1.0 / slowdown,
+                _ => 1.0,
+            };
             let Range { low, high } = sample.range(metric);
             ranges.push(Range::new(low * scale, high * scale));
             values.push(sample.value.map(|value| Range::point(in_units(value, metric) * scale)));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::gaps::{self, Shift};
 use super::sample::{Cause, Sample, UNBOUNDED};
-use crate::measure::{BURST_STALL, CountedBy, ErrorKind, Moment, ReadLag, Record, Stalls};
+use crate::measure::{BURST_STALL, CountedBy, ErrorKind, Moment, ReadLag, Record, Stalls, speed_steps};
 use crate::plan::{MetricKind, RequestMetric};
 
 /// An estimated count of tokens is taken to be right within this factor.
@@ -75,6 +75,7 @@ impl<'a> Request<'a> {
         match metric {
             Lag => record.steps(Lag).map(Sample::exact),
             SlotWait => Some(Sample::delayed(record.steps(SlotWait)?, self.stall_delay(record.due, record.admitted?))),
+            OutputSpeed => self.sample(Tpot).map(speed),
             _ if self.outcome == Outcome::Abandoned => self.of_abandoned(metric),
             _ if self.outcome != Outcome::Succeeded => None,
             Ttft | AnswerTtft if !record.was_streamed() => self.latency(),
@@ -275,6 +276,16 @@ fn per_token(value: u64, latency: Sample, fewest: u64, most: u64) -> Sample {
     let per = |micros: u64, tokens: u64| micros.saturating_mul(1000).div_ceil(tokens.max(1));
     let cause = if fewest < most { Cause::EstimatedTokens } else { Cause::ClientDelay };
     Sample::exact(value).widened(per(latency.low, most), per(latency.high, fewest), cause)
+}
+
+/// The longest time for a token is the lowest speed. Tokens that came all at once show no speed, only a lower limit.
+fn speed(tpot: Sample) -> Sample {
+    Sample {
+        value: tpot.value.and_then(speed_steps),
+        low: speed_steps(tpot.high.max(1)).unwrap_or_default(),
+        high: speed_steps(tpot.low).unwrap_or(UNBOUNDED),
+        cause: tpot.cause,
+    }
 }
 
 fn between(earlier: Moment, later: Moment) -> u64 {

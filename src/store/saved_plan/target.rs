@@ -25,6 +25,10 @@ pub struct Target {
     ignore_eos: Option<bool>,
     max_rate: Option<f64>,
     max_requests: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    gpus: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    price_per_hour: Option<f64>,
     api_key: Option<Secret>,
     headers: IndexMap<String, Secret>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -54,6 +58,8 @@ impl Saved<plan::Target> for Target {
             ignore_eos: Saved::save(target.ignore_eos),
             max_rate: Saved::save(target.max_rate),
             max_requests: Saved::save(target.max_requests),
+            gpus: target.deployment.gpus,
+            price_per_hour: target.deployment.price_per_hour,
             api_key: Saved::save(target.api_key),
             headers: Saved::save(target.headers),
             session_header: Saved::save(target.session_header),
@@ -84,6 +90,7 @@ impl Saved<plan::Target> for Target {
             ignore_eos: Saved::load(self.ignore_eos),
             max_rate: Saved::load(self.max_rate),
             max_requests: Saved::load(self.max_requests),
+            deployment: plan::Deployment { gpus: self.gpus, price_per_hour: self.price_per_hour },
             api_key: Saved::load(self.api_key),
             headers: Saved::load(self.headers),
             session_header: Saved::load(self.session_header),
