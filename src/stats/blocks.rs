@@ -98,7 +98,9 @@ impl Blocks {
             Self::Mean { values, sums, .. } => Some(sums.deviations(0.0).scaled(values.in_units(1.0))),
             Self::Share { hits, .. } => Some(hits[0].deviations(1.0)),
             Self::Rate { rate, slices, seconds } => Some(slices.rate_deviations(seconds)?.scaled(*rate)),
-            Self::Scaled { of, factor: slope } | Self::Reciprocal { of, slope, .. } => Some(of.deviations()?.scaled(*slope)),
+            Self::Scaled { of, factor: slope } | Self::Reciprocal { of, slope, .. } => {
+                Some(of.deviations()?.scaled(*slope))
+            }
             Self::Summarised { deviations, .. } => Some(deviations.clone()),
             Self::Exact(_) | Self::Unavailable => None,
         }

@@ -15,7 +15,8 @@ mod outcome;
 mod rejudge;
 
 pub use assertion::{
-    Drift, Finding, Measured, Noise, Operands, Placed, Queries, Subject, USUAL_CONFIDENCE, abort_holds, place, read_operands,
+    Drift, Finding, Measured, Noise, Operands, Placed, Queries, Subject, USUAL_CONFIDENCE, abort_holds, place,
+    read_operands,
 };
 pub use baseline::{Baseline, Results, baseline_defect};
 pub use outcome::*;

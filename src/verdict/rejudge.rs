@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::measure::{Doubt, Recording};
-use crate::plan::{Deployment, Target, Load, Rule, Scenario, SentLoad, Stage};
+use crate::plan::{Deployment, Load, Rule, Scenario, SentLoad, Stage, Target};
 use crate::syntax::{Diagnostic, Quote};
 
 /// The load, targets and datasets of `saved` with the assertions, confidence and drift of `written`. The recording

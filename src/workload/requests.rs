@@ -136,7 +136,12 @@ impl Workload {
     /// The first turn of each row that has been measured, or of a sample if the dataset generates its prompts.
     /// A session gives all its requests.
     pub fn sample_lengths(&self, dataset: usize) -> impl Iterator<Item = Lengths> {
-        let stage = StageDraws { key: self.0.datasets[dataset].key.named("sample"), dataset, replay_speed: None, has_own_model: false };
+        let stage = StageDraws {
+            key: self.0.datasets[dataset].key.named("sample"),
+            dataset,
+            replay_speed: None,
+            has_own_model: false,
+        };
         (0..self.generator(dataset).map_or(0, |generator| generator.sample_size())).flat_map(move |index| {
             let mut draw = self.resolve(&stage, Draw { stage: 0, index, earlier: 0, salt: Key::new(0) });
             draw.context.turns = 1;

@@ -10,7 +10,8 @@ use crate::compile::expression::value::Text;
 use crate::compile::keys::Keys;
 use crate::compile::schema::target::{self as key, SIM};
 use crate::plan::{
-    BackendTraits, Custom, Deployment, Framing, HIDDEN, HiddenParts, Launch, Secret, Simulator, Target, Transport, query_secrets,
+    BackendTraits, Custom, Deployment, Framing, HIDDEN, HiddenParts, Launch, Secret, Simulator, Target, Transport,
+    query_secrets,
 };
 use crate::syntax::Span;
 

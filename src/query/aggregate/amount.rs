@@ -27,7 +27,9 @@ pub fn amount(measure: &Measure, request: &Request) -> Option<Sample> {
         }
         (_, Outcome::Unknown) => Some(Sample { high: UNBOUNDED, ..Sample::exact(0) }),
         (Total::InputThroughput, _) => request.sample(input),
-        (Total::OutputThroughput | Total::OutputThroughputPerGpu | Total::CostPerMillionTokens, _) => request.sample(output),
+        (Total::OutputThroughput | Total::OutputThroughputPerGpu | Total::CostPerMillionTokens, _) => {
+            request.sample(output)
+        }
         (Total::AllTokensThroughput, _) => {
             request.sample(input).into_iter().chain(request.sample(output)).reduce(added)
         }

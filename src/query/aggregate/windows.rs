@@ -75,7 +75,13 @@ impl<'a> Windows<'a> {
                 }
             }
             let Tiled { span, tiling, windows, .. } = stage;
-            StageWindows { stage: delivery.span(span).stage.clone(), tiling, windows, coverage: coverage.clone(), conversion: None }
+            StageWindows {
+                stage: delivery.span(span).stage.clone(),
+                tiling,
+                windows,
+                coverage: coverage.clone(),
+                conversion: None,
+            }
         };
         stages.into_iter().map(finish).collect()
     }

@@ -108,7 +108,19 @@ fn metrics(requests: u64, ttft: f64) -> Metrics {
     let summary = |median: f64| {
         let [p90, p95, p99, max] = [2.0, 3.0, 4.0, 5.0].map(|times| times * median);
         let (count, sum) = (requests, requests as f64 * median);
-        Some(Summary { count, sum, mean: median, sd: median / 2.0, min: median / 4.0, p5: None, median, p90, p95, p99, max })
+        Some(Summary {
+            count,
+            sum,
+            mean: median,
+            sd: median / 2.0,
+            min: median / 4.0,
+            p5: None,
+            median,
+            p90,
+            p95,
+            p99,
+            max,
+        })
     };
     Metrics {
         requests,
