@@ -211,7 +211,7 @@ impl Codec {
         (!self.leaves_length_open(prompt)).then(|| prompt.output_tokens.saturating_mul(self.choices(prompt)))
     }
 
-    /// A row's grammar or stop text may end its reply, and a recorded body may have only a cap.
+    /// A row's grammar, its stop text or an `expect` may end its reply, and a recorded body may have only a cap.
     fn leaves_length_open(&self, prompt: &Prompt) -> bool {
         let has_stop =
             |name| prompt.own_fields().get(name).is_some_and(|stop| stop.is_string() || stop.get(0).is_some());
@@ -224,7 +224,7 @@ impl Codec {
         let is_demanded = self.target.ignore_eos == Some(true);
         match &prompt.recorded {
             Some(recorded) if !recorded.has_length => is_demanded && prompt.output_tokens > 0,
-            _ => is_demanded || !extra_body::has_grammar(prompt.own_fields()),
+            _ => is_demanded || !(prompt.is_checked || extra_body::has_grammar(prompt.own_fields())),
         }
     }
 
@@ -254,11 +254,12 @@ impl Codec {
         };
         let echoes = self.backend.echoes || self.target.body.get("echo").is_some_and(|echo| *echo == true);
         let echo = echoes.then(|| PromptDigest::of(&request.text()));
-        let state = ReplyState::new(
+        let mut state = ReplyState::new(
             keep_text,
             echo,
             self.cap.for_prompt(prompt, request.choices).allowance(prompt.output_tokens),
         );
+        state.answers = prompt.is_checked.then(Box::default);
         let safeguards = Safeguards {
             reservation: self.buffer.reservation(),
             redactor: self.redactor.clone(),

@@ -11,7 +11,7 @@ use super::framing::{Frame, Framer, Framing};
 use super::json::{ends_of, reply_id};
 use super::limits::Reservation;
 use super::redact::Redactor;
-use super::reply::Reply;
+use super::reply::{Reply, Unchecked};
 use super::reply_state::{Progress, ReplyState, Report};
 use super::spec::{Backend, Decoder, RequestContext};
 use super::tokens::timing::{self, Counted};
@@ -48,7 +48,7 @@ pub struct Reader {
 pub struct Safeguards {
     pub reservation: Reservation,
     pub redactor: Redactor,
-    /// The same bytes that are sent, and no copy. They are read only if the reply fails.
+    /// The same bytes that are sent, and no copy. They are read only if the reply fails or is checked.
     pub request_body: Bytes,
 }
 
@@ -128,6 +128,9 @@ impl Reader {
     pub fn finish(&mut self) -> Result<Reply, Failure> {
         self.conclude().map_err(|failure| self.redacted(failure))?;
         let mut reply = std::mem::take(&mut self.events.state.reply);
+        reply.unchecked = self.events.state.answers.take().map(|answers| {
+            Box::new(Unchecked { answers: answers.finish(), request_body: self.safeguards.request_body.clone() })
+        });
         if self.generates_text {
             reply.estimated_output_tokens = reply.estimated_output_tokens.or(reply.output_tokens).or(Some(1));
         }
@@ -155,13 +158,14 @@ impl Reader {
 
     /// The unfinished event, the text that is kept, and the gap that the engine records for each event.
     fn held_bytes(&self) -> usize {
-        let Events { state: ReplyState { reply, ledger, .. }, seen, .. } = &self.events;
+        let Events { state: ReplyState { reply, ledger, answers, .. }, seen, .. } = &self.events;
         let unfinished = match &self.phase {
             Phase::Reading(framer) => framer.held_bytes(),
             Phase::Refused { body, .. } => body.len(),
             Phase::Waiting | Phase::Failed(_) => 0,
         };
-        unfinished + ledger.held_bytes() + reply.text.len() + reply.other_text.len() + *seen as usize * size_of::<u32>()
+        let kept = reply.text.len() + reply.other_text.len() + answers.as_ref().map_or(0, |it| it.held_bytes);
+        unfinished + ledger.held_bytes() + kept + *seen as usize * size_of::<u32>()
     }
 
     fn has_ended(&self) -> bool {

@@ -1,6 +1,9 @@
 //! What a reply that succeeded said, and what the server counted.
 
+use bytes::Bytes;
+
 use super::tokens::think_tags;
+use crate::workload::Answer;
 
 /// Stands for a reply that had no text at all, since strict servers refuse an empty message.
 const NO_TEXT: &str = "...";
@@ -17,6 +20,17 @@ pub struct Reply {
     /// With `keep_text`: the first choice's answer, and all other text apart from it.
     pub text: String,
     pub other_text: String,
+    /// Only for a prompt whose reply is checked.
+    pub unchecked: Option<Box<Unchecked>>,
+}
+
+/// All that `expect` needs of one exchange.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unchecked {
+    /// One for each choice.
+    pub answers: Vec<Answer>,
+    /// It declares the tools.
+    pub request_body: Bytes,
 }
 
 impl Reply {

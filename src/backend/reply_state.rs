@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::json::{Raw, Text};
 use super::limits::EventAllowance;
 use super::reply::Reply;
+use super::tokens::answers::Answers;
 use super::tokens::echo::PromptDigest;
 use super::tokens::estimate::estimate_tokens;
 use super::tokens::ledger::{Content, Ledger};
@@ -24,7 +25,7 @@ pub enum Progress {
     Ended,
 }
 
-/// The method that takes one kind of text: `answer`, `reasoning` or `tool_call`.
+/// The method that takes one kind of text: the answer, reasoning, or a tool call's name or arguments.
 pub type Report = fn(&mut ReplyState, Text);
 
 /// Where an event's text lies in memory, and what kind it is.
@@ -49,6 +50,8 @@ pub struct ReplyState {
     pub streamed: bool,
     pub has_output: bool,
     pub keeps_text: bool,
+    /// Set for a prompt whose reply is checked.
+    pub answers: Option<Box<Answers>>,
     pub ledger: Ledger,
     pub finish_reason: Option<String>,
     allowance: EventAllowance,
@@ -64,6 +67,7 @@ impl ReplyState {
             streamed: false,
             has_output: false,
             keeps_text,
+            answers: None,
             ledger: Ledger::default(),
             finish_reason: None,
             allowance,
@@ -77,6 +81,7 @@ impl ReplyState {
         if self.count(text, Self::answer) {
             self.ledger.note_text(text);
             self.keep(text, self.ledger.is_first_choice());
+            self.answers.iter_mut().for_each(|answers| answers.add_text(text));
         }
     }
 
@@ -103,12 +108,38 @@ impl ReplyState {
         }
     }
 
-    pub fn tool_call(&mut self, text: Text) {
-        if self.count(text, Self::tool_call) {
+    /// The name and the arguments that are reported next belong to the call with this number.
+    pub fn select_call(&mut self, index: Raw) {
+        self.answers.iter_mut().for_each(|answers| answers.call_index = index.count());
+    }
+
+    pub fn tool_name(&mut self, text: Text) {
+        if self.count_tool_call(text, Self::tool_name) {
+            self.answers.iter_mut().for_each(|answers| answers.add_name(text));
+        }
+    }
+
+    pub fn tool_arguments(&mut self, text: Text) {
+        if self.count_tool_call(text, Self::tool_arguments) {
+            self.answers.iter_mut().for_each(|answers| answers.add_arguments(text));
+        }
+    }
+
+    /// For arguments that may come as an object and not as text. An empty one only opens a stream of them.
+    pub fn tool_arguments_object(&mut self, arguments: Raw) {
+        let has_fields = arguments.0.starts_with('{') && arguments.0.contains('"');
+        self.answers.iter_mut().filter(|_| has_fields).for_each(|answers| answers.add_arguments(arguments.0.chars()));
+    }
+
+    /// Returns whether there is any text.
+    fn count_tool_call(&mut self, text: Text, report: Report) -> bool {
+        let has_text = self.count(text, report);
+        if has_text {
             self.ledger.may_hold_back = true;
             self.ledger.note(Content::Answer);
             self.keep(text, false);
         }
+        has_text
     }
 
     /// A field for new text that is present and empty may stand for a token with no text.
@@ -138,6 +169,7 @@ impl ReplyState {
         };
         self.close_event()?;
         self.ledger.select_choice(index);
+        self.answers.iter_mut().for_each(|answers| answers.select_choice(index));
         Ok(())
     }
 

@@ -79,7 +79,7 @@ pub fn check_split(scenarios: &[Scenario], count: u32) -> Result<(), Vec<Diagnos
 
 fn grows_with_load(operand: &Operand) -> bool {
     match operand.measure {
-        Measure::Total(total) => total.unit() != Unit::Share,
+        Measure::Total(total) | Measure::OfKind(total, _) => total.unit() != Unit::Share,
         Measure::Goodput(_) | Measure::Statistic(_, Statistic::Count) => true,
         _ => false,
     }

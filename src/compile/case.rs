@@ -16,7 +16,7 @@ use super::targets::guard::check_guards;
 use super::targets::resolved::ResolvedTarget;
 use super::targets::selection::TargetSelection;
 use super::{interleave, tenants, until};
-use crate::plan::{Dataset, Load, Rule, Scenario, Source, Stage};
+use crate::plan::{Dataset, Load, Rule, Scenario, Stage};
 use crate::syntax::{Block, Diagnostic, Verb};
 
 pub struct CaseCompiler<'a> {

@@ -10,7 +10,9 @@ use super::schema::key::Defaulted;
 use super::schema::value_type as types;
 use super::scope::Scope;
 use super::targets::resolved::ResolvedTarget;
-use crate::plan::{Dataset, FileSource, Length, RecordedSource, RowLimits, SessionsSource, Source, Synthetic, Task};
+use crate::plan::{
+    Dataset, Expect, FileSource, Length, RecordedSource, RowLimits, SessionsSource, Source, Synthetic, Task,
+};
 use crate::syntax::{Block, Expr, Span, Word};
 
 /// What a dataset costs, in steps.
@@ -208,6 +210,11 @@ impl<'a> Datasets<'a> {
             if dataset.turns.is_some_and(|turns| turns != Length::Fixed(1.0)) && traits.task != Task::Text {
                 refuse(&key::TURNS, "a backend that generates no text");
             }
+            if traits.task != Task::Text {
+                refuse(&key::EXPECT, "a backend that generates no text");
+            } else if dataset.expect == Some(Expect::ToolCall) && !traits.takes_tools {
+                refuse(&key::EXPECT, "a backend that gives no tool calls");
+            }
             let Source::Synthetic(synthetic) = &dataset.source else { continue };
             if synthetic.images > 0 && !traits.takes_images && traits.task != Task::Image {
                 refuse(&key::IMAGES, "a backend that takes no images");
@@ -240,6 +247,7 @@ fn with_common_keys(keys: &Keys, name: String, header: &Span, source: Source) ->
         salt: keys.get(&key::SALT),
         turns: keys.get(&key::TURNS),
         think_time: keys.get(&key::THINK_TIME),
+        expect: keys.get(&key::EXPECT),
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::io;
 
+use itertools::Itertools;
+
 use super::backlog::Backlog;
 use super::search::NextProbe;
 use crate::measure::figure::{count, millis};
 use crate::measure::{
-    ErrorKind, Evidence, Moment, Probe, ProbeOutcome, Record, Recording, Scrape, Span, Stall, Waiting,
+    ErrorKind, Evidence, Moment, Probe, ProbeOutcome, Record, Recording, RequiredFigure, Scrape, Span, Stall, Waiting,
 };
-use crate::plan::{RequestMetric, Scenario, Search, SearchVariable};
-use crate::query::{Case, Delivery, Reason, Scope, SpanDelivery, read_run};
+use crate::plan::{Operand, RequestMetric, Scenario, Search, SearchVariable};
+use crate::query::{Answer, Case, Delivery, Query, Reason, Scope, SpanDelivery, read_run};
 use crate::verdict::{Placed, Queries, Verdict, checks, message};
 
 /// A backlog begins only once the server is full, and must then be seen to grow over three quarters of the probe.
@@ -23,7 +25,8 @@ pub struct ProbeJudge {
     load: f64,
     is_long: bool,
     start: Moment,
-    bounds_errors: bool,
+    /// The kinds of error that the requirements bound.
+    allowed_errors: Vec<ErrorKind>,
     ended: u64,
     server_failed: bool,
     quickest_ttft_ms: Option<f64>,
@@ -33,10 +36,13 @@ pub struct ProbeJudge {
 
 impl ProbeJudge {
     pub fn new(plan: &Scenario, search: &Search, NextProbe { load, is_long }: NextProbe, start: Moment) -> Self {
-        let allows_errors = |rule| checks::bounds_errors(&Placed { rule, scope: Scope::default() }, |_| true);
+        let is_allowed = |kind: &ErrorKind| {
+            let mut rules = search.requirements.iter().map(|rule| Placed { rule, scope: Scope::default() });
+            rules.any(|rule| checks::bounds_errors(&rule, |_, measure| measure.counts_error(*kind)))
+        };
         Self {
             plan: plan.clone(),
-            bounds_errors: search.requirements.iter().any(allows_errors),
+            allowed_errors: ErrorKind::ALL.iter().copied().filter(is_allowed).collect(),
             search: search.clone(),
             load,
             is_long,
@@ -50,8 +56,8 @@ impl ProbeJudge {
 
     pub fn observe(&mut self, record: &Record) {
         self.ended += 1;
-        self.server_failed |=
-            record.error.as_ref().is_some_and(|it| !matches!(it.kind, ErrorKind::Client | ErrorKind::Cancelled));
+        let kind = record.error.as_ref().map(|error| error.kind).filter(|kind| !self.allowed_errors.contains(kind));
+        self.server_failed |= kind.is_some_and(|kind| !matches!(kind, ErrorKind::Client | ErrorKind::Cancelled));
         self.quickest_ttft_ms =
             self.quickest_ttft_ms.into_iter().chain(record.value(RequestMetric::Ttft)).reduce(f64::min);
     }
@@ -69,7 +75,7 @@ impl ProbeJudge {
                 ));
             }
         }
-        self.overload.is_some() || (self.server_failed && !self.bounds_errors)
+        self.overload.is_some() || self.server_failed
     }
 
     /// Called once the probe has drained and its records are in `evidence`.
@@ -80,7 +86,13 @@ impl ProbeJudge {
         let rules: Vec<_> = self.search.requirements.iter().map(|rule| Placed { rule, scope: scope.clone() }).collect();
         let (queries, mut backlog) = (Queries::of(&rules), Backlog::new());
         let case = Case { plan: &self.plan, recording: &recording, evidence };
-        let (delivery, answers) = read_run(case, &queries.of_run, vec![&mut backlog])?;
+        let operands = self.search.requirements.iter().flat_map(|rule| rule.condition.outer_operands());
+        let operands = operands.unique_by(|operand| &operand.text).collect_vec();
+        let shown =
+            operands.iter().map(|it| Query { scope: scope.narrowed(&it.selector), measure: &it.measure, window: None });
+        let all_queries = queries.of_run.iter().cloned().chain(shown).collect_vec();
+        let (delivery, mut answers) = read_run(case, &all_queries, vec![&mut backlog])?;
+        let required = operands.into_iter().zip(answers.split_off(queries.of_run.len())).map(required_figure).collect();
 
         let mut doubts = self.doubts(&delivery);
         let is_client_limited = doubts.iter().any(Reason::is_the_clients);
@@ -118,6 +130,7 @@ impl ProbeJudge {
             offered: offered_rate(&self.search, span),
             provisional: !self.is_long,
             outcome,
+            required,
             reasons,
             client_limited: is_client_limited && doubt.is_some(),
             help: doubt.map(|reason| message::remedy(message::code(reason)).to_owned()),
@@ -145,6 +158,15 @@ impl ProbeJudge {
         }
         let offered = started / (self.load * probe.as_secs_f64());
         (offered < LEAST_OFFERED).then_some(Reason::ProbeTooLight { offered })
+    }
+}
+
+fn required_figure((operand, answer): (&Operand, Answer)) -> RequiredFigure {
+    let value = if let Answer::Whole(Ok(estimate)) = answer { estimate.value } else { None };
+    RequiredFigure {
+        name: operand.text.clone(),
+        value: value.filter(|it| it.is_finite()),
+        unit: operand.measure.unit(),
     }
 }
 

@@ -29,4 +29,10 @@ impl Connected {
         }
         Ok(Self { server, of_tenants })
     }
+
+    /// The first of its clients to which the server said what it is.
+    pub fn identified(&self) -> Option<&Server> {
+        let of_tenants = self.of_tenants.iter().map(|(_, server)| server);
+        [&self.server].into_iter().chain(of_tenants).find(|server| !server.identity.is_empty())
+    }
 }

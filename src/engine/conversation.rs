@@ -15,7 +15,7 @@ use super::server::Server;
 use super::transport::read_scheduler::ReadScheduler;
 use crate::backend::Reader;
 use crate::measure::{CountedBy, Moment, Record, Scrape};
-use crate::workload::{Draw, Prefixes, Prompt, Step, Tokenizer, Turn, Workload};
+use crate::workload::{Draw, Expectation, Prefixes, Prompt, Step, Tokenizer, Turn, Workload};
 
 /// What all conversations with one target share, or all of one tenant's.
 pub struct Context {
@@ -80,6 +80,7 @@ pub struct Identity {
     /// The value of the target's `session_header`.
     pub session_id: Option<HeaderValue>,
     pub may_be_cached: bool,
+    pub expectation: Option<Arc<Expectation>>,
 }
 
 /// A conversation with its first request ready to send.
@@ -97,7 +98,12 @@ impl Prepared {
     pub fn new(context: &Context, record: Record, workload: &Workload, draw: Draw) -> Self {
         let conversation = workload.conversation(draw);
         let session_id = context.server.target.session_header.as_ref().and_then(|_| conversation.id().parse().ok());
-        let identity = Identity { model: conversation.model, session_id, may_be_cached: conversation.may_be_cached };
+        let identity = Identity {
+            model: conversation.model,
+            session_id,
+            may_be_cached: conversation.may_be_cached,
+            expectation: workload.expectation(draw),
+        };
         let (prompt, turns, steps) = (conversation.first, conversation.later, conversation.steps);
         let record = Record { dataset: conversation.dataset, ..record };
         Self {
@@ -159,6 +165,7 @@ impl Context {
             dataset: like.dataset.clone(),
             probe: like.probe,
             index: like.index,
+            row: prompt.row,
             patience: like.patience,
             turn,
             asked_input_tokens: Some(prompt.input_tokens),

@@ -3,14 +3,16 @@
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
+use tokio::task::spawn_blocking;
+
 use super::conversation::{Context, Continuation, Event, Identity, Outgoing, Prepared};
 use super::guard::Permit;
 use super::monitor::request_progress::{NOT_DUE, RequestProgress};
 use super::platform::clock;
 use super::transport::exchange::Exchange;
 use crate::backend::Reply;
-use crate::measure::{CountedBy, ErrorKind, Failure, Moment, Record, Waiting, whole_prompt};
-use crate::workload::{Message, Prefixes, Prompt, Role, Turn};
+use crate::measure::{CountedBy, ErrorKind, Failure, Finish, Moment, Record, Waiting, whole_prompt};
+use crate::workload::{Expectation, Message, Prefixes, Prompt, Role, Turn};
 
 /// It sends its last record when it is dropped, so that a cancelled task is counted like any other.
 pub struct ConversationTask {
@@ -110,9 +112,12 @@ impl ConversationTask {
             Err(reason) => Err(Failure::new(ErrorKind::Client, reason)),
         };
         match outcome {
-            Ok((reply, prefixes)) => {
+            Ok((mut reply, prefixes)) => {
                 self.end_turn(None);
                 self.find_cacheable(&prefixes, &reply);
+                if let Some(expectation) = self.identity.expectation.clone() {
+                    Box::pin(self.check(expectation, &mut reply)).await?;
+                }
                 self.count_tokens(&reply).await;
                 Some(reply)
             }
@@ -128,6 +133,24 @@ impl ConversationTask {
                 None
             }
         }
+    }
+
+    /// `None` if the reply misses, which makes it an error. The check runs off the timing threads.
+    async fn check(&mut self, expectation: Arc<Expectation>, reply: &mut Reply) -> Option<()> {
+        // If the task is cancelled meanwhile, a reply that was not checked must not count as a success.
+        self.record.error = Some(Failure::new(ErrorKind::Cancelled, "the scenario was stopped"));
+        let unchecked = reply.unchecked.take().unwrap_or_default();
+        let checked = spawn_blocking(move || expectation.check(&unchecked.answers, &unchecked.request_body)).await;
+        let was_cut = self.record.finish_reason.as_deref().map(Finish::of) == Some(Finish::Length);
+        self.record.error = match checked {
+            Ok(Ok(())) => None,
+            Ok(Err(miss)) => {
+                let message = if was_cut { format!("{miss}; it had reached its limit of output tokens") } else { miss };
+                Some(Failure::new(ErrorKind::Invalid, self.context.server.redactor.redact(&message)))
+            }
+            Err(_) => Some(Failure::new(ErrorKind::Client, "the reply could not be checked")),
+        };
+        self.record.error.is_none().then_some(())
     }
 
     /// Whether the user's patience has run out, and did so before the target's `timeout`.
@@ -167,7 +190,7 @@ impl ConversationTask {
         record.asked_output_tokens = record.output_tokens.and(record.asked_output_tokens);
         if let (Some(CountedBy::Estimate), Some(tokenizer)) = (record.output_counted_by, tokenizer.clone()) {
             let text = format!("{}{}", reply.other_text, reply.text);
-            if let Ok(count @ 1..) = tokio::task::spawn_blocking(move || tokenizer.count(&text)).await {
+            if let Ok(count @ 1..) = spawn_blocking(move || tokenizer.count(&text)).await {
                 (record.output_tokens, record.output_counted_by) = (Some(count), Some(CountedBy::Tokenizer));
             }
         }

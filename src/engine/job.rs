@@ -1,6 +1,7 @@
 //! What the engine is given to run one scenario.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::watch;
 
 use super::shard::Shard;
+use crate::measure::Recording;
 use crate::plan::Scenario;
 use crate::query::Case;
 use crate::summary::ScenarioResult;
@@ -25,6 +27,10 @@ pub struct Job<'a> {
     pub plan: Arc<Scenario>,
     /// One for each target.
     pub workloads: &'a [Workload],
+    /// The targets to run now, as indexes into the plan's.
+    pub targets: Range<usize>,
+    /// What the targets before those have recorded.
+    pub earlier: Option<Recording>,
     pub salt: u32,
     pub shard: Shard,
     /// No load is sent before this time.

@@ -84,7 +84,10 @@ impl Engine {
         observer: &mut dyn Observer,
         stop: &Stop,
     ) -> io::Result<Recording> {
-        let mut recording = Recording { started_at: Utc::now(), salt: job.salt, ..Recording::default() };
+        let mut recording = match job.earlier.clone() {
+            Some(earlier) => Recording { ending: Ending::Complete, ..earlier },
+            None => Recording { started_at: Utc::now(), salt: job.salt, ..Recording::default() },
+        };
         sink.checkpoint(recording.clone())?;
         recorder::with_recorder(sink, observer, |recorder| {
             if let Err(ending) = self.run_targets(job, &recorder, stop, &mut recording) {
@@ -110,15 +113,19 @@ impl Engine {
         let count = job.plan.targets.len();
         let together = if job.plan.interleave.is_some() { count } else { 1 };
         // A later target that is down should show before the first one's load. A launched one has to wait its turn.
-        for later in (together..count).filter(|&index| job.plan.targets[index].launch.is_none()) {
+        for later in (job.targets.start + together..count).filter(|&index| job.plan.targets[index].launch.is_none()) {
             self.with_timing_runtime(|engine, timing| engine.connect(timing, job, later..later + 1, stop).map(drop))?;
         }
-        let clock = Clock::new(job.start_at);
-        for first in (0..count).step_by(together) {
+        let clock = job.earlier.as_ref().map_or(Clock::new(job.start_at), |it| Clock::started_at(it.started_at));
+        for first in job.targets.clone().step_by(together) {
             *recording = self.with_timing_runtime(|engine, timing| {
                 let servers = engine.connect(timing, job, first..first + together, stop)?;
-                let identified = servers.iter().filter(|server| !server.identity.is_empty());
+                let identified = servers.iter().filter_map(Connected::identified);
                 recording.servers.extend(identified.map(|it| (it.target.name.clone(), it.identity.clone())));
+                if job.earlier.is_some() && first == job.targets.start {
+                    let last_end = recording.spans.iter().map(|span| span.end).max().unwrap_or_default();
+                    *recording.set_aside_s.get_or_insert_default() += (clock.now() - last_end).as_secs_f64();
+                }
                 let (sender, events) = mpsc::unbounded_channel();
                 let destinations =
                     engine.destinations(timing, job, servers.into_iter().zip(first..), &clock, &sender)?;

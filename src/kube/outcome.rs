@@ -81,18 +81,18 @@ impl Outcome {
         Self {
             verdict: Some(result.verdict),
             results_url,
-            scenarios: result.scenarios.iter().take(MOST_LISTED).map(headline).collect(),
+            scenarios: result.scenarios.iter().flat_map(headlines).take(MOST_LISTED).collect(),
             failed_assertions: result.scenarios.iter().flat_map(failed_assertions).take(MOST_LISTED).collect(),
             ..Self::waiting(&problems.chain(not_run).collect::<Vec<_>>().join("; "))
         }
     }
 }
 
-fn headline(scenario: &ScenarioResult) -> Headline {
-    let metrics = &scenario.metrics;
+/// One for each target.
+fn headlines(scenario: &ScenarioResult) -> impl Iterator<Item = Headline> {
     let rounded = |value: f64| (value * 1e3).round() / 1e3;
-    Headline {
-        name: shortened(&scenario.name, 200),
+    scenario.by_target().into_iter().map(move |(target, metrics)| Headline {
+        name: shortened(&scenario.name, 200) + &target.map_or(String::new(), |it| format!(" on {}", shortened(it, 60))),
         verdict: scenario.verdict,
         simulated: scenario.simulated,
         requests: metrics.requests,
@@ -102,7 +102,7 @@ fn headline(scenario: &ScenarioResult) -> Headline {
         ttft_p99_ms: metrics.ttft_ms.map(|it| rounded(it.p99)),
         tpot_p99_ms: metrics.tpot_ms.map(|it| rounded(it.p99)),
         latency_p99_ms: metrics.latency_ms.map(|it| rounded(it.p99)),
-    }
+    })
 }
 
 fn failed_assertions(scenario: &ScenarioResult) -> impl Iterator<Item = FailedAssertion> {

@@ -41,8 +41,9 @@ fn in_statements(statements: &[Statement], places: &mut Vec<Quote>) {
 fn in_expr(expr: &Expr, places: &mut Vec<Quote>) {
     let children: Vec<&Expr> = match &expr.form {
         ExprKind::Path(segments) => {
-            let is_env_call = matches!(&segments[..], [call] if call.name.text == "env" && call.arguments.is_some());
-            places.extend(is_env_call.then(|| expr.span.quote()));
+            let reads_input = matches!(&segments[..], [call]
+                if ["env", "json_schema"].contains(&call.name.text.as_str()) && call.arguments.is_some());
+            places.extend(reads_input.then(|| expr.span.quote()));
             segments.iter().flat_map(|segment| segment.arguments.iter().flatten()).collect()
         }
         ExprKind::List(items) => items.iter().collect(),

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Moment;
+pub use crate::plan::ErrorKind;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -153,44 +154,5 @@ pub struct Failure {
 impl Failure {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ErrorKind {
-    Connect,
-    Timeout,
-    #[serde(rename = "http_4xx")]
-    Http4xx,
-    #[serde(rename = "http_429")]
-    Http429,
-    #[serde(rename = "http_5xx")]
-    Http5xx,
-    Disconnected,
-    /// An error inside a reply with status 200.
-    ServerError,
-    BadResponse,
-    Empty,
-    Cancelled,
-    /// benchrun's own limits, such as open files.
-    Client,
-}
-
-impl ErrorKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Connect => "connect",
-            Self::Timeout => "timeout",
-            Self::Http4xx => "http_4xx",
-            Self::Http429 => "http_429",
-            Self::Http5xx => "http_5xx",
-            Self::Disconnected => "disconnected",
-            Self::ServerError => "server_error",
-            Self::BadResponse => "bad_response",
-            Self::Empty => "empty",
-            Self::Cancelled => "cancelled",
-            Self::Client => "client",
-        }
     }
 }

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Moment, Record, Scrape, Stall};
+use crate::plan::Unit;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
@@ -30,6 +31,9 @@ pub struct Recording {
     /// For each target, what its server said it is.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub servers: IndexMap<String, IndexMap<String, String>>,
+    /// The time between its targets in which other cases ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_aside_s: Option<f64>,
     /// Things to tell the user that change no verdict, such as a launched server's exit.
     pub warnings: Vec<String>,
 }
@@ -194,6 +198,9 @@ pub struct Probe {
     #[serde(default)]
     pub provisional: bool,
     pub outcome: ProbeOutcome,
+    /// The figures that the search's `require` lines use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required: Vec<RequiredFigure>,
     /// Why it is not good.
     pub reasons: Vec<String>,
     /// It is inconclusive because benchrun could not deliver its load.
@@ -202,6 +209,14 @@ pub struct Probe {
     /// What would decide it, if it is inconclusive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RequiredFigure {
+    /// As written: `ttft.p95`.
+    pub name: String,
+    pub value: Option<f64>,
+    pub unit: Unit,
 }
 
 impl Probe {

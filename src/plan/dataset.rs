@@ -21,6 +21,19 @@ pub struct Dataset {
     pub turns: Option<Length>,
     /// In milliseconds.
     pub think_time: Option<Length>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<Expect>,
+}
+
+/// What each reply must be.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Expect {
+    Json,
+    JsonSchema(PathBuf),
+    ToolCall,
+    /// A regular expression, which is known to compile.
+    Matches(String),
 }
 
 /// Paths are already joined to the folder of the file that named them, unless they are URLs.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rand::RngExt;
 
-use super::{Dataset, Formula, Key, Operand, Rule, Target, Tenant};
+use super::{Dataset, Deployment, Formula, Key, Operand, Rule, Target, Tenant};
 use crate::syntax::Quote;
 
 /// One test case: a scenario, or one combination of its matrix.
@@ -130,6 +130,14 @@ impl Abandon {
 }
 
 impl Stage {
+    /// The `require` lines of a search.
+    pub fn requirements(&self) -> &[Rule] {
+        match &self.load {
+            Load::Search(search) => &search.requirements,
+            _ => &[],
+        }
+    }
+
     /// Whether it counts in its scenario's metrics.
     pub fn is_measured(&self) -> bool {
         !self.warmup && !matches!(self.load, Load::Search(_))

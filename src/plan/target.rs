@@ -11,6 +11,9 @@ use super::assertion::Deployment;
 use super::secret::{Address, Secret, launch_secrets};
 use super::simulator::Simulator;
 
+/// The name of a target that is given only inline or by flags.
+pub const UNNAMED_TARGET: &str = "default";
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Target {
     /// Its name in `benchrun.toml`, or `default` for one that stands alone.

@@ -189,7 +189,7 @@ fn dataset_difference(
     (their_load, theirs): (SentLoad, usize),
 ) -> Option<&'static str> {
     let (ours, theirs) = our_load.plan.datasets.get(ours).zip(their_load.plan.datasets.get(theirs))?;
-    let Dataset { source, shuffle, salt, turns, think_time, name, quote: _ } = ours;
+    let Dataset { source, shuffle, salt, turns, think_time, expect, name, quote: _ } = ours;
     let digests = our_load.digests.get(name).zip(their_load.digests.get(&theirs.name));
     // Two checkouts keep a file in different folders. Its name matters only if its content is not known.
     let without_folder = |source: &Source| {
@@ -209,6 +209,8 @@ fn dataset_difference(
         ("dataset", without_folder(source) == without_folder(&theirs.source)),
         ("dataset", (*shuffle, *turns, *think_time) == (theirs.shuffle, theirs.turns, theirs.think_time)),
         ("dataset's `salt`", salt.unwrap_or(true) == theirs.salt.unwrap_or(true)),
+        // It lets replies end by themselves.
+        ("dataset's `expect`", expect.is_some() == theirs.expect.is_some()),
         ("content of the dataset's file", digests.is_none_or(|(ours, theirs)| ours == theirs)),
     ])
 }

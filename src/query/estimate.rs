@@ -86,11 +86,7 @@ impl Coverage {
 
 /// All the values that a measure can have.
 pub(super) fn domain(measure: &Measure) -> Range {
-    match measure {
-        Measure::Total(total) if total.unit() == Unit::Share => Range::ZERO_TO_ONE,
-        Measure::Attainment(_) => Range::ZERO_TO_ONE,
-        _ => Range::NOT_NEGATIVE,
-    }
+    if measure.unit() == Unit::Share { Range::ZERO_TO_ONE } else { Range::NOT_NEGATIVE }
 }
 
 /// More load never makes a server quicker or more reliable, but it may raise or lower its throughput.
@@ -106,6 +102,8 @@ fn under_more_load(measure: &Measure, seen: Range) -> Range {
         Measure::Server { statistic: ServerStatistic::Rate | ServerStatistic::Gauge(Statistic::Sd), .. } => whole,
         Measure::Statistic(_, Statistic::Sd) | Measure::Capacity => whole,
         Measure::Total(total) if total.is_of_cache() => whole,
+        // Under more load, a request may fail in another way.
+        Measure::OfKind(Total::ErrorRate, _) => whole,
         _ if measure.is_completion_rate() => whole,
         _ => Range { high: whole.high, ..seen },
     }

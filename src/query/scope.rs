@@ -53,8 +53,8 @@ impl Scope {
 
     /// The prefixes that select it from anywhere.
     pub fn selector(&self) -> Selector {
-        let Self { baseline, target, stage, probe: _, model, dataset, turn } = self.clone();
-        Selector { baseline, stage, target: Some(target), model, dataset, turn }
+        let Self { baseline, target, stage, probe: _, tenant, model, dataset, turn } = self.clone();
+        Selector { baseline, stage, target: Some(target), tenant, model, dataset, turn }
     }
 
     pub fn has_stage(&self, plan: &Scenario, stage: &str) -> bool {

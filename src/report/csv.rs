@@ -76,7 +76,9 @@ fn lines(scenario: &ScenarioResult) -> Vec<Line<'_>> {
         tenant: "",
         metrics,
     };
-    let mut lines = vec![line("scenario", "", "", &scenario.metrics)];
+    let of_targets = scenario.by_target().into_iter();
+    let mut lines: Vec<_> =
+        of_targets.map(|(target, metrics)| line("scenario", "", target.unwrap_or(""), metrics)).collect();
     for stage in &scenario.stages {
         let kind = match stage.search {
             Some(_) => "search",
@@ -91,14 +93,17 @@ fn lines(scenario: &ScenarioResult) -> Vec<Line<'_>> {
         }));
     }
     for TenantResult { name: tenant, metrics, stages, .. } in &scenario.tenants {
-        lines.push(Line { tenant, ..line("tenant", "", "", metrics) });
+        lines.extend(scenario.targets.is_empty().then(|| Line { tenant, ..line("tenant", "", "", metrics) }));
         lines
             .extend(stages.iter().map(|it| Line { tenant, ..line("tenant_stage", &it.name, &it.target, &it.metrics) }));
     }
     for (kind, groups) in grid::groups(scenario) {
-        lines.extend(groups.iter().map(|group| line(kind, &group.name, "", &group.metrics)));
+        lines.extend(
+            groups.iter().map(|group| line(kind, &group.name, group.target.as_deref().unwrap_or(""), &group.metrics)),
+        );
     }
-    lines.extend(scenario.baseline.iter().map(|baseline| line("baseline", "", "", &baseline.metrics)));
+    let baseline = scenario.baseline.iter().flat_map(|baseline| baseline.by_target());
+    lines.extend(baseline.map(|(target, metrics)| line("baseline", "", target.unwrap_or(""), metrics)));
     lines
 }
 

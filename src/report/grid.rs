@@ -1,8 +1,8 @@
 //! The tables of metrics that the terminal, Markdown and HTML all show, before any of them lays one out.
 
 use super::figure::{in_unit, or_absent, share};
-use super::wording;
-use crate::measure::{Metrics, ProbeOutcome};
+use super::wording::{self, on_target};
+use crate::measure::{Metrics, Probe, ProbeOutcome, RequiredFigure};
 use crate::plan::Unit::{self, Ms, Number, PerSecond};
 use crate::summary::{Group, ScenarioResult, SearchResult};
 
@@ -12,10 +12,31 @@ pub struct Row<'a> {
     /// A warm-up, which is not part of the scenario's metrics.
     pub muted: bool,
     pub metrics: &'a Metrics,
+    /// Only a probe has any.
+    pub required: &'a [RequiredFigure],
+}
+
+impl<'a> Row<'a> {
+    pub fn new(label: String, metrics: &'a Metrics) -> Self {
+        Self { label, muted: false, metrics, required: &[] }
+    }
+}
+
+/// A column's two lines of heading.
+pub struct Heading {
+    /// The metric, where several columns share one.
+    pub group: String,
+    pub text: String,
+}
+
+impl Heading {
+    /// `ttft p99`
+    pub fn name(&self) -> String {
+        format!("{} {}", self.group, self.text).trim_start().to_owned()
+    }
 }
 
 pub struct Column {
-    /// The metric, where several columns share one.
     pub group: &'static str,
     pub heading: &'static str,
     unit: Unit,
@@ -58,7 +79,18 @@ pub const LATENCY: &[Column] = &[
     LATENCY_P99,
 ];
 
-/// For a list of scenarios or probes.
+/// Shown only for a target that has `gpus` or a price.
+pub const COST: &[Column] = &[
+    column("tokens/s", "a GPU", Number, |metrics| metrics.output_throughput_per_gpu),
+    column("cost", "1M tokens", Number, |metrics| metrics.cost_per_million_tokens),
+];
+
+pub const USER_SPEED: &[Column] = &[
+    column("user tokens/s", "p50", Number, |metrics| Some(metrics.output_speed?.median)),
+    column("user tokens/s", "p5", Number, |metrics| metrics.output_speed?.p5),
+];
+
+/// For a list of scenarios.
 pub const BRIEF: &[Column] = &[REQUESTS, ERRORS, ACHIEVED, TOKENS_OUT, TTFT_P99, TPOT_P99, LATENCY_P99];
 
 impl Column {
@@ -83,7 +115,7 @@ impl Column {
 
 /// Rows, with those columns in which any of them has data.
 pub struct Grid<'a> {
-    pub columns: Vec<&'static Column>,
+    columns: Vec<&'static Column>,
     pub rows: &'a [Row<'a>],
 }
 
@@ -93,9 +125,41 @@ impl<'a> Grid<'a> {
         Self { columns: columns.into_iter().filter(has_data).collect(), rows }
     }
 
-    pub fn cells(&self, row: &Row) -> Vec<String> {
-        self.columns.iter().map(|column| column.cell(row.metrics)).collect()
+    /// The figures that were required take the place of the usual timings.
+    pub fn of_probes(rows: &'a [Row<'a>]) -> Self {
+        let has_required = rows.iter().any(|row| !row.required.is_empty());
+        Self::new(rows, BRIEF.iter().filter(|column| !has_required || column.unit != Ms))
     }
+
+    /// Empty if no row has a figure for each GPU or a cost.
+    pub fn of_cost(rows: &'a [Row<'a>]) -> Self {
+        let mut grid = Self::new(rows, COST);
+        if !grid.is_empty() {
+            grid.columns.extend(Self::new(rows, USER_SPEED).columns);
+        }
+        grid
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
+    pub fn headings(&self) -> Vec<Heading> {
+        let usual = self.columns.iter().map(|it| Heading { group: it.group.into(), text: it.heading.into() });
+        let required = self.rows.first().into_iter().flat_map(|row| row.required);
+        usual.chain(required.map(|it| Heading { group: "required".into(), text: it.name.clone() })).collect()
+    }
+
+    pub fn cells(&self, row: &Row) -> Vec<String> {
+        let required = row.required.iter().map(|figure| or_absent(figure.value, |value| in_unit(value, figure.unit)));
+        self.columns.iter().map(|column| column.cell(row.metrics)).chain(required).collect()
+    }
+}
+
+/// The tables of load, of latency and of cost, as far as they have data.
+pub fn stage_grids<'a>(rows: &'a [Row<'a>]) -> Vec<Grid<'a>> {
+    let grids = [Grid::new(rows, LOAD), Grid::new(rows, LATENCY), Grid::of_cost(rows)];
+    grids.into_iter().filter(|grid| !grid.is_empty()).collect()
 }
 
 /// The stages with their tenants, their total, and then the same requests by tenant, target, model, dataset and turn.
@@ -106,38 +170,39 @@ pub fn scenario_rows(scenario: &ScenarioResult) -> Vec<Row<'_>> {
     for stage in stages() {
         let (name, muted) = (wording::stage_name(scenario, stage), stage.warmup);
         let suffix = if stage.warmup { " (warm-up)" } else { "" };
-        rows.push(Row { label: name.clone() + suffix, muted, metrics: &stage.metrics });
+        rows.push(Row { muted, ..Row::new(name.clone() + suffix, &stage.metrics) });
         for tenant in &scenario.tenants {
             let own = tenant.stages.iter().filter(|own| own.name == stage.name && own.target == stage.target);
-            rows.extend(own.map(|own| Row { label: format!("{name}: {}", tenant.name), muted, metrics: &own.metrics }));
+            rows.extend(own.map(|own| Row { muted, ..Row::new(format!("{name}: {}", tenant.name), &own.metrics) }));
         }
     }
-    let row = |label, metrics| Row { label, muted: false, metrics };
     let stages_per_target = stages().filter(|stage| !stage.warmup).count().div_ceil(scenario.targets.len().max(1));
     if stages_per_target > 1 && scenario.targets.is_empty() {
-        rows.push(row("all stages".to_owned(), &scenario.metrics));
+        rows.push(Row::new("all stages".to_owned(), &scenario.metrics));
     }
     for tenant in scenario.tenants.iter().filter(|_| scenario.targets.is_empty()) {
         if tenant.stages.iter().filter(|stage| !stage.warmup).count() > 1 {
-            rows.push(row(format!("tenant {}", tenant.name), &tenant.metrics));
+            rows.push(Row::new(format!("tenant {}", tenant.name), &tenant.metrics));
         }
     }
     for (kind, groups) in groups(scenario) {
         // With one stage, a target's row would repeat that stage's.
         if kind != "target" || stages_per_target > 1 {
             let new = groups.iter().filter(|group| kind == "target" || !repeats_a_tenant(group, scenario));
-            rows.extend(new.map(|group| row(format!("{kind} {}", group.name), &group.metrics)));
+            let label = |group: &Group| on_target(&format!("{kind} {}", group.name), group.target.as_deref());
+            rows.extend(new.map(|group| Row::new(label(group), &group.metrics)));
         }
     }
-    let baseline = scenario.baseline.iter().filter(|baseline| baseline.metrics.requests > 0);
-    rows.extend(baseline.map(|baseline| row("baseline".to_owned(), &baseline.metrics)));
+    let baseline = scenario.baseline.iter().flat_map(|it| it.by_target()).filter(|(_, metrics)| metrics.requests > 0);
+    rows.extend(baseline.map(|(target, metrics)| Row::new(on_target("baseline", target), metrics)));
     rows
 }
 
 /// A dataset or a model that only one tenant uses has the same requests as that tenant.
 fn repeats_a_tenant(group: &Group, scenario: &ScenarioResult) -> bool {
     let summary = |metrics: &Metrics| (metrics.requests, metrics.lag_ms, metrics.latency_ms);
-    scenario.tenants.iter().any(|tenant| summary(&tenant.metrics) == summary(&group.metrics))
+    let mut own = scenario.tenants.iter().flat_map(|it| it.stages.iter().map(|it| &it.metrics).chain([&it.metrics]));
+    own.any(|metrics| summary(metrics) == summary(&group.metrics))
 }
 
 pub fn groups(scenario: &ScenarioResult) -> [(&'static str, &[Group]); 4] {
@@ -151,27 +216,36 @@ pub fn groups(scenario: &ScenarioResult) -> [(&'static str, &[Group]); 4] {
 
 /// One for each probe, in the order in which they ran.
 pub fn probe_rows(search: &SearchResult) -> Vec<Row<'_>> {
-    let rows = search.probes.iter().map(|probe| (wording::load(&search.variable, probe.probe.load), &probe.metrics));
-    rows.map(|(label, metrics)| Row { label, muted: false, metrics }).collect()
+    let label = |probe: &Probe| wording::load(&search.variable, probe.load);
+    search
+        .probes
+        .iter()
+        .map(|it| Row { required: &it.probe.required, ..Row::new(label(&it.probe), &it.metrics) })
+        .collect()
 }
 
-/// One for each scenario.
-pub fn run_rows<'a>(scenarios: &[&'a ScenarioResult]) -> Vec<Row<'a>> {
-    let row = |scenario: &&'a ScenarioResult| Row {
-        label: scenario.name.clone(),
-        muted: false,
-        metrics: headline_metrics(scenario),
+/// One for each target of each scenario, and the place of each row's scenario in `scenarios`.
+pub fn run_rows<'a>(scenarios: &[&'a ScenarioResult]) -> (Vec<usize>, Vec<Row<'a>>) {
+    let rows = |(index, scenario): (usize, &&'a ScenarioResult)| {
+        let name = scenario.name.as_str();
+        headlines(scenario)
+            .into_iter()
+            .map(move |(target, metrics)| (index, Row::new(on_target(name, target), metrics)))
     };
-    scenarios.iter().map(row).collect()
+    scenarios.iter().enumerate().flat_map(rows).unzip()
 }
 
-/// The scenario's own, or, where it only searched, those of the probe at its capacity.
-pub fn headline_metrics(scenario: &ScenarioResult) -> &Metrics {
-    let at_capacity = scenario.stages.iter().find_map(|stage| {
-        let mut probes = stage.search.as_ref()?.probes.iter();
-        probes.rfind(|it| it.probe.is_confirmed_good() && Some(it.probe.least_load()) == stage.capacity)
-    });
-    at_capacity.filter(|_| scenario.metrics.requests == 0).map_or(&scenario.metrics, |probe| &probe.metrics)
+/// Each target's metrics, or, where it only searched, those of the probe at its capacity.
+pub fn headlines(scenario: &ScenarioResult) -> Vec<(Option<&str>, &Metrics)> {
+    let at_capacity = |target: Option<&str>| {
+        let mut stages = scenario.stages.iter().filter(|stage| target.is_none_or(|target| target == stage.target));
+        stages.find_map(|stage| {
+            let mut probes = stage.search.as_ref()?.probes.iter();
+            probes.rfind(|it| it.probe.is_confirmed_good() && Some(it.probe.least_load()) == stage.capacity)
+        })
+    };
+    let headline = |(target, metrics): (_, &'_ Metrics)| at_capacity(target).filter(|_| metrics.requests == 0);
+    scenario.by_target().into_iter().map(|own| (own.0, headline(own).map_or(own.1, |probe| &probe.metrics))).collect()
 }
 
 pub fn outcome_name(outcome: ProbeOutcome) -> &'static str {

@@ -1,6 +1,5 @@
 //! Views of a result. Each gives text and writes nothing; terminal text has ANSI colours, which the console may strip.
 
-pub mod compare;
 pub mod external;
 pub mod history;
 pub mod plan;
@@ -9,6 +8,7 @@ pub mod style;
 pub mod table;
 
 mod annotations;
+mod comparison;
 mod csv;
 mod finding;
 mod grid;
@@ -23,10 +23,11 @@ mod wording;
 
 pub use crate::measure::figure;
 pub use annotations::render as github_annotations;
+pub use comparison::{Compared, Side, text as comparison_text};
 pub use csv::render as csv;
-pub use html::{history as history_html, render as html};
+pub use html::{comparison as comparison_html, history as history_html, render as html};
 pub use junit::render as junit;
-pub use markdown::render as markdown;
+pub use markdown::{comparison as comparison_markdown, summary as markdown};
 pub use run::Run;
 pub use style::printable;
 pub use text::{closing as closing_text, scenario as scenario_text, whole as text};

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::figure::{count, seconds};
 use super::finding::{findings, is_missed};
-use super::grid::{self, Column, Grid, Row};
+use super::grid::{self, Grid, Row};
 use super::style::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, WIDTH, paint, printable, shortened};
 use super::table::{Align, Cell, Table};
 use super::wording;
@@ -20,7 +20,7 @@ const NARROWEST_LABEL: usize = 12;
 
 pub fn scenario(result: &ScenarioResult) -> String {
     let rows = grid::scenario_rows(result);
-    let mut blocks = vec![metrics_table(&rows, grid::LOAD), metrics_table(&rows, grid::LATENCY)];
+    let mut blocks = grid::stage_grids(&rows).iter().map(metrics_table).collect_vec();
     blocks.extend(result.stages.iter().filter_map(|stage| search(result, stage)));
     blocks.push(wording::load_notes(result).iter().map(|note| labelled(INDENT, DIM, "note:", note)).collect());
     blocks.extend([errors(result), held_assertions(result)]);
@@ -80,25 +80,22 @@ fn labelled(indent: usize, style: Style, label: &str, message: &str) -> String {
     format!("{:indent$}{} {}\n", "", paint(style, label), printable(message))
 }
 
-fn metrics_table(rows: &[Row], columns: &'static [Column]) -> String {
-    let grid = Grid::new(rows, columns);
-    if grid.columns.is_empty() {
-        return String::new();
-    }
+fn metrics_table(grid: &Grid) -> String {
     let style = |row: &Row| if row.muted { DIM } else { PLAIN };
-    fitted(&grid, "stage", &rows.iter().map(style).collect_vec())
+    fitted(grid, "stage", &grid.rows.iter().map(style).collect_vec())
 }
 
 /// Lays a grid out under two lines of headings, with its labels cut to the room that its figures leave.
 fn fitted(grid: &Grid, title: &str, label_styles: &[Style]) -> String {
+    let headings = grid.headings();
     let layout = |label_width: usize| {
-        let starts_group = |index: usize| index == 0 || grid.columns[index - 1].group != grid.columns[index].group;
-        let groups = grid.columns.iter().enumerate().map(|(index, column)| match starts_group(index) {
-            true => (column.group, Align::Right),
+        let starts_group = |index: usize| index == 0 || headings[index - 1].group != headings[index].group;
+        let groups = headings.iter().enumerate().map(|(index, heading)| match starts_group(index) {
+            true => (heading.group.as_str(), Align::Right),
             false => ("", Align::Right),
         });
         let mut table = Table::new([("", Align::Left)].into_iter().chain(groups));
-        let headings = [title].into_iter().chain(grid.columns.iter().map(|column| column.heading));
+        let headings = [title].into_iter().chain(headings.iter().map(|heading| heading.text.as_str()));
         table.row(headings.map(|heading| Cell::styled(DIM, heading)));
         for (row, label_style) in grid.rows.iter().zip(label_styles) {
             let label = Cell::styled(*label_style, shortened(&printable(&row.label), label_width));
@@ -129,7 +126,7 @@ fn search(scenario: &ScenarioResult, stage: &StageResult) -> Option<String> {
         });
     }
     let title = format!("search {}:", printable(&wording::stage_name(scenario, stage)));
-    let table = if rows.is_empty() { String::new() } else { fitted(&Grid::new(&rows, grid::BRIEF), "probe", &styles) };
+    let table = if rows.is_empty() { String::new() } else { fitted(&Grid::of_probes(&rows), "probe", &styles) };
     Some(table + &reasons + &labelled(INDENT, BOLD, &title, &wording::bracket(stage)?))
 }
 

@@ -6,16 +6,18 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use flate2::Crc;
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::error::OpenError;
 use super::files::{GAPS, INDEX, JOURNAL, REQUESTS, RESULTS, SCRAPES, damaged, naming};
 use super::index::{Entry, Header};
-use super::stream::{SavedCase, Stream};
+use super::stream::{Ranges, SavedCase, Stream};
 use super::unfinished::{self, Offsets};
 use super::{checksum, migration};
 use crate::measure::Ending;
+use crate::plan::Scenario;
 use crate::summary::{FORMAT, RunResult};
 
 pub struct SavedRun {
@@ -58,33 +60,36 @@ impl SavedRun {
 
         let [requests, gaps, scrapes] = [REQUESTS, GAPS, SCRAPES].map(|name| PartFinder::open(folder.join(name)));
         let (mut requests, mut gaps, mut scrapes) = (requests?, gaps?, scrapes?);
-        let mut cases = Vec::new();
+        // A later entry of the same name continues a case.
+        let (mut cases, entries) = (IndexMap::<String, SavedCase>::new(), lines.clone().count());
         for line in lines {
             let entry: Entry = parse(&index_path, line)?;
             check_line(line)?;
             let checksum = |file: usize| entry.checksums.map(|checksums| checksums[file]);
-            let stream = Stream {
-                folder: folder.clone(),
+            let ranges = Ranges {
                 requests: requests.next_lines(entry.requests, checksum(0))?,
                 gaps: gaps.next_bytes(entry.gap_bytes, checksum(1))?,
                 scrapes: scrapes.next_lines(entry.scrapes, checksum(2))?,
             };
-            let (mut plan, mut recording) = (entry.plan.into(), entry.recording);
+            let (mut plan, mut recording) = (Scenario::from(entry.plan), entry.recording);
             if header.format == 1 {
                 migration::from_format_1(&mut plan, &mut recording);
             }
-            cases.push(SavedCase { plan, recording, stream });
+            let stream = Stream::new(&folder, cases.get(&plan.name).map(|earlier| &earlier.stream), ranges);
+            cases.insert(plan.name.clone(), SavedCase { plan, recording, stream });
         }
         if is_unfinished {
             let offsets = Offsets { requests: requests.offset, gaps: gaps.offset, scrapes: scrapes.offset };
-            cases.extend(unfinished::recover_case(&folder, cases.len(), offsets)?);
+            let recovered = unfinished::recover_case(&folder, entries, offsets, &cases)?;
+            cases.extend(recovered.map(|case| (case.plan.name.clone(), case)));
             // Even a run that was killed just after its last case must not pass.
-            if let Some(last) = cases.get_mut(header.selected.len().saturating_sub(1))
+            if let Some((_, last)) = cases.get_index_mut(header.selected.len().saturating_sub(1))
                 && last.recording.ending == Ending::Complete
             {
                 last.recording.ending = Ending::Interrupted;
             }
         }
+        let cases = cases.into_values().collect();
         Ok(Self { folder, header: Header { format: FORMAT, ..header }, cases, is_unfinished })
     }
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
 use super::files::{GAPS, REQUESTS, SCRAPES, damaged, naming};
@@ -27,34 +28,53 @@ impl SavedCase {
     }
 }
 
-/// A case's byte ranges in the three files.
+/// Where a case's data lies in a run's folder.
 #[derive(Clone)]
 pub struct Stream {
     pub(super) folder: PathBuf,
-    pub(super) requests: Range<u64>,
-    pub(super) gaps: Range<u64>,
-    pub(super) scrapes: Range<u64>,
+    /// Several if other cases ran between its targets.
+    pub(super) parts: Vec<Ranges>,
+}
+
+/// Byte ranges in the three files.
+#[derive(Clone)]
+pub(super) struct Ranges {
+    pub requests: Range<u64>,
+    pub gaps: Range<u64>,
+    pub scrapes: Range<u64>,
 }
 
 impl Stream {
+    /// `ranges`, after all of `earlier`.
+    pub(super) fn new(folder: &Path, earlier: Option<&Self>, ranges: Ranges) -> Self {
+        let earlier = earlier.iter().flat_map(|stream| stream.parts.iter().cloned());
+        Self { folder: folder.to_owned(), parts: earlier.chain([ranges]).collect() }
+    }
+
     /// The case's records in the order in which they were saved.
     pub fn iter_records(&self) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {
-        let gaps_path = self.folder.join(GAPS);
-        let mut gap_bytes = open(&gaps_path, &self.gaps)?;
-        Ok(lines::<Record>(self.folder.join(REQUESTS), &self.requests)?.map(move |record| {
-            let mut record = record?;
-            gaps::decode(&mut gap_bytes, &mut record.gaps)
-                .map_err(|error| damaged(&gaps_path, format!("is damaged: {error}")))?;
-            if !gaps_fit(&record) {
-                return Err(damaged(&gaps_path, "is damaged: a reply's gaps do not add up to its length"));
-            }
-            Ok(record)
-        }))
+        let parts: Vec<_> = self.parts.iter().map(|part| records(&self.folder, part)).try_collect()?;
+        Ok(parts.into_iter().flatten())
     }
 
     pub fn iter_scrapes(&self) -> io::Result<impl Iterator<Item = io::Result<Scrape>> + use<>> {
-        lines(self.folder.join(SCRAPES), &self.scrapes)
+        let parts = self.parts.iter().map(|part| lines::<Scrape>(self.folder.join(SCRAPES), &part.scrapes));
+        Ok(parts.collect::<io::Result<Vec<_>>>()?.into_iter().flatten())
     }
+}
+
+fn records(folder: &Path, part: &Ranges) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {
+    let gaps_path = folder.join(GAPS);
+    let mut gap_bytes = open(&gaps_path, &part.gaps)?;
+    Ok(lines::<Record>(folder.join(REQUESTS), &part.requests)?.map(move |record| {
+        let mut record = record?;
+        gaps::decode(&mut gap_bytes, &mut record.gaps)
+            .map_err(|error| damaged(&gaps_path, format!("is damaged: {error}")))?;
+        if !gaps_fit(&record) {
+            return Err(damaged(&gaps_path, "is damaged: a reply's gaps do not add up to its length"));
+        }
+        Ok(record)
+    }))
 }
 
 impl Evidence for Stream {

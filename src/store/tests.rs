@@ -191,7 +191,7 @@ fn a_killed_run_opens_with_its_current_case_interrupted() {
 #[test]
 fn a_power_cut_at_any_byte_of_the_current_case_loses_only_what_follows() {
     let folder = killed_run();
-    let current = SavedRun::open(folder.path()).unwrap().cases.remove(1).stream;
+    let current = SavedRun::open(folder.path()).unwrap().cases.remove(1).stream.parts.remove(0);
     for (name, start) in [(REQUESTS, current.requests.start), (GAPS, current.gaps.start), (JOURNAL, 0)] {
         let path = folder.path().join(name);
         let whole = fs::read(&path).unwrap();

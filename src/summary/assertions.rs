@@ -44,11 +44,16 @@ impl<'a> Assertions<'a> {
                 let figures = overview.finish();
                 let name = |of: &str| case.plan.if_several(of).map_or("baseline".into(), |of| format!("baseline {of}"));
                 let curves = figures.distributions.into_iter().map(|it| Quantiles { of: name(&it.of), ..it }).collect();
-                (Some(BaselineResult { started_at: Some(case.recording.started_at), metrics: figures.metrics }), curves)
+                let (metrics, targets, timelines) = (figures.metrics, figures.targets, figures.timelines);
+                (
+                    Some(BaselineResult { started_at: Some(case.recording.started_at), metrics, targets, timelines }),
+                    curves,
+                )
             }
-            (Baseline::Found(Results::External(it)), _) => {
-                (Some(BaselineResult { started_at: it.started_at, metrics: it.metrics() }), Vec::new())
-            }
+            (Baseline::Found(Results::External(it)), _) => (
+                Some(BaselineResult { started_at: it.started_at, metrics: it.metrics(), ..BaselineResult::default() }),
+                Vec::new(),
+            ),
             _ => (None, Vec::new()),
         };
         let is_reported = findings.iter().any(|finding| matches!(finding.missing, Some(Missing::Unusable(_))));

@@ -12,7 +12,10 @@ use crate::verdict::Results;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
+    /// As they were given.
     pub runs: Vec<String>,
+    /// What reports call each.
+    pub names: Vec<String>,
     pub scenarios: Vec<ScenarioChanges>,
 }
 
@@ -104,7 +107,9 @@ impl ScenarioChanges {
 fn measures() -> Vec<Measure> {
     let percentiles = |metric| [50.0, 95.0, 99.0].map(|it| Measure::Statistic(metric, Statistic::Percentile(it)));
     let timings = [RequestMetric::Ttft, RequestMetric::Tpot, RequestMetric::Latency].into_iter().flat_map(percentiles);
-    timings.chain([Total::Throughput, Total::OutputThroughput, Total::ErrorRate].map(Measure::Total)).collect()
+    let rates = [Total::Throughput, Total::OutputThroughput, Total::OutputThroughputPerGpu];
+    let totals = rates.into_iter().chain([Total::CostPerMillionTokens, Total::ErrorRate]);
+    timings.chain(totals.map(Measure::Total)).collect()
 }
 
 /// On each target: the whole scenario, its stages if there are several, and its searches. Then each tenant of those.

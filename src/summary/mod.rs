@@ -6,6 +6,7 @@ mod change;
 mod compare;
 mod error_messages;
 mod external;
+mod grouping;
 mod history;
 mod overview;
 mod result;
@@ -17,7 +18,7 @@ mod warnings;
 
 pub use causes::{Against, ServerIdentity, WhatChanged, WorstRequest};
 pub use change::{Change, Mark};
-pub use compare::{Comparison, Section, compare};
+pub use compare::{Comparison, Row, ScenarioChanges, Section, compare};
 pub use external::judge_external;
 pub use history::{FigureTrend, RunStanding, ScenarioTrend, Standing, Trends, history_entries};
 pub use result::*;

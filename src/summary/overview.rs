@@ -1,13 +1,13 @@
 //! The figures that a result shows whatever was asserted: of each stage, probe and group, and of the whole.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::grouping::Grouping;
 use super::result::{BlockResult, Gauge, Group, ProbeResult, Quantiles, SearchResult, StageResult, Timeline};
 use super::timeline::Chart;
-use crate::measure::{Block, Elapsed, Metrics, Moment, Probe, Record, Scrape, Span, Tally};
+use crate::measure::{Block, Elapsed, Metrics, Probe, Scrape, Span, Tally};
 use crate::plan::{Load, PortableMetric, RequestMetric, Search, SearchVariable, ServerStatistic, Stage, Statistic};
 use crate::query::{Bracket, Case, Delivery, Listener, Request, ServerTrack};
 
@@ -44,6 +44,8 @@ pub struct Overview<'a> {
     models: Grouping<Option<Arc<str>>>,
     datasets: Grouping<Arc<str>>,
     turns: Grouping<u32>,
+    /// For each target, the time that the rates of its groups are over: all its measured stages, as in an assertion.
+    elapsed: Vec<Elapsed>,
     figures: Figures,
 }
 
@@ -52,45 +54,6 @@ struct TargetSeries {
     chart: Chart,
     /// In the order of `PortableMetric::gauges`.
     gauges: Vec<ServerTrack>,
-}
-
-/// The first pass finds the groups, and the second tallies them only if there are several.
-#[derive(Default)]
-struct Grouping<K> {
-    spans: BTreeMap<K, BTreeSet<usize>>,
-    tallies: BTreeMap<K, Tally>,
-    /// The time that the rates of each group are over.
-    elapsed: BTreeMap<K, Elapsed>,
-}
-
-impl<K: Ord + Clone> Grouping<K> {
-    fn add_span(&mut self, key: &K, span: usize) {
-        self.spans.entry(key.clone()).or_default().insert(span);
-    }
-
-    fn observe(&mut self, key: &K, record: &Record, stage_end: Moment) {
-        if self.spans.len() > 1 {
-            self.tallies.entry(key.clone()).or_default().observe(record, stage_end);
-        }
-    }
-
-    /// Rates are over all measured stages of the targets that had the group, as an assertion's are.
-    fn end_first_pass(&mut self, delivery: &Delivery) {
-        let all: BTreeSet<usize> = self.spans.values().flatten().copied().collect();
-        for (key, own) in &self.spans {
-            let targets: BTreeSet<_> = own.iter().map(|&span| &delivery.span(span).target).collect();
-            let spans = all.iter().copied().filter(|&span| targets.contains(&delivery.span(span).target));
-            self.elapsed.insert(key.clone(), delivery.elapsed(spans));
-        }
-    }
-
-    fn groups(&self, name: impl Fn(&K) -> String) -> Vec<Group> {
-        let elapsed = |key: &K| self.elapsed.get(key).copied().unwrap_or_default();
-        self.tallies
-            .iter()
-            .map(|(key, tally)| Group { name: name(key), metrics: tally.metrics(elapsed(key)) })
-            .collect()
-    }
 }
 
 impl<'a> Overview<'a> {
@@ -104,7 +67,7 @@ impl<'a> Overview<'a> {
         let targets: Vec<&str> = list.iter().map(|span| span.target.as_str()).unique().collect();
         let series = |&target: &&str| TargetSeries {
             target: target.to_owned(),
-            chart: Chart::new(list.iter().copied().filter(|span| span.target == target)),
+            chart: Chart::new(list.iter().copied().filter(|span| span.target == target), case.plan),
             gauges: PortableMetric::gauges().filter_map(|gauge| ServerTrack::new(gauge.name, target).ok()).collect(),
         };
         Self {
@@ -116,16 +79,19 @@ impl<'a> Overview<'a> {
             models: Grouping::default(),
             datasets: Grouping::default(),
             turns: Grouping::default(),
+            elapsed: Vec::new(),
             figures: Figures::default(),
         }
     }
 
     pub fn finish(self) -> Figures {
         let turn_name = |&turn: &u32| if turn > MOST_TURNS { format!("{turn}+") } else { turn.to_string() };
+        let targets = self.targets_over_time.iter().map(|series| self.case.plan.if_several(&series.target));
+        let targets = targets.zip(self.elapsed.iter().copied()).collect_vec();
         Figures {
-            models: self.models.groups(|model| model.as_deref().unwrap_or("default").to_owned()),
-            datasets: self.datasets.groups(|dataset| dataset.to_string()),
-            turns: self.turns.groups(turn_name),
+            models: self.models.groups(&targets, |model| model.as_deref().unwrap_or("default").to_owned()),
+            datasets: self.datasets.groups(&targets, |dataset| dataset.to_string()),
+            turns: self.turns.groups(&targets, turn_name),
             timelines: self
                 .targets_over_time
                 .into_iter()
@@ -139,7 +105,9 @@ impl<'a> Overview<'a> {
         let chosen = (0..delivery.spans.len()).filter(|&index| wanted(index, delivery.span(index)));
         let mut tally = Tally::default();
         chosen.clone().for_each(|span| tally.merge(&self.tallies[span]));
-        let metrics = tally.metrics(delivery.elapsed(chosen));
+        let target = chosen.clone().map(|span| &delivery.span(span).target).all_equal_value();
+        let deployment = target.map(|target| self.case.plan.deployment(target)).unwrap_or_default();
+        let metrics = tally.metrics(delivery.elapsed(chosen)).on(deployment);
         (tally, metrics)
     }
 
@@ -170,8 +138,7 @@ impl<'a> Overview<'a> {
             decided_at: first.decided_at,
         };
         if let Some(Load::Search(plan)) = planned.map(|stage| &stage.load) {
-            let probes =
-                own.iter().map(|&span| (delivery.span(span), self.tallies[span].metrics(delivery.elapsed([span]))));
+            let probes = own.iter().map(|&span| (delivery.span(span), self.sum(delivery, |other, _| other == span).1));
             let bracket = Bracket::new(self.case.recording, &result.target, &result.name);
             (result.capacity, result.search) =
                 (bracket.good.map(Probe::least_load), Some(search_result(plan, &bracket, probes)));
@@ -185,9 +152,9 @@ impl Listener for Overview<'_> {
         self.tallies[span].observe(record, delivery.span(span).block_end(record.index));
         self.targets_over_time[self.target_of_span[span]].chart.count(record);
         if self.measured[span] {
-            self.models.add_span(&record.model, span);
-            self.datasets.add_span(&record.dataset, span);
-            self.turns.add_span(&record.turn.min(MOST_TURNS + 1), span);
+            self.models.add(&record.model);
+            self.datasets.add(&record.dataset);
+            self.turns.add(&record.turn.min(MOST_TURNS + 1));
         }
     }
 
@@ -196,23 +163,29 @@ impl Listener for Overview<'_> {
     }
 
     fn end_first_pass(&mut self, delivery: &Delivery) -> bool {
-        self.models.end_first_pass(delivery);
-        self.datasets.end_first_pass(delivery);
-        self.turns.end_first_pass(delivery);
         let all = 0..delivery.spans.len();
         let stages = all.clone().chunk_by(|&span| (&delivery.span(span).target, &delivery.span(span).stage));
+        let set_aside_s = self.case.recording.set_aside_s.unwrap_or(0.0);
         let mut figures = Figures {
             metrics: self.sum(delivery, |span, _| self.measured[span]).1,
-            elapsed_s: all.map(|span| delivery.spans[span].busy_until).max().unwrap_or_default().ms() / 1e3,
+            elapsed_s: all.map(|span| delivery.spans[span].busy_until).max().unwrap_or_default().ms() / 1e3
+                - set_aside_s,
             stages: stages.into_iter().map(|(_, own)| self.stage(delivery, &own.collect_vec())).collect(),
             ..Figures::default()
         };
+        let mut elapsed = Vec::new();
         for TargetSeries { target, .. } in &self.targets_over_time {
-            let (tally, metrics) = self.sum(delivery, |index, span| self.measured[index] && span.target == *target);
+            let is_ours = |index: usize, span: &Span| self.measured[index] && span.target == *target;
+            let (tally, metrics) = self.sum(delivery, is_ours);
+            elapsed.push(delivery.elapsed((0..delivery.spans.len()).filter(|&it| is_ours(it, delivery.span(it)))));
             figures.distributions.extend(quantiles(target, &tally));
-            figures.targets.extend((self.case.plan.targets.len() > 1).then(|| Group { name: target.clone(), metrics }));
+            figures.targets.extend((self.case.plan.targets.len() > 1).then(|| Group {
+                name: target.clone(),
+                target: None,
+                metrics,
+            }));
         }
-        self.figures = figures;
+        (self.figures, self.elapsed) = (figures, elapsed);
         self.tallies = Vec::new();
         true
     }
@@ -220,10 +193,10 @@ impl Listener for Overview<'_> {
     fn second_pass(&mut self, Request { record, .. }: &Request, span: usize, delivery: &Delivery) {
         self.targets_over_time[self.target_of_span[span]].chart.measure(record);
         if self.measured[span] {
-            let end = delivery.span(span).block_end(record.index);
-            self.models.observe(&record.model, record, end);
-            self.datasets.observe(&record.dataset, record, end);
-            self.turns.observe(&record.turn.min(MOST_TURNS + 1), record, end);
+            let (target, end) = (self.target_of_span[span], delivery.span(span).block_end(record.index));
+            self.models.observe(&record.model, target, record, end);
+            self.datasets.observe(&record.dataset, target, record, end);
+            self.turns.observe(&record.turn.min(MOST_TURNS + 1), target, record, end);
         }
     }
 }

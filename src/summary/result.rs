@@ -154,6 +154,9 @@ pub struct ProbeResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     pub name: String,
+    /// For a model, a dataset or a turn, if the scenario has several targets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     pub metrics: Metrics,
 }
 
@@ -237,6 +240,9 @@ pub struct Bin {
     pub ttft_ms: Option<[f64; 3]>,
     pub tpot_ms: Option<[f64; 3]>,
     pub latency_ms: Option<[f64; 3]>,
+    /// Any other statistics of those three that a rule uses, by names such as `ttft.max`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub asserted_ms: BTreeMap<String, f64>,
     /// The highest scraped values.
     pub queue: Option<f64>,
     pub running: Option<f64>,
@@ -253,10 +259,35 @@ pub struct Quantiles {
     pub points: Vec<(f64, f64)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BaselineResult {
     pub started_at: Option<DateTime<Utc>>,
     pub metrics: Metrics,
+    /// Its metrics again for each target, if it has several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Group>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timelines: Vec<Timeline>,
+}
+
+impl ScenarioResult {
+    /// Each target's metrics, with its name if there are several. No view shows the sum of several.
+    pub fn by_target(&self) -> Vec<(Option<&str>, &Metrics)> {
+        by_target(&self.targets, &self.metrics)
+    }
+}
+
+impl BaselineResult {
+    pub fn by_target(&self) -> Vec<(Option<&str>, &Metrics)> {
+        by_target(&self.targets, &self.metrics)
+    }
+}
+
+fn by_target<'a>(targets: &'a [Group], whole: &'a Metrics) -> Vec<(Option<&'a str>, &'a Metrics)> {
+    match targets {
+        [] => vec![(None, whole)],
+        _ => targets.iter().map(|target| (Some(target.name.as_str()), &target.metrics)).collect(),
+    }
 }
 
 impl StageResult {

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::result::{Bin, Timeline};
 use crate::measure::{Distribution, Moment, Record, Span};
-use crate::plan::RequestMetric;
+use crate::plan::{Measure, RequestMetric, Scenario, Stage, Statistic};
 use crate::query::ServerTrack;
 
 const MOST_BINS: u64 = 300;
@@ -14,7 +16,13 @@ const SHORTEST_BIN_MICROS: u64 = 250_000;
 const FEWEST_REQUESTS: u64 = 20;
 const FEWEST_BINS: u64 = 25;
 
+const METRICS: [RequestMetric; 3] = [RequestMetric::Ttft, RequestMetric::Tpot, RequestMetric::Latency];
+/// Bounds the size of a result whose rules use very many percentiles.
+const MOST_ASSERTED: usize = 12;
+
 pub struct Chart {
+    /// The statistics that rules use and bins would not have otherwise. Each has its metric's place in `METRICS`.
+    asserted: Vec<(usize, Statistic)>,
     start: Moment,
     bin_micros: u64,
     slots: Vec<Slot>,
@@ -29,7 +37,7 @@ struct Slot {
 }
 
 impl Chart {
-    pub fn new<'a>(spans: impl Iterator<Item = &'a Span> + Clone) -> Self {
+    pub fn new<'a>(spans: impl Iterator<Item = &'a Span> + Clone, plan: &Scenario) -> Self {
         let start = spans.clone().map(|span| span.start).min().unwrap_or_default();
         let end = spans.clone().map(|span| span.end).max().unwrap_or_default();
         let (length, requests) =
@@ -38,7 +46,7 @@ impl Chart {
         while length / bin_micros >= 2 * FEWEST_BINS && requests / (length / bin_micros) < FEWEST_REQUESTS {
             bin_micros *= 2;
         }
-        let mut chart = Self { start, bin_micros, slots: Vec::new(), open: HashMap::new() };
+        let mut chart = Self { asserted: asserted(plan), start, bin_micros, slots: Vec::new(), open: HashMap::new() };
         chart.reach(Moment::from_micros(end.micros().saturating_sub(1)));
         chart
     }
@@ -88,7 +96,7 @@ impl Chart {
     pub fn measure(&mut self, record: &Record) {
         let index = self.index(record.due);
         let Some(Slot { bin, .. }) = self.slots.get_mut(index) else { return };
-        let fresh = || (0, [RequestMetric::Ttft, RequestMetric::Tpot, RequestMetric::Latency].map(Distribution::of));
+        let fresh = || (0, METRICS.map(Distribution::of));
         let (seen, distributions) = self.open.entry(index).or_insert_with(fresh);
         distributions.iter_mut().for_each(|distribution| distribution.observe(record));
         *seen += 1;
@@ -96,6 +104,10 @@ impl Chart {
             let percentiles =
                 |of: &Distribution| Some([of.percentile(50.0)?, of.percentile(95.0)?, of.percentile(99.0)?]);
             [bin.ttft_ms, bin.tpot_ms, bin.latency_ms] = distributions.each_ref().map(percentiles);
+            for &(metric, statistic) in &self.asserted {
+                let name = format!("{}.{}", METRICS[metric].name(), statistic.name());
+                bin.asserted_ms.extend(distributions[metric].statistic(statistic).map(|value| (name, value)));
+            }
             self.open.remove(&index);
         }
     }
@@ -118,4 +130,15 @@ impl Chart {
         let bins = self.slots.iter().enumerate().map(bin).collect();
         Timeline { target, start_s: self.start.ms() / 1e3, bin_s: self.bin_micros as f64 / 1e6, bins }
     }
+}
+
+fn asserted(plan: &Scenario) -> Vec<(usize, Statistic)> {
+    let rules = plan.assertions.iter().chain(plan.stages.iter().flat_map(Stage::requirements));
+    let operands = rules.flat_map(|rule| rule.condition.operands());
+    let statistics = operands.filter_map(|operand| match operand.measure {
+        Measure::Statistic(_, Statistic::Percentile(50.0 | 95.0 | 99.0) | Statistic::Count | Statistic::Sd) => None,
+        Measure::Statistic(metric, statistic) => Some((METRICS.iter().position(|it| *it == metric)?, statistic)),
+        _ => None,
+    });
+    statistics.unique_by(|(metric, statistic)| (*metric, statistic.name())).take(MOST_ASSERTED).collect()
 }

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::length::{MAX_TOKENS, draw_count};
 use super::message::{Message, Role};
 use super::prompt::{Prompt, Step};
-use super::row_counts::{RowCounts, SessionCounts};
+use super::row_counts::{Place, RowCounts, SessionCounts};
 use crate::plan::{Key, Length};
+
+pub type RowTools<'a> = Box<dyn Iterator<Item = (Place, Option<Value>)> + 'a>;
 
 pub trait Generator: Send + Sync {
     fn generate(&self, context: &DrawContext) -> GeneratedTurns;
@@ -26,6 +30,11 @@ pub trait Generator: Send + Sync {
 
     /// `None` if it makes no sessions.
     fn session_counts(&self) -> Option<SessionCounts> {
+        None
+    }
+
+    /// Each row's place, with the tools that it declares. `None` if its rows cannot declare any.
+    fn tools(&self) -> Option<RowTools<'_>> {
         None
     }
 
@@ -112,6 +121,11 @@ impl GeneratedTurns {
         let mut turns = turns.into_iter().map(|(text, lengths)| (Message::new(Role::User, text), lengths));
         let (message, lengths) = turns.next().expect("a conversation has a first turn");
         Self { first: prompt(vec![message], lengths), later: turns.collect() }
+    }
+
+    pub fn of_row(mut self, row: Option<u64>) -> Self {
+        self.first.row = row;
+        self
     }
 }
 

@@ -11,13 +11,14 @@ use super::datasets::sonnet::{Corpus, SonnetGenerator};
 use super::datasets::synthetic::SyntheticGenerator;
 use super::datasets::trace::{Trace, TraceGenerator, TraceSettings};
 use super::error::LoadError;
+use super::expect::{Expectation, ToolCheck};
 use super::generator::Generator;
 use super::mix::Mix;
 use super::progress::LoadProgress;
 use super::requests::{Contents, LoadedDataset, LoadedScenario, StageDraws, Workload};
 use super::row_counts::RowCounts;
 use super::tokenizer::{OpenedTokenizer, TokenCounter, open_tokenizer};
-use crate::plan::{BackendTraits, Dataset, Key, Load, Scenario, Source, Target, Task, survey_rate};
+use crate::plan::{BackendTraits, Dataset, Expect, Key, Load, Scenario, Source, Stage, Target, Task, survey_rate};
 use crate::syntax::Diagnostic;
 
 #[derive(Default)]
@@ -32,6 +33,7 @@ pub struct Loader {
     logs: Cache<Arc<Log>>,
     session_sets: Cache<Arc<SessionSet>>,
     generators: Cache<Arc<dyn Generator>>,
+    expectations: Cache<Arc<Expectation>>,
 }
 
 /// Results, keyed by all that they depend on. Failures are kept too, so that a bad file is read only once.
@@ -147,6 +149,9 @@ impl Loader {
                 let message = "it has no `timestamp` for `replay` to follow; send it at a `rate` or `concurrency`";
                 return Err(message.to_owned().into());
             }
+            if dataset.expect == Some(Expect::ToolCall) {
+                check_tools(case, index, generator.as_ref())?;
+            }
             if case.counter.tokenizer.is_some() && !self.is_preview {
                 generator.prepare(expected_draws(case.plan, index));
             }
@@ -154,7 +159,9 @@ impl Loader {
         };
         let Dataset { turns, think_time, .. } = *dataset;
         let name = dataset.name.as_str().into();
-        Ok(LoadedDataset { name, key, is_salted: is_salted(dataset), turns, think_time, contents })
+        let load = |expect| self.expectations.get(expect, || Ok(Arc::new(Expectation::load(expect)?)));
+        let expectation = dataset.expect.as_ref().map(load).transpose()?;
+        Ok(LoadedDataset { name, key, is_salted: is_salted(dataset), turns, think_time, expectation, contents })
     }
 
     fn generator(
@@ -217,14 +224,30 @@ fn is_salted(dataset: &Dataset) -> bool {
     dataset.salt.unwrap_or(true)
 }
 
+/// The tools in a target's or a tenant's `body` replace those of the rows.
+fn check_tools(case: &CaseContext, dataset: usize, generator: &dyn Generator) -> Result<(), String> {
+    let (mut check, mut uses_rows) = (ToolCheck::default(), false);
+    for load in loads_drawing_from(case.plan, dataset) {
+        let body = load.tenant.as_ref().map_or(case.target.clone(), |tenant| tenant.applied_to(case.target)).body;
+        match ToolCheck::tools_in(&body) {
+            None if generator.tools().is_some() => uses_rows = true,
+            tools => check.check(tools).map_err(|cause| format!("the target's `body` {cause}"))?,
+        }
+    }
+    let mut rows = generator.tools().filter(|_| uses_rows).into_iter().flatten();
+    rows.try_for_each(|(place, tools)| check.check(tools.as_ref()).map_err(|cause| format!("{place} {cause}")))
+}
+
+fn loads_drawing_from(plan: &Scenario, dataset: usize) -> impl Iterator<Item = &Stage> {
+    plan.loads().filter(move |load| match &plan.datasets[load.dataset].source {
+        Source::Mix { parts } => parts.iter().any(|(part, _)| *part == dataset),
+        _ => load.dataset == dataset,
+    })
+}
+
 /// An estimate of how many requests a dataset will make, in the stages where that is known before the run.
 fn expected_draws(plan: &Scenario, dataset: usize) -> u64 {
-    let includes_dataset = |stage_dataset: usize| match &plan.datasets[stage_dataset].source {
-        Source::Mix { parts } => parts.iter().any(|(part, _)| *part == dataset),
-        _ => stage_dataset == dataset,
-    };
-    let stages = plan.loads().filter(|stage| includes_dataset(stage.dataset));
-    let draws = stages.filter_map(|stage| match &stage.load {
+    let draws = loads_drawing_from(plan, dataset).filter_map(|stage| match &stage.load {
         Load::Rate { curve, .. } => Some(survey_rate(curve, stage.duration, stage.requests).ok()?.requests),
         _ => stage.requests,
     });

@@ -5,6 +5,7 @@
 
 mod datasets;
 mod error;
+mod expect;
 mod formats;
 mod generator;
 mod length;
@@ -21,8 +22,11 @@ mod template;
 mod tests;
 mod tokenizer;
 
+pub use expect::{Answer, Call, Expectation};
 pub use loader::Loader;
-pub use message::{Image, ImageSource, Message, Part, Role, ToolCall};
+#[cfg(test)]
+pub use message::Image;
+pub use message::{ImageSource, Message, Part, Role, ToolCall};
 pub use prefixes::Prefixes;
 pub use progress::LoadProgress;
 pub use prompt::*;

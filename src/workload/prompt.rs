@@ -67,6 +67,10 @@ pub struct Prompt {
     pub recorded: Option<Box<RecordedBody>>,
     /// For an image model: how many to ask for, and their width and height.
     pub wanted_images: Option<(u32, (u32, u32))>,
+    /// The row of its dataset's file, from 1.
+    pub row: Option<u64>,
+    /// Its dataset has an `expect`, so its reply must be kept and may end by itself.
+    pub is_checked: bool,
     /// Of all messages and tools, by the tokenizer if there is one.
     pub input_tokens: u32,
     pub output_tokens: u32,

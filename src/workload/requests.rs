@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::expect::Expectation;
 use super::generator::{DrawContext, Generator, Lengths};
 use super::length;
 use super::mix::Mix;
@@ -45,6 +46,7 @@ pub(super) struct LoadedDataset {
     pub is_salted: bool,
     pub turns: Option<Length>,
     pub think_time: Option<Length>,
+    pub expectation: Option<Arc<Expectation>>,
     pub contents: Contents,
 }
 
@@ -101,7 +103,7 @@ impl Workload {
             model: models.map(|models| models.choose(first_position + draw.index).0),
             key: draw.salt.indexed(context.request_key.bits()),
             may_be_cached: self.0.generates_text && may_repeat,
-            first: turns.first,
+            first: Prompt { is_checked: dataset.expectation.is_some(), ..turns.first },
             later: later.collect(),
             steps: steps.into_iter().map(|step| sped_up(step, stage.replay_speed.unwrap_or(1.0))).collect(),
         }
@@ -109,8 +111,14 @@ impl Workload {
 
     /// The request at one of a conversation's `steps`.
     pub fn step_prompt(&self, draw: Draw, step: usize) -> Prompt {
-        let ResolvedDraw { generator, context, .. } = self.resolve(&self.0.stages[draw.stage], draw);
-        generator.generate(&DrawContext { step, ..context }).first
+        let ResolvedDraw { dataset, generator, context } = self.resolve(&self.0.stages[draw.stage], draw);
+        let prompt = generator.generate(&DrawContext { step, ..context }).first;
+        Prompt { is_checked: dataset.expectation.is_some(), ..prompt }
+    }
+
+    /// What each reply to a draw must be.
+    pub fn expectation(&self, draw: Draw) -> Option<Arc<Expectation>> {
+        self.resolve(&self.0.stages[draw.stage], draw).dataset.expectation.clone()
     }
 
     /// Each request of a draw. A later turn's prompt holds all the turns before it, with replies as long as were asked.

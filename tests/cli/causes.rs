@@ -1,5 +1,8 @@
 //! What comes with a failure: the figures that moved, the worst requests, the server's identity and its errors.
 
+mod expect;
+mod views;
+
 use serde_json::json;
 
 use crate::mock::{Mock, pause};

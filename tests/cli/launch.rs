@@ -87,3 +87,53 @@ fn the_server_does_not_inherit_disabled_huge_pages() {
     project.run("a.bench --out out --launch 'grep THP_enabled /proc/self/status'").exits(3);
     assert!(project.read("out/server.log").trim().ends_with(ours));
 }
+
+/// Two targets that take turns on one port, and a matrix over them.
+fn two_servers(scenario_keys: &str, load: &str) -> Project {
+    let (port, program) = (free_port(), env!("CARGO_BIN_EXE_benchrun"));
+    let target = |name: &str| {
+        let launch = format!("echo starting {name}; exec '{program}' sim --port {port}");
+        format!("[target.{name}]\nurl = \"http://127.0.0.1:{port}\"\nlaunch = {launch:?}\n")
+    };
+    let dataset = "dataset synthetic { input_tokens = 8; output_tokens = 3 }";
+    let scenario = format!("scenario \"sweep\" {{\n{scenario_keys}\n{dataset}\n{load}\nassert ttft.max < 1m\n}}");
+    Project::new().file("benchrun.toml", target("a") + &target("b")).file("a.bench", scenario)
+}
+
+#[test]
+fn a_matrix_starts_each_server_once() {
+    for (keys, cases) in
+        [("targets = [a, b]; matrix { n = [1, 2, 3] }", 3), ("target = on; matrix { n = [1, 2, 3]; on = [a, b] }", 6)]
+    {
+        let project = two_servers(keys, "stage s { concurrency = 1; requests = n }");
+        project.run("a.bench --out out").exits(0);
+        assert_eq!(project.read("out/server.log").matches("starting").count(), 2, "{keys}");
+        assert_eq!(project.json_lines("out/requests.jsonl").len(), 12);
+        let scenarios = project.json("out/results.json")["scenarios"].take();
+        let sizes = scenarios.as_array().unwrap().iter().map(|it| it["case"]["n"].as_str().unwrap());
+        assert!(sizes.clone().is_sorted() && sizes.count() == cases);
+        let judged = project.run("judge a.bench --results out --format json").exits(0).json();
+        assert_eq!(judged["scenarios"][2]["stages"], scenarios[2]["stages"]);
+    }
+}
+
+#[test]
+fn a_matrix_that_stops_between_its_servers_keeps_what_it_recorded_and_does_not_pass() {
+    for (signal, after_requests) in [(Signal::TERM, 5), (Signal::KILL, 5), (Signal::KILL, 9)] {
+        let project = two_servers(
+            "targets = [a, b]; matrix { n = [1, 2] }",
+            "stage s { rate = 2; arrival = even; requests = 4 }",
+        );
+        let mut child =
+            project.command("a.bench --out out").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let recorded =
+            || std::fs::read_to_string(project.path("out/requests.jsonl")).unwrap_or_default().lines().count();
+        eventually(|| recorded() >= after_requests);
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        child.wait().unwrap();
+        let judged = project.run("judge a.bench --results out --format json").exits(4).json();
+        let requests =
+            judged["scenarios"].as_array().unwrap().iter().map(|it| it["metrics"]["requests"].as_u64().unwrap());
+        assert_eq!(requests.sum::<u64>(), recorded() as u64);
+    }
+}

@@ -119,6 +119,7 @@ struct Block<'a> {
     thinking: Raw<'a>,
     name: Raw<'a>,
     partial_json: Raw<'a>,
+    input: Raw<'a>,
     stop_reason: Raw<'a>,
 }
 
@@ -169,8 +170,9 @@ impl Block<'_> {
         state.ledger.announced_reasoning |= ["thinking", "redacted_thinking"].contains(&self.r#type.text().0);
         state.reasoning(self.thinking.text());
         state.answer(self.text.text());
-        state.tool_call(self.name.text());
-        state.tool_call(self.partial_json.text());
+        state.tool_name(self.name.text());
+        state.tool_arguments(self.partial_json.text());
+        state.tool_arguments_object(self.input);
     }
 }
 

@@ -119,6 +119,7 @@ struct Part<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct ToolCall<'a> {
+    index: Raw<'a>,
     function: Option<Function<'a>>,
 }
 
@@ -181,13 +182,15 @@ fn report_reasoning_parts(parts: Raw, state: &mut ReplyState) -> Result<(), Fail
 
 impl ToolCall<'_> {
     pub fn report(&self, state: &mut ReplyState) {
+        state.select_call(self.index);
         self.function.iter().for_each(|function| function.report(state));
     }
 }
 
 impl Function<'_> {
     fn report(&self, state: &mut ReplyState) {
-        state.tool_call(self.name.text());
-        state.tool_call(self.arguments.text());
+        state.tool_name(self.name.text());
+        state.tool_arguments(self.arguments.text());
+        state.tool_arguments_object(self.arguments);
     }
 }

@@ -143,8 +143,8 @@ fn decode(event: &str, state: &mut ReplyState) -> Result<(), Failure> {
         "output_text.delta" | "refusal.delta" => state.answer(delta),
         "reasoning_text.delta" | "reasoning.delta" => state.reasoning(delta),
         "reasoning_summary_text.delta" => state.reasoning_summary(delta),
-        "function_call_arguments.delta" | "custom_tool_call_input.delta" => state.tool_call(delta),
-        "output_item.added" => state.tool_call(event.item.unwrap_or_default().name.text()),
+        "function_call_arguments.delta" | "custom_tool_call_input.delta" => state.tool_arguments(delta),
+        "output_item.added" => state.tool_name(event.item.unwrap_or_default().name.text()),
         "completed" | "incomplete" => event.response.unwrap_or_default().conclude(state)?,
         "failed" | "cancelled" => {
             Response { status: Raw("\"failed\""), ..event.response.unwrap_or_default() }.conclude(state)?
@@ -180,7 +180,7 @@ impl Item<'_> {
             report(state, part.text.text());
             report(state, part.refusal.text());
         }
-        state.tool_call(self.name.text());
-        state.tool_call(self.arguments.text());
+        state.tool_name(self.name.text());
+        state.tool_arguments(self.arguments.text());
     }
 }

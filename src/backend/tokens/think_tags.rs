@@ -2,7 +2,7 @@
 
 use crate::backend::json::Text;
 
-const OPEN: &str = "<think>";
+pub const OPEN: &str = "<think>";
 pub const CLOSE: &str = "</think>";
 
 /// It reads one choice's text. A tag may be split over any number of events.

@@ -2,9 +2,11 @@
 
 mod finished;
 mod options;
+mod order;
 mod shard_sync;
 mod simulators;
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
@@ -34,6 +36,7 @@ use crate::store::{Header, Rendezvous, RunWriter, SavedCase};
 use crate::summary::{self, ScenarioResult};
 use crate::verdict::Verdict;
 use crate::workload::{Loader, Workload};
+use order::Step;
 use shard_sync::JoinedShards;
 
 /// A suite whose input has all been read and checked. Nothing has been sent.
@@ -54,8 +57,9 @@ struct RunState {
     writer: RunWriter,
     shards: Option<JoinedShards>,
     salt: u32,
-    /// Those that have ended.
-    cases: Vec<SavedCase>,
+    /// Those that have ended, and those whose later targets are still to run. Each by its place in the suite.
+    ended: BTreeMap<usize, SavedCase>,
+    set_aside: BTreeMap<usize, SavedCase>,
 }
 
 impl Runner {
@@ -92,10 +96,12 @@ impl Runner {
             ..Header::new(&self.suite.scenarios, self.suite.skipped)
         };
         let mut state = self.set_up(&header, signals, console)?;
-        let (mut results, mut exit) = (Vec::new(), Exit::Passed);
-        for index in 0..self.suite.scenarios.len() {
-            let result = match self.run_scenario(index, &mut state, console) {
-                Ok(result) => &*results.push_mut(result),
+        let (mut results, mut exit) = (BTreeMap::new(), Exit::Passed);
+        for step in order::steps(&self.suite.scenarios) {
+            let result = match self.run_step(&step, &mut state, console) {
+                Ok(Some(result)) => &*results.entry(step.case).or_insert(result),
+                Ok(None) if state.signals.received().is_some() => break,
+                Ok(None) => continue,
                 Err(error) => {
                     exit = console.report_error(Err(cannot_write(error)));
                     break;
@@ -112,10 +118,14 @@ impl Runner {
         }
         // A launched server may take long to stop, so nothing waits for it until the results are saved and uploaded.
         state.engine.terminate_server();
-        let result = output::run_result(&header, results);
+        for (index, case) in &state.set_aside {
+            let judged = self.judge.judge(case.case()).map(|result| drop(results.insert(*index, result)));
+            exit = exit.or(console.report_error(judged.map_err(cannot_write)));
+        }
+        let result = output::run_result(&header, results.into_values().collect());
         exit = exit.or(console.report_error(output::save(&state.writer, &result, &self.suite.scenarios)));
-        let quiet = self.options.output.quiet;
-        exit = exit.or(console.report_error(self.options.baseline.record(&result, &state.cases, quiet, console)));
+        let (quiet, cases) = (self.options.output.quiet, Vec::from_iter(state.ended.into_values()));
+        exit = exit.or(console.report_error(self.options.baseline.record(&result, &cases, quiet, console)));
         state.shards.iter().for_each(JoinedShards::leave);
         Ok(Finished::new(result, exit, state.signals, state.engine, state.writer))
     }
@@ -135,18 +145,38 @@ impl Runner {
         };
         let shared_time = shards.as_ref().map(|shards| shards.all_ready_at).or(options.start_at);
         let salt = options.salt.unwrap_or_else(|| new_salt(shared_time));
-        Ok(RunState { engine, signals, exporter, writer, shards, salt, cases: Vec::new() })
+        Ok(RunState {
+            engine,
+            signals,
+            exporter,
+            writer,
+            shards,
+            salt,
+            ended: BTreeMap::new(),
+            set_aside: BTreeMap::new(),
+        })
     }
 
-    fn run_scenario(&self, index: usize, state: &mut RunState, console: &Console) -> io::Result<ScenarioResult> {
-        let plan = &self.suite.scenarios[index];
-        state.writer.begin_case(plan)?;
+    /// Gives the case's result if this step has ended it.
+    fn run_step(&self, step: &Step, state: &mut RunState, console: &Console) -> io::Result<Option<ScenarioResult>> {
+        let (index, plan) = (step.case, &self.suite.scenarios[step.case]);
+        if state.ended.contains_key(&index) {
+            return Ok(None);
+        }
+        let earlier = state.set_aside.remove(&index);
+        match &earlier {
+            Some(earlier) => state.writer.continue_case(earlier)?,
+            None => state.writer.begin_case(plan)?,
+        }
+        let earlier = earlier.map(|earlier| earlier.recording);
         let recording = match with_simulators(plan) {
             Ok((served, _simulators)) => {
                 let (folder, judge) = (state.writer.folder().to_owned(), self.judge.clone());
                 let job = Job {
                     plan: Arc::new(served),
                     workloads: &self.workloads[index],
+                    targets: step.targets.clone(),
+                    earlier,
                     salt: state.salt,
                     shard: self.options.shard.unwrap_or(Shard::WHOLE),
                     start_at: self.options.start_at,
@@ -158,15 +188,20 @@ impl Runner {
                 state.engine.run(&job, &mut state.writer, &mut live, &state.signals.stop)?
             }
             Err(error) => Recording {
-                started_at: Utc::now(),
                 ending: Ending::Broken(format!("cannot start the simulator: {error}")),
-                ..Recording::default()
+                ..earlier.unwrap_or_else(|| Recording { started_at: Utc::now(), ..Recording::default() })
             },
         };
-        let saved = state.cases.push_mut(state.writer.finish_case(plan.clone(), recording)?);
+        if recording.ending == Ending::Complete && step.targets.end < plan.targets.len() {
+            // If the run goes no further, this is all that the case has, and it must not pass.
+            let so_far = Recording { ending: Ending::Interrupted, ..recording };
+            state.set_aside.insert(index, state.writer.finish_case(plan.clone(), so_far)?);
+            return Ok(None);
+        }
+        let saved = state.ended.entry(index).or_insert(state.writer.finish_case(plan.clone(), recording)?);
         match self.options.shard {
-            Some(_) => summary::measure_shard(saved.case()),
-            None => self.judge.judge(saved.case()),
+            Some(_) => summary::measure_shard(saved.case()).map(Some),
+            None => self.judge.judge(saved.case()).map(Some),
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::compile::schema::value_type as types;
 use crate::compile::schema::value_type::ValueType;
 use crate::compile::scope::metric_names;
 use crate::plan::{
-    Condition, Measure, Operand, PortableMetric, RequestMetric, Selector, ServerStatistic, Statistic, Total, Unit,
+    Condition, ErrorKind, Measure, Operand, PortableMetric, RequestMetric, Selector, ServerStatistic, Statistic, Total,
+    Unit,
 };
 use crate::syntax::{Expr, Segment, Span, Verb, Word};
 
@@ -108,6 +109,10 @@ impl<'a> Evaluator<'a> {
                 let window = types::WINDOW.read(self.scope, "the window of `recovery`", window)?;
                 (Measure::Recovery { condition, window }, Dimension::Time)
             }
+            "errors" | "error_rate" if metric.arguments.as_ref().is_some_and(|given| !given.is_empty()) => {
+                let total = if name == "errors" { Total::Errors } else { Total::ErrorRate };
+                (Measure::OfKind(total, self.error_kind(metric)?), total.unit().into())
+            }
             "capacity" => arguments::<0>(metric, name).map(|_| (Measure::Capacity, Dimension::Plain))?,
             _ => {
                 let total = Total::named(name).ok_or_else(|| {
@@ -124,6 +129,15 @@ impl<'a> Evaluator<'a> {
             }
             None => Ok(found),
         }
+    }
+
+    fn error_kind(&self, metric: &Segment) -> Checked<ErrorKind> {
+        let [argument] = arguments(metric, &format!("{}(\"timeout\")", metric.name.text))?;
+        let name = self.argument(&metric.name.text, argument, &types::NAME)?;
+        ErrorKind::named(&name).ok_or_else(|| {
+            let error = argument.span.error(format!("unknown kind of error `{name}`"));
+            suggest(error, &name, "kinds", ErrorKind::ALL.iter().map(|kind| kind.name())).into()
+        })
     }
 
     fn server(&self, metric: &Segment, rest: &[Segment], span: &Span) -> Checked<(Measure, Dimension)> {

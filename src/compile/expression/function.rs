@@ -2,13 +2,18 @@
 
 use std::ops::RangeInclusive;
 
+use regex::Regex;
+
 use super::evaluate::{Evaluator, Mode};
 use super::term::{Dimension, Term};
 use super::value::{Text, Value};
 use crate::compile::problems::{Cause, Checked, suggest};
 use crate::compile::scope::{metric_names, unset};
-use crate::plan::{Function, Secret};
+use crate::plan::{Expect, Function, Secret};
 use crate::syntax::{Expr, Operator, Span, Word};
+
+/// What compiling a regular expression costs, in steps.
+const PATTERN_STEPS: usize = 4_000;
 
 /// The name, the number of arguments and the usage of each function that has more than one argument or a special rule.
 const FUNCTIONS: &[(&str, RangeInclusive<usize>, &str)] = &[
@@ -24,6 +29,8 @@ const FUNCTIONS: &[(&str, RangeInclusive<usize>, &str)] = &[
     ("normal", 2..=2, "normal(mean, sd)"),
     ("lognormal", 2..=2, "lognormal(median, sigma)"),
     ("gamma", 1..=1, "gamma(shape)"),
+    ("json_schema", 1..=1, "json_schema(\"FILE\")"),
+    ("matches", 1..=1, "matches(\"REGEX\")"),
 ];
 
 impl Evaluator<'_> {
@@ -32,6 +39,7 @@ impl Evaluator<'_> {
         match function {
             "if" => return self.choose(arguments, span),
             "env" => return self.env(arguments, span),
+            "json_schema" | "matches" => return self.expectation(function, &arguments[0], span),
             _ => {}
         }
         let terms = arguments.iter().map(|argument| self.number(argument)).collect::<Checked<Vec<_>>>()?;
@@ -108,6 +116,25 @@ impl Evaluator<'_> {
             (None, Some(default)) => self.value(default),
             (None, None) => Err(unset(name, span)),
         }
+    }
+
+    fn expectation(&mut self, function: &str, argument: &Expr, span: &Span) -> Checked<Value> {
+        let value = self.value(argument)?;
+        let text = value.text().filter(|text| !text.is_empty());
+        let text = text.ok_or_else(|| argument.span.error(format!("`{function}` takes a string that is not empty")))?;
+        let expect = if function == "matches" {
+            self.spend(PATTERN_STEPS, span)?;
+            Regex::new(text).map_err(|error| {
+                // The lines before the last one repeat the pattern.
+                let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+                argument.span.error(format!("this pattern does not compile: {cause}"))
+            })?;
+            Expect::Matches(text.to_owned())
+        } else {
+            self.scope.check_access("read a file", span)?;
+            Expect::JsonSchema(argument.span.source.folder.join(text))
+        };
+        Ok(Value::Expect(expect, format!("{function}({text})")))
     }
 
     /// `from + (to - from) * t / duration`

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::term::{Dimension, Term};
-use crate::plan::Secret;
+use crate::plan::{Expect, Secret};
 use crate::syntax::Word;
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub enum Value {
     Range(f64, f64),
     /// `uniform(1, 9)`, `gamma(0.5)`
     Distribution(&'static str, Vec<(f64, Dimension)>),
+    /// `matches("^OK")`, `json_schema("order.json")`. The text is the call as it is shown.
+    Expect(Expect, String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -109,7 +111,7 @@ impl Value {
             Self::Text(text) => {
                 text.content.len() / 8 + text.variables.iter().map(|it| 1 + it.expose().len() / 8).sum::<usize>()
             }
-            Self::Word(word) => word.text.len() / 8,
+            Self::Word(Word { text, .. }) | Self::Expect(_, text) => text.len() / 8,
             Self::List(items) => items.iter().map(Self::weight).sum(),
             Self::Map(fields) => fields.iter().map(|(name, value)| name.len() / 8 + value.weight()).sum(),
             Self::Null | Self::Range(..) | Self::Distribution(..) => 0,
@@ -135,7 +137,9 @@ impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let text = match self {
             Self::Term(term) => term.to_string(),
-            Self::Text(Text { content: text, .. }) | Self::Word(Word { text, .. }) => text.clone(),
+            Self::Text(Text { content: text, .. }) | Self::Word(Word { text, .. }) | Self::Expect(_, text) => {
+                text.clone()
+            }
             Self::Null => "null".into(),
             Self::List(items) => format!("[{}]", items.iter().join(", ")),
             Self::Map(fields) => {

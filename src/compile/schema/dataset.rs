@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::key::{Defaulted, Key, Table, defaulted, derived, keys, optional};
 use super::value_type as types;
-use crate::plan::{Length, TimeUnit};
+use crate::plan::{Expect, Length, TimeUnit};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -26,13 +26,17 @@ pub struct KindInfo {
 }
 
 pub const KINDS: &[KindInfo] = &[
-    KindInfo { kind: Kind::Synthetic, name: "synthetic", keys: &[SYNTHETIC, SALTED, CONVERSATION] },
-    KindInfo { kind: Kind::Sharegpt, name: "sharegpt", keys: &[FROM_FILE, REPLIES, SALTED, ROW_LIMITS, CONVERSATION] },
-    KindInfo { kind: Kind::Sonnet, name: "sonnet", keys: &[FROM_FILE, SONNET, SALTED, CONVERSATION] },
-    KindInfo { kind: Kind::File, name: "file", keys: &[FROM_FILE, FILE, REPLIES, SALTED, ROW_LIMITS, CONVERSATION] },
-    KindInfo { kind: Kind::Trace, name: "trace", keys: &[FROM_FILE, TRACE, TIMED, SALTED, ROW_LIMITS] },
-    KindInfo { kind: Kind::Recorded, name: "recorded", keys: &[FROM_FILE, RECORDED, TIMED, SALTED, ROW_LIMITS] },
-    KindInfo { kind: Kind::Sessions, name: "sessions", keys: &[FROM_FILE, SESSIONS, TIMED, SALTED, ROW_LIMITS] },
+    KindInfo { kind: Kind::Synthetic, name: "synthetic", keys: &[SYNTHETIC, ANY_KIND, CONVERSATION] },
+    KindInfo {
+        kind: Kind::Sharegpt,
+        name: "sharegpt",
+        keys: &[FROM_FILE, REPLIES, ANY_KIND, ROW_LIMITS, CONVERSATION],
+    },
+    KindInfo { kind: Kind::Sonnet, name: "sonnet", keys: &[FROM_FILE, SONNET, ANY_KIND, CONVERSATION] },
+    KindInfo { kind: Kind::File, name: "file", keys: &[FROM_FILE, FILE, REPLIES, ANY_KIND, ROW_LIMITS, CONVERSATION] },
+    KindInfo { kind: Kind::Trace, name: "trace", keys: &[FROM_FILE, TRACE, TIMED, ANY_KIND, ROW_LIMITS] },
+    KindInfo { kind: Kind::Recorded, name: "recorded", keys: &[FROM_FILE, RECORDED, TIMED, ANY_KIND, ROW_LIMITS] },
+    KindInfo { kind: Kind::Sessions, name: "sessions", keys: &[FROM_FILE, SESSIONS, TIMED, ANY_KIND, ROW_LIMITS] },
     // The keys of a mix are the names of datasets.
     KindInfo { kind: Kind::Mix, name: "mix", keys: &[] },
 ];
@@ -99,8 +103,9 @@ keys!(REPLIES {
     REPLY_TOKENS: Key<Length> = derived("output_tokens", &types::LENGTH, "the row's", "The length of a reply");
 });
 
-keys!(SALTED {
+keys!(ANY_KIND {
     SALT: Key<bool> = derived("salt", &types::TRUTH, "`true`", "Starts prompts with words that no cache has seen");
+    EXPECT: Key<Expect> = optional("expect", &types::EXPECT, "What each reply must be");
 });
 
 keys!(ROW_LIMITS {

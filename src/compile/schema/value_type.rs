@@ -13,7 +13,7 @@ use crate::compile::expression::term::Dimension;
 use crate::compile::expression::value::{Text, Value};
 use crate::compile::problems::{Checked, CompileError};
 use crate::compile::scope::Scope;
-use crate::plan::{Address, Arrival, HIDDEN, Length, Secret, TimeUnit, is_secret_name};
+use crate::plan::{Address, Arrival, Expect, HIDDEN, Length, Secret, TimeUnit, is_secret_name};
 use crate::syntax::{Expr, MAX_DEPTH};
 
 const MAX_MILLISECONDS: f64 = 30.0 * 86_400_000.0;
@@ -227,6 +227,17 @@ pub const TIME_UNIT: ValueType<TimeUnit> = ValueType {
     convert: |value| match value.word()? {
         "s" => Some(TimeUnit::Seconds),
         "ms" => Some(TimeUnit::Milliseconds),
+        _ => None,
+    },
+};
+
+pub const EXPECT: ValueType<Expect> = ValueType {
+    form: Form::Other,
+    expected: "`json`, `json_schema(\"FILE\")`, `tool_call` or `matches(\"REGEX\")`",
+    convert: |value| match (value, value.word()) {
+        (_, Some("json")) => Some(Expect::Json),
+        (_, Some("tool_call")) => Some(Expect::ToolCall),
+        (Value::Expect(expect, _), _) => Some(expect.clone()),
         _ => None,
     },
 };
@@ -466,6 +477,6 @@ fn json(value: &Value, path: &mut Vec<String>, secrets: &mut Vec<(String, Secret
             (number, _) if number.fract() == 0.0 && number.abs() <= MAX_EXACT => (number as i64).into(),
             (number, _) => serde_json::Number::from_f64(number)?.into(),
         },
-        Value::Word(_) | Value::Range(..) | Value::Distribution(..) => return None,
+        Value::Word(_) | Value::Range(..) | Value::Distribution(..) | Value::Expect(..) => return None,
     })
 }

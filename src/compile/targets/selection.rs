@@ -14,10 +14,8 @@ use crate::compile::schema::key::{KeyInfo, Secrecy};
 use crate::compile::schema::scenario::{TARGET, TARGETS};
 use crate::compile::schema::target::{self as key, SIM};
 use crate::compile::scope::Scope;
-use crate::plan::Target;
+use crate::plan::{Target, UNNAMED_TARGET};
 use crate::syntax::{Block, Diagnostic, Entry, Expr, ExprKind, Source, Span, Statement, Word};
-
-const UNNAMED: &str = "default";
 
 /// What a scenario says about its targets.
 pub struct TargetSelection<'a> {
@@ -50,13 +48,13 @@ impl<'a> TargetSelection<'a> {
                 if scope.needs_target() || error.cause != Cause::UnsetVariable {
                     scope.report(error);
                 }
-                return vec![placeholder(UNNAMED)];
+                return vec![placeholder(UNNAMED_TARGET)];
             }
         };
         let inline = if self.stands_alone(scope) && !choices.is_empty() { Vec::new() } else { inline };
         let build = |name: &str, named| self.build(scope, name, named, &inline);
         if choices.is_empty() {
-            return vec![build(UNNAMED, None).unwrap_or_else(|| placeholder(UNNAMED))];
+            return vec![build(UNNAMED_TARGET, None).unwrap_or_else(|| placeholder(UNNAMED_TARGET))];
         }
         let each = choices.iter().map(|choice| {
             let resolved = self.named(scope, choice).and_then(|named| build(&choice.name, Some(named)));

@@ -32,6 +32,14 @@ impl Clock {
         Self { origin: Arc::default(), start_at }
     }
 
+    /// One that has been running since `time`.
+    pub fn started_at(time: DateTime<Utc>) -> Self {
+        let now = Origin::now();
+        let elapsed = (now.time - time).to_std().unwrap_or_default();
+        let instant = now.instant.checked_sub(elapsed).unwrap_or(now.instant);
+        Self { origin: Arc::new(Origin { instant, time }.into()), start_at: None }
+    }
+
     /// Starts it now, or at `start_at` if that is still to come. Returns the wall-clock time of moment zero.
     pub async fn start(&self) -> DateTime<Utc> {
         if self.origin.get().is_none() {

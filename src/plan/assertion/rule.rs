@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::error_kind::ErrorKind;
 use super::metric::{RequestMetric, Total, Unit};
 use crate::plan::Formula;
 use crate::syntax::Quote;
@@ -82,6 +83,8 @@ pub enum Measure {
     /// A bare `ttft`: only inside `attainment` and `goodput`, whose conditions hold nothing else.
     OfRequest(RequestMetric),
     Total(Total),
+    /// `errors("timeout")`. The total is `Errors` or `ErrorRate`.
+    OfKind(Total, ErrorKind),
     Attainment(Condition),
     Goodput(Condition),
     Server {
@@ -177,14 +180,30 @@ impl Measure {
     }
 
     pub fn is_share(&self) -> bool {
-        matches!(self, Self::Total(Total::ErrorRate) | Self::Attainment(_))
+        self.is_error_rate() || matches!(self, Self::Attainment(_))
+    }
+
+    pub fn is_error_rate(&self) -> bool {
+        matches!(self, Self::Total(Total::ErrorRate) | Self::OfKind(Total::ErrorRate, _))
+    }
+
+    /// Whether it is a count or a share of failed requests.
+    pub fn is_of_errors(&self) -> bool {
+        matches!(self, Self::Total(Total::Errors | Total::ErrorRate) | Self::OfKind(..))
+    }
+
+    pub fn counts_error(&self, kind: ErrorKind) -> bool {
+        match self {
+            Self::OfKind(_, counted) => *counted == kind,
+            _ => self.is_of_errors(),
+        }
     }
 
     pub fn unit(&self) -> Unit {
         match self {
             Self::Statistic(_, Statistic::Count) | Self::Server { .. } | Self::Capacity => Unit::Number,
             Self::Statistic(metric, _) | Self::OfRequest(metric) => metric.unit(),
-            Self::Total(total) => total.unit(),
+            Self::Total(total) | Self::OfKind(total, _) => total.unit(),
             Self::Attainment(_) => Unit::Share,
             Self::Goodput(_) => Unit::PerSecond,
             Self::Recovery { .. } => Unit::Ms,
@@ -208,8 +227,7 @@ impl Measure {
     pub fn is_better_when_lower(&self) -> bool {
         match self {
             Self::Statistic(metric, _) => *metric != RequestMetric::OutputSpeed,
-            Self::Total(total) => matches!(total, Total::ErrorRate | Total::CostPerMillionTokens),
-            _ => false,
+            _ => self.is_of_errors() || *self == Self::Total(Total::CostPerMillionTokens),
         }
     }
 

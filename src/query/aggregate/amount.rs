@@ -11,16 +11,19 @@ use crate::query::request::{Cause, Outcome, Request, Sample, UNBOUNDED};
 pub fn amount(measure: &Measure, request: &Request) -> Option<Sample> {
     let total = match measure {
         Measure::Attainment(condition) | Measure::Goodput(condition) => return Some(request.meets(condition, 1.0)),
-        Measure::Total(total) => total,
+        Measure::Total(total) | Measure::OfKind(total, _) => total,
         _ => return None,
     };
     let (input, output) = (RequestMetric::InputTokens, RequestMetric::OutputTokens);
+    let error = request.record.error.as_ref();
+    let as_error = || Sample::exact(error.is_some_and(|error| measure.counts_error(error.kind)).into());
     match (total, request.outcome) {
         (Total::CacheHitRate | Total::CacheEfficiency, _) => None,
         (Total::Requests | Total::OfferedRate, _) => Some(Sample::exact(1)),
         (Total::Abandoned, _) => Some(request.abandonment()),
-        (Total::Errors | Total::ErrorRate, Outcome::Unknown) => Some(Sample { low: 0, ..Sample::exact(1) }),
-        (Total::Errors | Total::ErrorRate, outcome) => Some(Sample::exact((outcome == Outcome::Failed).into())),
+        // It may have been a success, or an error of any kind.
+        (Total::Errors | Total::ErrorRate, Outcome::Unknown) => Some(Sample { low: 0, high: 1, ..as_error() }),
+        (Total::Errors | Total::ErrorRate, _) => Some(as_error()),
         (Total::Throughput | Total::SteadyThroughput, Outcome::Unknown) => Some(Sample { high: 1, ..Sample::exact(0) }),
         (Total::Throughput | Total::SteadyThroughput, outcome) => {
             Some(Sample::exact((outcome == Outcome::Succeeded).into()))

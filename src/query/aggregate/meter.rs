@@ -112,8 +112,11 @@ impl<'a> Meter<'a> {
     pub fn read(&self, unrecorded: f64) -> Reading {
         if let Some(cache) = self.cache.as_ref().filter(|_| self.requests > 0) {
             // A request with no record may have had any length. The coverage gives the reason.
-            let widened = |estimate: Estimate| Estimate { range: Range::ZERO_TO_ONE, ..estimate };
-            return cache.read(self.successes).map(|it| if unrecorded > 0.0 { widened(it) } else { it });
+            let mut estimate = cache.read(self.successes)?;
+            if unrecorded > 0.0 {
+                estimate.range = Range::ZERO_TO_ONE;
+            }
+            return Ok(estimate);
         }
         let counted = self.counted();
         let requests = counted as f64;
@@ -126,7 +129,7 @@ impl<'a> Meter<'a> {
             (&Measure::Statistic(metric, statistic), Some(values)) => {
                 return self.statistic(values, metric, statistic, unrecorded);
             }
-            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => self.sum.per(requests, counted),
+            _ if self.measure.is_share() => self.sum.per(requests, counted),
             _ if self.sum.terms == 0 && self.successes == 0 => {
                 return Err(Missing::Absent("no request succeeded".into()));
             }
@@ -137,9 +140,7 @@ impl<'a> Meter<'a> {
             let Range { low, high } = estimate.range;
             let recorded = requests / (requests + unrecorded);
             let range = match self.measure {
-                Measure::Total(Total::ErrorRate) | Measure::Attainment(_) => {
-                    Range::new(low * recorded, 1.0 - (1.0 - high) * recorded)
-                }
+                measure if measure.is_share() => Range::new(low * recorded, 1.0 - (1.0 - high) * recorded),
                 _ => Range::new(low, f64::INFINITY),
             };
             // The coverage gives the reason.

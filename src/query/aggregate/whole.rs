@@ -103,9 +103,7 @@ impl<'a> Whole<'a> {
                 Blocks::Percentile { values, percent, above: self.batches, congestion }
             }
             (Measure::Statistic(_, Statistic::Mean), Some(values)) => Blocks::Mean { values, sums: first, congestion },
-            (Measure::Total(Total::ErrorRate) | Measure::Attainment(_), _) => {
-                Blocks::Share { hits: self.batches, congestion }
-            }
+            (measure, _) if measure.is_share() => Blocks::Share { hits: self.batches, congestion },
             (measure, _) if measure.is_completion_rate() && is_timed => Blocks::Rate {
                 rate: value,
                 slices: first.into(),
@@ -143,7 +141,7 @@ impl Listener for Whole<'_> {
         }
         let (batch, [own, near]) = (selection.batch(record, span, delivery), &mut self.batches);
         match self.measure {
-            Measure::Total(Total::ErrorRate) => own.add(batch, added),
+            measure if measure.is_error_rate() => own.add(batch, added),
             Measure::Attainment(condition) => {
                 own.add(batch, added);
                 near.add(batch, added.min(request.meets(condition, NEAR_MISS).value.unwrap_or(0)));
@@ -157,7 +155,7 @@ impl Listener for Whole<'_> {
             _ => {}
         }
         if let Some(in_flight) = self.in_flight.as_mut().filter(|_| self.measure.is_share()) {
-            let counts_misses = *self.measure == Measure::Total(Total::ErrorRate);
+            let counts_misses = self.measure.is_error_rate();
             in_flight.add_sample(record, (added == 1) == counts_misses);
         }
         if *self.measure == Measure::Total(Total::SteadyThroughput) {

@@ -1,15 +1,12 @@
 //! `report.html`: one file that works offline. The worst scenarios come first, and get their sections first.
 
-mod axis;
-mod chart;
-mod curves;
+mod charts;
+mod comparison;
 mod history;
-mod limits;
 mod section;
 mod settings;
 mod tables;
 mod templates;
-mod timeline;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -17,14 +14,18 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde::Serialize;
 
+pub use comparison::render as comparison;
 pub use history::render as history;
 
 use super::figure::{counted, seconds};
 use super::finding::{self, Finding};
-use super::{Run, grid, wording};
-use crate::summary::{RunResult, ScenarioResult};
+use super::grid::{self, Grid};
+use super::{Run, wording};
+use crate::plan::Scenario;
+use crate::summary::{RunResult, ScenarioResult, StageResult};
 use crate::verdict::Verdict;
-use chart::Figure;
+use charts::curves::Curves;
+use charts::load_curve;
 use section::Section;
 use tables::Table;
 use templates::{fill, templates};
@@ -37,6 +38,9 @@ const MOST_SWEPT: usize = 200;
 /// With more scenarios than this, only as many that did not pass start unfolded.
 const MOST_OPEN: usize = 3;
 
+/// By their names.
+type Plans<'a> = HashMap<&'a String, &'a Scenario>;
+
 #[derive(Serialize)]
 struct Page<'a> {
     verdict: &'static str,
@@ -46,7 +50,7 @@ struct Page<'a> {
     findings: Vec<Card<'a>>,
     more_findings: Option<String>,
     overview: Option<Table>,
-    sweeps: Vec<(&'a str, Figure)>,
+    sweeps: Vec<(&'a str, Curves)>,
     /// Already HTML.
     sections: Vec<String>,
     left_out: Option<String>,
@@ -69,8 +73,8 @@ struct Card<'a> {
 pub fn render(run: Run) -> String {
     let templates = templates();
     let scenarios = run.result.scenarios.iter().sorted_by_key(|scenario| Reverse(scenario.verdict)).collect_vec();
-    let plans: HashMap<_, _> = run.plans.iter().map(|plan| (&plan.name, plan)).collect();
-    let mut size = fill(&templates, "page.html", &Page::new(run.result, &scenarios, Vec::new())).len();
+    let plans: Plans = run.plans.iter().map(|plan| (&plan.name, plan)).collect();
+    let mut size = fill(&templates, "page.html", &Page::new(run.result, &plans, &scenarios, Vec::new())).len();
     let mut sections = Vec::new();
     for (index, scenario) in scenarios.iter().enumerate() {
         let id = section_id(index);
@@ -83,7 +87,7 @@ pub fn render(run: Run) -> String {
         }
         sections.push(html);
     }
-    fill(&templates, "page.html", &Page::new(run.result, &scenarios, sections)) + "\n"
+    fill(&templates, "page.html", &Page::new(run.result, &plans, &scenarios, sections)) + "\n"
 }
 
 fn section_id(index: usize) -> String {
@@ -91,7 +95,7 @@ fn section_id(index: usize) -> String {
 }
 
 impl<'a> Page<'a> {
-    fn new(result: &'a RunResult, scenarios: &[&'a ScenarioResult], sections: Vec<String>) -> Self {
+    fn new(result: &'a RunResult, plans: &Plans<'a>, scenarios: &[&'a ScenarioResult], sections: Vec<String>) -> Self {
         let link = |index: usize| (index < sections.len()).then(|| section_id(index));
         let mut findings = scenarios.iter().enumerate().flat_map(|(index, scenario)| {
             finding::findings(scenario).into_iter().map(move |finding| (index, *scenario, finding))
@@ -112,7 +116,7 @@ impl<'a> Page<'a> {
             findings: cards.collect(),
             more_findings: more(findings.count(), "more finding"),
             overview: (scenarios.len() > 1).then(|| overview(&scenarios[..scenarios.len().min(MOST_LISTED)], link)),
-            sweeps: sweeps(result),
+            sweeps: sweeps(result, plans),
             left_out: more(scenarios.len() - sections.len(), "more scenario"),
             not_run: &result.not_run[..result.not_run.len().min(MOST_LISTED)],
             sections,
@@ -136,28 +140,27 @@ impl<'a> Card<'a> {
 }
 
 fn overview(scenarios: &[&ScenarioResult], link: impl Fn(usize) -> Option<String>) -> Table {
-    let mut table = Table::new("scenario", &grid::run_rows(scenarios), grid::BRIEF);
-    for (index, (row, scenario)) in table.rows.iter_mut().zip(scenarios).enumerate() {
+    let (owners, rows) = grid::run_rows(scenarios);
+    let mut table = Table::new("scenario", &Grid::new(&rows, grid::BRIEF.iter().chain(grid::COST)));
+    for (row, index) in table.rows.iter_mut().zip(owners) {
+        let scenario = scenarios[index];
         row.badge = Some(wording::scenario_verdict(scenario));
         row.link = link(index);
-        row.note = scenario.stages.iter().filter_map(wording::bracket).join("; ");
+        let is_own = |stage: &&StageResult| {
+            scenario.targets.is_empty() || row.label == wording::on_target(&scenario.name, Some(&stage.target))
+        };
+        row.note = scenario.stages.iter().filter(is_own).filter_map(wording::bracket).join("; ");
     }
     table
 }
 
 /// A figure for each matrix, under its scenario's name, while there are few enough points to tell apart.
-fn sweeps(result: &RunResult) -> Vec<(&str, Figure)> {
-    let cases = result.scenarios.iter().filter(|scenario| !scenario.case.is_empty()).collect_vec();
+fn sweeps<'a>(result: &'a RunResult, plans: &Plans<'a>) -> Vec<(&'a str, Curves)> {
+    let planned = result.scenarios.iter().map(|scenario| (scenario, plans.get(&scenario.name).copied()));
     let mut room = MOST_SWEPT;
-    let matrices = cases.chunk_by(|a, b| (&a.file, matrix_name(a)) == (&b.file, matrix_name(b)));
-    let sweep = |cases: &[_]| {
+    let sweep = |(name, cases): (_, Vec<_>)| {
         room = room.checked_sub(cases.len())?;
-        Some((matrix_name(cases[0]), curves::of_matrix(cases)?))
+        Some((name, Curves::new(&load_curve::of_matrix(&cases))?))
     };
-    matrices.filter_map(sweep).collect()
-}
-
-/// `sweep` of `sweep [users=8]`
-fn matrix_name(case: &ScenarioResult) -> &str {
-    case.name.rsplit_once(" [").map_or(&case.name, |(name, _)| name)
+    load_curve::matrices(planned).into_iter().filter_map(sweep).collect()
 }

@@ -2,14 +2,17 @@
 
 use serde::Serialize;
 
-use super::chart::Figure;
+use super::charts::chart::Figure;
+use super::charts::curves::Curves;
+use super::charts::timeline::{self, OverTime};
+use super::charts::{distributions, load_curve};
 use super::settings::{self, Settings};
 use super::tables::{self, Assertion, SideBySide, Table};
-use super::timeline::{self, OverTime};
-use super::{curves, limits};
+use crate::measure::Metrics;
 use crate::plan::Scenario;
 use crate::report::figure::{count, or_absent, seconds};
-use crate::report::{grid, wording};
+use crate::report::grid::{self, Grid};
+use crate::report::wording;
 use crate::summary::{ScenarioResult, StageResult};
 
 #[derive(Serialize)]
@@ -21,8 +24,8 @@ pub struct Section<'a> {
     marks: Vec<&'static str>,
     place: String,
     elapsed: String,
-    /// The headline figures, each with its name.
-    tiles: Vec<(String, String)>,
+    /// The headline figures of each target, each with its name.
+    tiles: Vec<OfTarget<'a, (String, String)>>,
     problems: Vec<(&'static str, &'a str)>,
     warnings: &'a [String],
     /// What changed where requests failed.
@@ -33,26 +36,32 @@ pub struct Section<'a> {
     over_time: Vec<OverTime>,
     searches: Vec<Search>,
     stages: Table,
+    cost: Option<Table>,
     load_notes: Vec<String>,
-    side_by_side: Option<SideBySide<'a>>,
+    side_by_side: Option<SideBySide>,
     distributions: Option<Figure>,
-    stage_curve: Option<Figure>,
-    all_metrics: Vec<Vec<String>>,
+    stage_curve: Option<Curves>,
+    all_metrics: Vec<OfTarget<'a, Vec<String>>>,
     settings: Vec<Settings>,
 }
+
+/// The target's name, if there are several, and its items.
+type OfTarget<'a, T> = (Option<&'a str>, Vec<T>);
 
 #[derive(Serialize)]
 struct Search {
     name: String,
     bracket: String,
     probes: Table,
-    curve: Option<Figure>,
+    curve: Option<Curves>,
 }
 
 impl<'a> Section<'a> {
     pub fn new(id: &'a str, result: &'a ScenarioResult, plan: Option<&Scenario>) -> Self {
         let errors = result.error_messages.iter();
         let problems = result.problems.iter();
+        let (rows, by_target) = (grid::scenario_rows(result), result.by_target());
+        let fewest_replies = by_target.iter().filter_map(|(_, metrics)| Some(metrics.latency_ms?.count)).min();
         Self {
             id,
             open: false,
@@ -61,7 +70,10 @@ impl<'a> Section<'a> {
             marks: wording::scenario_marks(result),
             place: format!("{}:{}", result.file, result.line),
             elapsed: seconds(result.elapsed_s),
-            tiles: tiles(result),
+            tiles: grid::headlines(result)
+                .into_iter()
+                .map(|(target, it)| (target, tiles(result, target, it)))
+                .collect(),
             problems: problems.map(|problem| (wording::verdict(problem.verdict), problem.message.as_str())).collect(),
             warnings: &result.warnings,
             causes: wording::causes::lists(result.what_changed.as_ref(), &[]),
@@ -69,31 +81,29 @@ impl<'a> Section<'a> {
             errors: errors.map(|error| (count(error.count), error.kind.name(), error.message.as_str())).collect(),
             over_time: timeline::over_time(result, plan),
             searches: result.stages.iter().filter_map(|stage| search(result, stage, plan)).collect(),
-            stages: Table::new("stage", &grid::scenario_rows(result), grid::LOAD.iter().chain(grid::LATENCY)),
+            stages: Table::new("stage", &Grid::new(&rows, grid::LOAD.iter().chain(grid::LATENCY))),
+            cost: Some(Grid::of_cost(&rows)).filter(|grid| !grid.is_empty()).map(|grid| Table::new("stage", &grid)),
             load_notes: wording::load_notes(result),
             side_by_side: SideBySide::new(result),
-            distributions: curves::distributions(
-                &result.distributions,
-                result.metrics.latency_ms.map_or(0, |of| of.count),
-            ),
-            stage_curve: curves::of_stages(result),
-            all_metrics: tables::all_metrics(&result.metrics),
+            distributions: distributions::figure(&result.distributions, fewest_replies.unwrap_or(0)),
+            stage_curve: Curves::new(&load_curve::of_stages((result, plan))),
+            all_metrics: by_target.iter().map(|(target, metrics)| (*target, tables::all_metrics(metrics))).collect(),
             settings: plan.map(settings::of).unwrap_or_default(),
         }
     }
 }
 
-fn tiles(result: &ScenarioResult) -> Vec<(String, String)> {
-    let capacities = result.stages.iter().filter_map(|stage| {
+fn tiles(result: &ScenarioResult, target: Option<&str>, metrics: &Metrics) -> Vec<(String, String)> {
+    let stages = result.stages.iter().filter(|stage| target.is_none_or(|target| target == stage.target));
+    let capacities = stages.filter_map(|stage| {
         let search = stage.search.as_ref()?;
         let at_least = if search.lower_bound { "≥ " } else { "" };
         let capacity = or_absent(stage.capacity, |capacity| wording::load(&search.variable, capacity));
-        Some((format!("capacity of {}", wording::stage_name(result, stage)), format!("{at_least}{capacity}")))
+        Some((format!("capacity of {}", stage.name), format!("{at_least}{capacity}")))
     });
-    let metrics = grid::headline_metrics(result);
     // Of a single probe, only the speeds are worth a headline.
     let is_probe = result.metrics.requests == 0;
-    let columns = grid::BRIEF.iter().filter(|column| !is_probe || !column.group.is_empty());
+    let columns = grid::BRIEF.iter().chain(grid::COST).filter(|column| !is_probe || !column.group.is_empty());
     let measured = columns.filter(|column| metrics.requests > 0 && column.value(metrics).is_some());
     let suffix = if is_probe { " at capacity" } else { "" };
     capacities.chain(measured.map(|column| (column.name() + suffix, column.cell(metrics)))).collect()
@@ -101,12 +111,10 @@ fn tiles(result: &ScenarioResult) -> Vec<(String, String)> {
 
 fn search(result: &ScenarioResult, stage: &StageResult, plan: Option<&Scenario>) -> Option<Search> {
     let search = stage.search.as_ref()?;
-    let planned = plan.and_then(|plan| plan.stage(&stage.name));
-    let limits = |metric: &str| planned.map(|stage| limits::of_search(stage, metric)).unwrap_or_default();
     Some(Search {
         name: wording::stage_name(result, stage),
         bracket: wording::bracket(stage)?,
         probes: Table::of_probes(search),
-        curve: curves::of_search(search, limits),
+        curve: Curves::new(&[load_curve::of_search(stage, plan)?]),
     })
 }

@@ -14,13 +14,15 @@ use crate::summary::{AssertionResult, ScenarioResult, SearchResult};
 pub struct Table {
     title: &'static str,
     /// Each metric, with the headings of its columns.
-    groups: Vec<(&'static str, Vec<&'static str>)>,
+    groups: Vec<(String, Vec<String>)>,
     pub rows: Vec<Row>,
 }
 
 #[derive(Default, Serialize)]
 pub struct Row {
-    label: String,
+    pub label: String,
+    /// For the first of several rows that belong together.
+    pub heading: Option<String>,
     muted: bool,
     cells: Vec<String>,
     /// A verdict or a probe's outcome.
@@ -31,21 +33,21 @@ pub struct Row {
 }
 
 impl Table {
-    pub fn new(title: &'static str, rows: &[grid::Row], columns: impl IntoIterator<Item = &'static Column>) -> Self {
-        let grid = Grid::new(rows, columns);
-        let groups = grid.columns.chunk_by(|a, b| a.group == b.group);
-        let groups = groups.map(|columns| (columns[0].group, columns.iter().map(|column| column.heading).collect()));
+    pub fn new(title: &'static str, grid: &Grid) -> Self {
+        let headings = grid.headings();
+        let groups = headings.chunk_by(|a, b| a.group == b.group);
+        let groups = groups.map(|same| (same[0].group.clone(), same.iter().map(|it| it.text.clone()).collect()));
         let row = |row: &grid::Row| Row {
             label: row.label.clone(),
             muted: row.muted,
             cells: grid.cells(row),
             ..Row::default()
         };
-        Self { title, groups: groups.collect(), rows: rows.iter().map(row).collect() }
+        Self { title, groups: groups.collect(), rows: grid.rows.iter().map(row).collect() }
     }
 
     pub fn of_probes(search: &SearchResult) -> Self {
-        let mut table = Self::new("probe", &grid::probe_rows(search), grid::BRIEF);
+        let mut table = Self::new("probe", &Grid::of_probes(&grid::probe_rows(search)));
         for (row, result) in table.rows.iter_mut().zip(&search.probes) {
             row.badge = Some(grid::outcome_name(result.probe.outcome));
             row.note = result.probe.reasons.join("; ");
@@ -107,19 +109,18 @@ impl<'a> Assertion<'a> {
 
 /// Targets, or this run and its baseline, in columns. Each figure comes with its change from the first column.
 #[derive(Serialize)]
-pub struct SideBySide<'a> {
-    names: Vec<&'a str>,
+pub struct SideBySide {
+    names: Vec<String>,
     rows: Vec<(String, Vec<(String, String)>)>,
 }
 
-impl<'a> SideBySide<'a> {
-    pub fn new(result: &'a ScenarioResult) -> Option<Self> {
-        let mut sides: Vec<(&str, &Metrics)> =
-            result.baseline.iter().map(|baseline| ("baseline", &baseline.metrics)).collect();
-        match &result.targets[..] {
-            [] => sides.push(("this run", &result.metrics)),
-            targets => sides.extend(targets.iter().map(|target| (target.name.as_str(), &target.metrics))),
-        }
+impl SideBySide {
+    /// With several targets, only they are set side by side.
+    pub fn new(result: &ScenarioResult) -> Option<Self> {
+        let mut sides: Vec<(&str, &Metrics)> = match (&result.targets[..], &result.baseline) {
+            ([], Some(baseline)) => vec![("baseline", &baseline.metrics), ("this run", &result.metrics)],
+            (targets, _) => targets.iter().map(|target| (target.name.as_str(), &target.metrics)).collect(),
+        };
         sides.retain(|(_, metrics)| metrics.requests > 0);
         let [(_, first), _, ..] = sides[..] else { return None };
         let row = |column: &Column| {
@@ -131,8 +132,8 @@ impl<'a> SideBySide<'a> {
             (column.name(), sides.iter().enumerate().map(cell).collect())
         };
         let has_data = |column: &&Column| sides.iter().any(|(_, metrics)| column.value(metrics).is_some());
-        let rows = grid::LATENCY.iter().chain(grid::LOAD).filter(has_data).map(row).collect();
-        Some(Self { names: sides.iter().map(|(name, _)| *name).collect(), rows })
+        let rows = grid::LATENCY.iter().chain(grid::LOAD).chain(grid::COST).filter(has_data).map(row).collect();
+        Some(Self { names: sides.iter().map(|(name, _)| name.to_string()).collect(), rows })
     }
 }
 

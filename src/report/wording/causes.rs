@@ -55,14 +55,10 @@ fn request(request: &WorstRequest) -> String {
 
 /// For each target, what its server is, and how it differs from the baseline's.
 pub fn server_notes(scenario: &ScenarioResult) -> Vec<String> {
-    let notes = |ServerIdentity { target, settings, in_baseline }: &ServerIdentity| {
+    let notes = |identity @ ServerIdentity { target, settings, in_baseline }: &ServerIdentity| {
         let subject =
             if scenario.targets.is_empty() { "the server".into() } else { format!("the server of {}", quoted(target)) };
         let value = |value: Option<&String>| value.map_or("none".into(), |value| quoted(value));
-        let told = settings.iter().filter(|(name, _)| ["name", "version", "model"].contains(&name.as_str()));
-        let told = told
-            .map(|(name, value)| if name == "name" { quoted(value) } else { format!("{name} {}", quoted(value)) })
-            .join(", ");
         let differences = in_baseline.iter().map(|(name, earlier)| {
             format!(
                 "{subject} has {name} {}, and the baseline's had {}",
@@ -70,9 +66,17 @@ pub fn server_notes(scenario: &ScenarioResult) -> Vec<String> {
                 value(earlier.as_ref())
             )
         });
-        (!told.is_empty()).then(|| format!("{subject} is {told}")).into_iter().chain(differences).collect_vec()
+        server(identity).map(|told| format!("{subject} is {told}")).into_iter().chain(differences).collect_vec()
     };
     scenario.servers.iter().flat_map(notes).collect()
+}
+
+/// `` `vllm`, version `0.30.0`, model `qwen` ``
+pub fn server(identity: &ServerIdentity) -> Option<String> {
+    let told = identity.settings.iter().filter(|(name, _)| ["name", "version", "model"].contains(&name.as_str()));
+    let told =
+        told.map(|(name, value)| if name == "name" { quoted(value) } else { format!("{name} {}", quoted(value)) });
+    told.reduce(|all, next| format!("{all}, {next}"))
 }
 
 fn quoted(text: &str) -> String {

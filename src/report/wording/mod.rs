@@ -131,6 +131,11 @@ pub fn bracket(stage: &StageResult) -> Option<String> {
     Some(format!("{answer} ({})", counted(search.probes.len() as u64, "probe")))
 }
 
+/// `chat on b`, or only the name.
+pub fn on_target(name: &str, target: Option<&str>) -> String {
+    [name].into_iter().chain(target).join(" on ")
+}
+
 /// The stage's name, with its target where the scenario has several.
 pub fn stage_name(scenario: &ScenarioResult, stage: &StageResult) -> String {
     if scenario.stages.iter().all(|other| other.target == stage.target) {

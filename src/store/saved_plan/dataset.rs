@@ -15,7 +15,10 @@ mirror!(struct Dataset for plan::Dataset {
     salt: Option<bool>,
     turns: Option<Length>,
     think_time: Option<Length>,
+    expect: Option<Expect>,
 });
+
+mirror!(enum Expect for plan::Expect { Json, JsonSchema(path: PathBuf), ToolCall, Matches(pattern: String) });
 
 mirror!(#[serde(tag = "kind")] enum Source for plan::Source {
     Synthetic(synthetic: Synthetic),

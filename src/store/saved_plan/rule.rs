@@ -52,6 +52,7 @@ mirror!(enum Measure for plan::Measure {
     Statistic(metric: RequestMetric, statistic: Statistic),
     OfRequest(metric: RequestMetric),
     Total(total: Total),
+    OfKind(total: Total, kind: ErrorKind),
     Attainment(condition: Condition),
     Goodput(condition: Condition),
     Server { name: String, statistic: ServerStatistic },
@@ -96,4 +97,5 @@ macro_rules! text {
 // A metric is saved under its name in the language, which never changes.
 text!(RequestMetric, |metric: &plan::RequestMetric| metric.name(), plan::RequestMetric::named);
 text!(Total, |total: &plan::Total| total.name(), plan::Total::named);
+text!(ErrorKind, |kind: &plan::ErrorKind| kind.name(), plan::ErrorKind::named);
 text!(Formula, plan::Formula::tree, |text: &str| plan::Formula::try_from(text.to_owned()).ok());

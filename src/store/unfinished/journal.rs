@@ -10,7 +10,7 @@ use crate::store::saved_plan::SavedPlan;
 
 #[derive(Serialize, Deserialize)]
 pub struct CaseStart {
-    /// How many cases had ended before it. Once the index has more entries, the journal is out of date.
+    /// How many entries the index had. Once it has more, the journal is out of date.
     pub position: usize,
     pub plan: SavedPlan,
 }

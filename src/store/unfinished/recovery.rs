@@ -13,7 +13,7 @@ use super::journal::{CaseStart, Checkpoint};
 use crate::measure::{Ending, Moment, Record, Recording, Scrape, Span};
 use crate::plan::Scenario;
 use crate::store::files::{GAPS, JOURNAL, REQUESTS, SCRAPES, naming};
-use crate::store::stream::{SavedCase, Stream, gaps_fit};
+use crate::store::stream::{Ranges, SavedCase, Stream, gaps_fit};
 use crate::store::{checksum, gaps};
 
 /// Byte offsets into a run's three data files.
@@ -45,8 +45,14 @@ pub fn complete_lines(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes[..length]).into_owned())
 }
 
-/// The case after the first `position` ones, whose data begins at `start`. `None` if it had not begun.
-pub fn recover_case(folder: &Path, position: usize, start: Offsets) -> io::Result<Option<SavedCase>> {
+/// The case after the index's first `position` entries, whose data begins at `start`. `None` if it had not begun.
+/// It may continue one of the `indexed` cases.
+pub fn recover_case(
+    folder: &Path,
+    position: usize,
+    start: Offsets,
+    indexed: &IndexMap<String, SavedCase>,
+) -> io::Result<Option<SavedCase>> {
     let journal = complete_lines(&folder.join(JOURNAL))?;
     let mut lines = journal.lines();
     let Some(begun) = lines.next().and_then(parse_sealed::<CaseStart>).filter(|it| it.position == position) else {
@@ -55,16 +61,21 @@ pub fn recover_case(folder: &Path, position: usize, start: Offsets) -> io::Resul
     let plan = Scenario::from(begun.plan);
     let checkpoints = lines.map_while(parse_sealed::<Checkpoint>);
     let mut recording = checkpoints.fold(Recording::default(), |old, checkpoint| checkpoint.apply_to(old));
-    let mut recorded = RecordedSpans::default();
+    let earlier = indexed.get(&plan.name);
+    if let Some(earlier) = earlier.filter(|earlier| earlier.recording.spans.len() > recording.spans.len()) {
+        recording = earlier.recording.clone();
+    }
+    let earlier_end = earlier.iter().flat_map(|earlier| &earlier.recording.spans).map(|span| span.end).max();
+    let mut recorded = RecordedSpans { last_moment: earlier_end.unwrap_or_default(), ..RecordedSpans::default() };
     let end = scan(folder, &plan.name, start, &mut recorded)?;
     recording.spans = recorded.reconcile(recording.spans);
     recording.ending = Ending::Interrupted;
-    let stream = Stream {
-        folder: folder.to_owned(),
+    let ranges = Ranges {
         requests: start.requests..end.requests,
         gaps: start.gaps..end.gaps,
         scrapes: start.scrapes..end.scrapes,
     };
+    let stream = Stream::new(folder, earlier.map(|earlier| &earlier.stream), ranges);
     Ok(Some(SavedCase { plan, recording, stream }))
 }
 

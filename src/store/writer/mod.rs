@@ -14,7 +14,7 @@ use super::error::CreateError;
 use super::files::{GAPS, INDEX, JOURNAL, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
 use super::gaps;
 use super::index::{Entry, Header};
-use super::stream::{SavedCase, Stream};
+use super::stream::{Ranges, SavedCase, Stream};
 use super::unfinished::{CaseStart, Checkpoint};
 use crate::engine::Sink;
 use crate::measure::{Evidence, Record, Recording, Scrape};
@@ -32,9 +32,11 @@ pub struct RunWriter {
     requests: Log,
     gaps: Log,
     scrapes: Log,
-    finished_cases: usize,
+    entries: usize,
     /// The current case's recording, as far as the journal has it.
     journaled: Recording,
+    /// The data of the case that the current one continues.
+    earlier: Option<Stream>,
     _disk_sync: DiskSync,
     _lock: FolderLock,
 }
@@ -64,8 +66,9 @@ impl RunWriter {
             requests,
             gaps,
             scrapes,
-            finished_cases: 0,
+            entries: 0,
             journaled: Recording::default(),
+            earlier: None,
             _disk_sync: disk_sync,
             _lock: lock,
         })
@@ -79,7 +82,13 @@ impl RunWriter {
     pub fn begin_case(&mut self, plan: &Scenario) -> io::Result<()> {
         self.journaled = Recording::default();
         self.journal.clear()?;
-        self.journal.write_sealed(&CaseStart { position: self.finished_cases, plan: plan.clone().into() })
+        self.journal.write_sealed(&CaseStart { position: self.entries, plan: plan.clone().into() })
+    }
+
+    /// As `begin_case`, for the next targets of a case that was put aside while others ran.
+    pub fn continue_case(&mut self, case: &SavedCase) -> io::Result<()> {
+        self.earlier = Some(case.stream.clone());
+        self.begin_case(&case.plan)
     }
 
     /// Ends a case: all that was written since the last one belongs to it.
@@ -100,7 +109,8 @@ impl RunWriter {
         };
         self.index.write_sealed(&entry)?;
         self.index.sync()?;
-        self.finished_cases += 1;
+        self.entries += 1;
+        self.earlier = None;
         Ok(SavedCase { plan, recording: entry.recording, stream })
     }
 
@@ -123,7 +133,7 @@ impl RunWriter {
 
     fn stream(&self) -> Stream {
         let [requests, gaps, scrapes] = [&self.requests, &self.gaps, &self.scrapes].map(Log::part_bytes);
-        Stream { folder: self.folder.clone(), requests, gaps, scrapes }
+        Stream::new(&self.folder, self.earlier.as_ref(), Ranges { requests, gaps, scrapes })
     }
 
     fn flush_if_full(&mut self) -> io::Result<()> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::slice::{Period, Ratio, Slice};
 use crate::measure::ErrorKind;
-use crate::plan::{Measure, RequestMetric, Total, Unit};
+use crate::plan::{Measure, RequestMetric, Unit};
 use crate::query::{Delivery, Listener, Request};
 use crate::verdict::Subject;
 
@@ -78,8 +78,8 @@ impl<'s> Worst<'s> {
     fn badness(&self, request: &Request) -> Option<(f64, bool)> {
         let value = request.record.value(self.metric());
         match &self.subject.measure {
-            Measure::Total(Total::Errors | Total::ErrorRate) => {
-                let has_failed = !request.record.succeeded();
+            measure if measure.is_of_errors() => {
+                let has_failed = request.record.error.as_ref().is_some_and(|error| measure.counts_error(error.kind));
                 Some((u8::from(has_failed).into(), has_failed))
             }
             Measure::Attainment(condition) | Measure::Goodput(condition) => {

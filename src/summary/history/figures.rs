@@ -63,8 +63,8 @@ impl Kept<'_> {
 }
 
 /// `target("a").stage("peak").`
-fn prefixes(Selector { baseline: _, target, stage, model, dataset, turn }: &Selector) -> String {
-    let named = [("target", target), ("stage", stage), ("model", model), ("dataset", dataset)];
+fn prefixes(Selector { baseline: _, target, stage, tenant, model, dataset, turn }: &Selector) -> String {
+    let named = [("target", target), ("stage", stage), ("tenant", tenant), ("model", model), ("dataset", dataset)];
     let named = named.into_iter().filter_map(|(kind, name)| Some(format!("{kind}(\"{}\").", name.as_ref()?)));
     named.chain(turn.map(|turn| format!("turn({turn})."))).collect()
 }
@@ -76,6 +76,7 @@ fn measure_name(measure: &Measure, written: &str) -> String {
         Measure::Statistic(metric, statistic) => format!("{}.{}", metric.name(), statistic.name()),
         Measure::OfRequest(metric) => metric.name().to_owned(),
         Measure::Total(total) => total.name().to_owned(),
+        Measure::OfKind(total, kind) => format!("{}(\"{}\")", total.name(), kind.name()),
         Measure::Capacity => "capacity".to_owned(),
         Measure::Server { name, statistic } => {
             let statistic = match statistic {

@@ -300,6 +300,7 @@ fn a_search_always_ends_in_its_range_and_brackets_any_capacity() {
                     offered: None,
                     provisional: !is_long,
                     outcome,
+                    required: vec![],
                     reasons: vec![],
                     client_limited: false,
                     help: None,

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::load::span_name;
 use crate::measure::figure::{count, counted};
 use crate::measure::{ErrorKind, Record};
-use crate::plan::{Measure, Scenario, Total};
+use crate::plan::{Measure, Scenario};
 use crate::query::predicate::{self, Join, Predicate};
 use crate::query::{Delivery, Scope};
 use crate::verdict::assertion::Placed;
@@ -26,7 +26,7 @@ pub fn problems(delivery: &Delivery, rules: &[Placed]) -> Vec<Problem> {
 /// The requests that the server failed in a span and that none of `rules` allows, in words.
 pub fn failed_requests(delivery: &Delivery, span: usize, rules: &[Placed]) -> Option<String> {
     let (plan, delivered) = (delivery.case.plan, &delivery.spans[span]);
-    let is_allowed = |record| rules.iter().any(|rule| bounds_errors(rule, |scope| selects(plan, scope, record)));
+    let is_allowed = |record| rules.iter().any(|rule| bounds_errors(rule, |scope, by| counts(plan, scope, by, record)));
     // With requests of unknown outcome, some might have succeeded.
     let is_whole = delivery.run_shortfalls().is_empty() && delivery.span_shortfalls(span).is_empty();
     let none_succeeded = delivered.successes + delivered.abandoned == 0 && is_whole;
@@ -43,14 +43,14 @@ pub fn failed_requests(delivery: &Delivery, span: usize, rules: &[Placed]) -> Op
     Some(format!("{lead}{failed} of {all} failed ({kinds}): {}", commonest.message))
 }
 
-/// Whether a rule cannot hold without an upper bound on the errors of a scope that `selects` takes.
-pub fn bounds_errors(Placed { rule, scope }: &Placed, selects: impl Fn(&Scope) -> bool) -> bool {
+/// Whether a rule cannot hold without an upper bound on errors whose scope and measure `selects` takes.
+pub fn bounds_errors(Placed { rule, scope }: &Placed, selects: impl Fn(&Scope, &Measure) -> bool) -> bool {
     let bounds_them = |predicate: Predicate| {
         predicate.operands().enumerate().any(|(position, operand)| {
             let scope = scope.narrowed(&operand.selector);
-            matches!(operand.measure, Measure::Total(Total::Errors | Total::ErrorRate))
+            operand.measure.is_of_errors()
                 && !scope.baseline
-                && selects(&scope)
+                && selects(&scope, &operand.measure)
                 && predicate.bounds_from_above(position)
         })
     };
@@ -60,8 +60,9 @@ pub fn bounds_errors(Placed { rule, scope }: &Placed, selects: impl Fn(&Scope) -
     })
 }
 
-fn selects(plan: &Scenario, scope: &Scope, record: &Record) -> bool {
-    scope.target == *record.target
+fn counts(plan: &Scenario, scope: &Scope, measure: &Measure, record: &Record) -> bool {
+    record.error.as_ref().is_some_and(|error| measure.counts_error(error.kind))
+        && scope.target == *record.target
         && scope.probe == record.probe
         && scope.has_stage(plan, &record.stage)
         && scope.takes(plan, record)

@@ -2,7 +2,7 @@
 
 use super::errors::{ALLOW_HELP, bounds_errors};
 use crate::measure::figure::{count, counted};
-use crate::plan::{Load, Rule, Scenario};
+use crate::plan::{Load, Measure, Rule, Scenario};
 use crate::query::{Answer, ExternalResult, Missing, Query, Reason, Scope};
 use crate::verdict::assertion::{Placed, abort_holds};
 use crate::verdict::message;
@@ -38,7 +38,8 @@ pub fn failed_requests(result: &ExternalResult, rules: &[Placed]) -> Option<Prob
     let said = result.error_message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
     let failures = format!("{} of {} failed{said}", count(errors), counted(result.metrics().requests, "request"));
     // A bound on any narrower scope has no value here, so it fails by itself.
-    let are_allowed = rules.iter().any(|rule| bounds_errors(rule, |_| true));
+    let are_allowed =
+        rules.iter().any(|rule| bounds_errors(rule, |_, measure| !matches!(measure, Measure::OfKind(..))));
     let failure = |message| Some(Problem::new(Verdict::Fail, message));
     match (result.successes, errors) {
         (0, 0) => failure(format!("nothing was measured: {} counted no request", result.tool)),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::measure::figure::{count, counted, share};
 use crate::plan::{
-    Load, Measure, Operand, RequestMetric, Rule, Scenario, SearchVariable, Stage, Statistic, Total, survey_rate,
+    Load, Measure, Operand, RequestMetric, Rule, Scenario, SearchVariable, Stage, Statistic, survey_rate,
 };
 use crate::query::predicate::{self, Predicate};
 use crate::query::{Scope, needed_for_percentile};
@@ -98,7 +98,7 @@ fn rare_share(predicate: Predicate, operand: &Operand, percent: Option<f64>) -> 
     let position = predicate.operands().position(|other| std::ptr::eq(other, operand))?;
     let allowed = match (percent, &operand.measure) {
         (Some(percent), _) if percent < 100.0 => 1.0 - percent / 100.0,
-        (_, Measure::Total(Total::ErrorRate) | Measure::Attainment(_)) => {
+        (_, measure) if measure.is_share() => {
             let sides = [&predicate.comparison.left, &predicate.comparison.right];
             constant_limit(predicate.comparison).filter(|_| sides.iter().any(|side| side.formula.is_variable()))?
         }

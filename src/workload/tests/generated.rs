@@ -116,8 +116,10 @@ fn later_turns_leave_out_the_prefix_and_wait_their_think_time() {
     let mut plan = plan(Source::Synthetic(Synthetic { prefix_tokens: 30, ..synthetic(fixed(50)) }));
     (plan.datasets[0].turns, plan.datasets[0].think_time) = (Some(fixed(3)), Some(fixed(250)));
     let later = load(&plan).conversation(draw(0)).later;
-    let turns =
-        later.iter().map(|turn| (words(&turn.text), turn.input_tokens, turn.think_time.as_millis())).collect_vec();
+    let turns = later
+        .iter()
+        .map(|turn| (words(&turn.message.text), turn.input_tokens, turn.think_time.as_millis()))
+        .collect_vec();
     assert_eq!(turns, [(20, 20, 250); 2]);
     assert_ne!(later[0].message, later[1].message);
 }

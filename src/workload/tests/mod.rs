@@ -82,7 +82,16 @@ fn trace(path: PathBuf, block_tokens: u32) -> Source {
 }
 
 fn dataset(name: &str, source: Source) -> Dataset {
-    Dataset { name: name.into(), quote: quote(), source, shuffle: false, salt: None, turns: None, think_time: None }
+    Dataset {
+        name: name.into(),
+        quote: quote(),
+        source,
+        shuffle: false,
+        salt: None,
+        turns: None,
+        think_time: None,
+        expect: None,
+    }
 }
 
 /// Two stages on one dataset, whose rows keep their order.

@@ -101,7 +101,7 @@ impl<'a> Prober<'a> {
         args.check_key_variable()?;
         let plan = args.compile(Block::scenario("check").line("stage load { concurrency = 1; requests = 1 }"), true)?;
         let target = &plan.targets[0];
-        if backend::task(target) != Task::Text {
+        if backend::traits(target).task != Task::Text {
             let refusal =
                 format!("`init --url` measures servers that generate text, and `{}` does not", target.backend);
             return Err(vec![Diagnostic::error(refusal).help("begin from plain `benchrun init`")].into());
@@ -152,8 +152,12 @@ impl<'a> Prober<'a> {
             return Ok(Outcome::NotServed { kind: None, cause });
         }
         let plan = self.args.compile(scenario(step, most_requests), self.honours_ignore_eos)?;
-        let workload =
-            Loader::default().load(&plan, &plan.targets[0], Task::Text, &mut self.console.load_progress())?;
+        let workload = Loader::default().load(
+            &plan,
+            &plan.targets[0],
+            backend::traits(&plan.targets[0]),
+            &mut self.console.load_progress(),
+        )?;
         let (result, ending, cut_short) = self.run(&plan, workload, step).map_err(cannot_measure)?;
         self.requests_left = self.requests_left.saturating_sub(result.metrics.requests);
         if let Some(exit) = self.signals.received() {
@@ -191,6 +195,8 @@ impl<'a> Prober<'a> {
         let job = Job {
             plan: Arc::new(served),
             workloads: &[workload],
+            targets: 0..1,
+            earlier: None,
             salt: RandomState::new().hash_one(()) as u32,
             shard: Shard::WHOLE,
             start_at: None,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::report::figure::in_unit;
 use crate::report::history;
-use crate::report::html::axis::{Axis, Tick};
+use crate::report::html::charts::axis::{Axis, Tick};
 use crate::summary::{FigureTrend, RunStanding, Standing};
 use crate::verdict::Verdict;
 

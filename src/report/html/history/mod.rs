@@ -5,7 +5,7 @@ mod chart;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::axis::Tick;
+use super::charts::axis::Tick;
 use super::templates::{fill, templates};
 use crate::report::figure::counted;
 use crate::report::{history, wording};

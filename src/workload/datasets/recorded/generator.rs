@@ -7,7 +7,8 @@ use super::body;
 use super::log::{Log, Request};
 use crate::plan::Key;
 use crate::workload::datasets::order::Order;
-use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths, prompt};
+use crate::workload::expect::ToolCheck;
+use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths, RowTools, prompt};
 use crate::workload::prompt::{RecordedBody, Step};
 use crate::workload::row_counts::{RowCounts, SessionCounts};
 use crate::workload::tokenizer::Words;
@@ -39,7 +40,7 @@ impl Generator for RecordedGenerator {
         let mut first = prompt(Vec::new(), request.lengths);
         let recorded = RecordedBody { fields, keeps_model: self.log.keeps_model, has_length: request.has_length };
         first.recorded = Some(Box::new(recorded));
-        GeneratedTurns { first, later: Vec::new() }
+        GeneratedTurns { first, later: Vec::new() }.of_row(Some(request.place.row))
     }
 
     fn lengths(&self, context: &DrawContext) -> Vec<Lengths> {
@@ -59,6 +60,11 @@ impl Generator for RecordedGenerator {
     fn session_counts(&self) -> Option<SessionCounts> {
         let (sessions, requests) = (self.order.len(), self.log.summary.counts.usable);
         (sessions < requests).then_some(SessionCounts { sessions, requests, subagents: 0 })
+    }
+
+    fn tools(&self) -> Option<RowTools<'_>> {
+        let requests = self.log.sessions.iter().flatten();
+        Some(Box::new(requests.map(|request| (request.place, ToolCheck::tools_in(&self.log.body(request)).cloned()))))
     }
 
     fn sample_size(&self) -> u64 {

@@ -34,7 +34,7 @@ pub struct Request {
     pub has_length: bool,
     body: SpoolRange,
     session: Option<u64>,
-    place: Place,
+    pub place: Place,
 }
 
 impl Log {

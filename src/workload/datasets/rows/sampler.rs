@@ -12,7 +12,7 @@ use super::table::RowTable;
 use crate::plan::{Key, Length, RowLimits, Task};
 use crate::workload::datasets::limits;
 use crate::workload::error::LoadError;
-use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths, prompt};
+use crate::workload::generator::{DrawContext, GeneratedTurns, Generator, Lengths, RowTools, prompt};
 use crate::workload::message::Message;
 use crate::workload::row_counts::RowCounts;
 use crate::workload::tokenizer::{SALT_WORDS, TokenCounter};
@@ -192,6 +192,7 @@ impl Generator for RowSampler {
         messages[..salted_messages].iter_mut().for_each(|message| self.salt(message, salt));
         let mut first = prompt(messages, lengths[0]);
         (first.tools, first.settings) = (row.tools.map(Arc::new), row.settings);
+        first.row = Some(self.table.entries[sampled.index as usize].place.row);
         GeneratedTurns { first, later: turns.zip(lengths[1..].iter().copied()).collect() }
     }
 
@@ -199,6 +200,11 @@ impl Generator for RowSampler {
         let (sampled, _) = self.row_at(context.position);
         let row = (context.turns > 1).then(|| self.table.row(sampled.index));
         self.turn_lengths(context, sampled.lengths, row.as_ref())
+    }
+
+    fn tools(&self) -> Option<RowTools<'_>> {
+        let entries = self.table.entries.iter().zip(0..);
+        Some(Box::new(entries.map(|(entry, index)| (entry.place, self.table.row(index).tools))))
     }
 
     fn sample_size(&self) -> u64 {

@@ -50,7 +50,9 @@ impl Generator for SessionGenerator {
             // With one key, a longer prompt starts with each shorter one, as a chat starts with its history.
             None => self.words.passage(self.words.words_for(request.lengths.input), context.salted(own_key)),
         };
-        GeneratedTurns::from_texts([(text, self.sent_lengths(request))])
+        // In a folder, a row's number does not say which file it is in.
+        let row = (!self.set.is_folder).then_some(request.place.row);
+        GeneratedTurns::from_texts([(text, self.sent_lengths(request))]).of_row(row)
     }
 
     fn lengths(&self, context: &DrawContext) -> Vec<Lengths> {

@@ -26,6 +26,7 @@ const EXPECTED_FIELDS: &str =
 pub struct SessionSet {
     /// In order of their starts, or of their files.
     pub(super) sessions: Vec<Session>,
+    pub(super) is_folder: bool,
     pub(super) scale: f64,
     pub(super) spool: Spool,
     pub(super) counts: RowCounts,
@@ -34,8 +35,8 @@ pub struct SessionSet {
 
 impl SessionSet {
     pub fn read(source: &SessionsSource, progress: &mut dyn LoadProgress) -> Result<Self, LoadError> {
-        let mut set = Self { scale: source.scale, ..Self::default() };
         let (is_folder, mut last_summary, mut timed_files) = (source.path.is_dir(), None, 0);
+        let mut set = Self { is_folder, scale: source.scale, ..Self::default() };
         for file in if is_folder { files_in(&source.path)? } else { vec![source.path.clone()] } {
             let (sessions, summary) = set.read_file(&file, source, progress)?;
             let name = file.file_name().filter(|_| is_folder).map(|name| fields::excerpt(&name.to_string_lossy()));

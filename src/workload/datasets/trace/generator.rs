@@ -79,7 +79,7 @@ impl Generator for TraceGenerator {
         let block_key = |id| context.salted(blocks_key.indexed(id));
         let rest_key = context.salted(context.request_key.named("text"));
         let text = blocks::text(&self.words, request.lengths.input, blocks, block_key, rest_key);
-        GeneratedTurns::from_texts([(text, self.sent_lengths(request))])
+        GeneratedTurns::from_texts([(text, self.sent_lengths(request))]).of_row(Some(request.place().row))
     }
 
     fn lengths(&self, context: &DrawContext) -> Vec<Lengths> {

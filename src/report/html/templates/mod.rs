@@ -7,14 +7,15 @@ use serde::Serialize;
 
 use crate::report::style::printable_char;
 
-const TEMPLATES: [(&str, &str); 7] = [
+const TEMPLATES: [(&str, &str); 8] = [
     ("page.html", include_str!("page.html")),
     ("section.html", include_str!("section.html")),
+    ("comparison.html", include_str!("comparison.html")),
     ("parts.html", include_str!("parts.html")),
     ("style.css", include_str!("style.css")),
     ("hover.js", include_str!("hover.js")),
-    ("history.html", include_str!("history/history.html")),
-    ("history.css", include_str!("history/history.css")),
+    ("history.html", include_str!("../history/history.html")),
+    ("history.css", include_str!("../history/history.css")),
 ];
 
 pub fn templates() -> Environment<'static> {

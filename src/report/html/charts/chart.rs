@@ -5,13 +5,19 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::axis::{Axis, Tick};
-use crate::plan::Unit;
+use crate::plan::{RequestMetric, Unit};
 use crate::report::figure::in_unit;
 
 /// A limit more than this many times the highest value is named and not drawn, as it would flatten the lines.
 const FARTHEST_LIMIT: f64 = 5.0;
 /// The look of each series of a chart that compares several things.
 pub const COLOURS: [&str; 6] = ["blue", "amber", "teal", "violet", "pink", "grey"];
+
+pub const TIMINGS: [(&str, RequestMetric); 3] = [
+    ("Time to first token", RequestMetric::Ttft),
+    ("Time per output token", RequestMetric::Tpot),
+    ("Latency", RequestMetric::Latency),
+];
 
 /// A place along the horizontal axis where each series may have a value.
 pub struct Position {
@@ -20,6 +26,14 @@ pub struct Position {
     pub heading: String,
     /// No line joins it to the position before.
     pub starts_line: bool,
+}
+
+/// What is drawn at a position besides its dot.
+#[derive(Clone, Default)]
+pub struct Marker {
+    pub label: String,
+    /// Its load missed the scenario's assertions.
+    pub is_hollow: bool,
 }
 
 pub struct Series {
@@ -34,6 +48,8 @@ pub struct Series {
 #[derive(Clone)]
 pub struct Limit {
     pub label: String,
+    /// The colour of the series that it bounds.
+    pub look: &'static str,
     pub value: f64,
     /// The parts of the horizontal axis where it applies.
     pub spans: Vec<(f64, f64)>,
@@ -48,8 +64,8 @@ pub struct ChartSpec<'a> {
     pub limits: Vec<Limit>,
     /// A line goes on over positions with no value for this far along the horizontal axis.
     pub widest_gap: f64,
-    /// Whether each value is marked.
-    pub dotted: bool,
+    /// One for each position, or none if values have no dots.
+    pub markers: &'a [Marker],
 }
 
 #[derive(Serialize)]
@@ -68,13 +84,23 @@ struct Line {
     path: String,
     /// The value at each position, with a bar between two.
     readings: String,
-    /// A position's index, and where its value is.
-    dots: Vec<(usize, f64, f64)>,
+    dots: Vec<Dot>,
+}
+
+#[derive(Serialize)]
+struct Dot {
+    /// The index of its position.
+    stop: usize,
+    x: f64,
+    y: f64,
+    label: String,
+    is_hollow: bool,
 }
 
 #[derive(Serialize)]
 struct LimitLine {
     label: String,
+    look: &'static str,
     /// `None` if it lies beyond the axis.
     path: Option<String>,
 }
@@ -82,7 +108,7 @@ struct LimitLine {
 /// Charts that share their positions and their horizontal axis.
 #[derive(Serialize)]
 pub struct Figure {
-    x_title: &'static str,
+    x_title: String,
     x_ticks: Vec<Tick>,
     places: String,
     headings: String,
@@ -91,10 +117,19 @@ pub struct Figure {
 
 impl Figure {
     /// `None` if no chart has anything to show.
-    pub fn new(x_title: &'static str, x: &Axis, positions: &[Position], charts: Vec<Chart>) -> Option<Self> {
+    pub fn new(x_title: &str, x: &Axis, positions: &[Position], charts: Vec<Chart>) -> Option<Self> {
         let places = positions.iter().map(|position| x.percent(position.x)).join("|");
         let headings = positions.iter().map(|position| position.heading.replace('|', "¦")).join("|");
-        (!charts.is_empty()).then(|| Self { x_title, x_ticks: x.ticks(), places, headings, charts })
+        (!charts.is_empty()).then(|| Self { x_title: x_title.to_owned(), x_ticks: x.ticks(), places, headings, charts })
+    }
+}
+
+impl Chart {
+    /// Marks a limit on the horizontal axis, `percent` of the way along it.
+    pub fn with_upright_limit(mut self, label: String, percent: Option<f64>) -> Self {
+        let path = percent.map(|percent| format!("M{} 0V1000", (percent * 10.0).round()));
+        self.limits.push(LimitLine { label, look: "red", path });
+        self
     }
 }
 
@@ -110,7 +145,7 @@ impl ChartSpec<'_> {
         let limit_line = |limit: &Limit| {
             let stretch = |&(from, to)| format!("M{}H{}", self.point(from, limit.value, &y), self.x_pixel(to));
             let path = y.holds(limit.value).then(|| limit.spans.iter().map(stretch).collect());
-            LimitLine { label: limit.label.clone(), path }
+            LimitLine { label: limit.label.clone(), look: limit.look, path }
         };
         Some(Chart {
             title: self.title.to_owned(),
@@ -124,7 +159,8 @@ impl ChartSpec<'_> {
     fn line(&self, series: &Series, y: &Axis) -> Line {
         let reading = |value: &Option<f64>| value.map(|value| in_unit(value, self.unit)).unwrap_or_default();
         let dot = |(index, (position, value)): (usize, (&Position, &Option<f64>))| {
-            Some((index, self.x.percent(position.x), y.percent(value.filter(|_| self.dotted)?)))
+            let Marker { label, is_hollow } = self.markers.get(index)?.clone();
+            Some(Dot { stop: index, x: self.x.percent(position.x), y: y.percent((*value)?), label, is_hollow })
         };
         Line {
             name: series.name.clone(),
@@ -190,9 +226,9 @@ mod tests {
         let positions =
             (0..5).map(|x| Position { x: x.into(), heading: String::new(), starts_line: false }).collect_vec();
         let series = vec![Series { name: "p99".to_owned(), look: "blue", values: values.into() }];
-        let limits = vec![Limit { label: String::new(), value: limit, spans: vec![(1.0, 3.0)] }];
+        let limits = vec![Limit { label: String::new(), look: "red", value: limit, spans: vec![(1.0, 3.0)] }];
         let x = &Axis::time(4.0);
-        ChartSpec { title: "", x, positions: &positions, unit: Unit::Ms, series, limits, widest_gap, dotted: false }
+        ChartSpec { title: "", x, positions: &positions, unit: Unit::Ms, series, limits, widest_gap, markers: &[] }
             .draw()
     }
 
