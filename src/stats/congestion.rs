@@ -65,3 +65,25 @@ fn share_of_variance_left(readings: &[LoadReading]) -> Option<f64> {
     let variance = readings.iter().map(|it| (it.in_flight as f64 - mean).powi(2)).sum::<f64>() / count as f64;
     Some(batches.variance(CONFIDENCE)? / variance).filter(|share| share.is_finite())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number in flight rises and falls twice, and is highest at readings 256 and 768.
+    fn with_slow_requests_at(centre: usize) -> Congestion {
+        let reading = |index: usize| LoadReading {
+            in_flight: (256 - (index % 512).abs_diff(256)) as u64,
+            samples: 3,
+            slow: if (index % 512).abs_diff(centre) < 8 { 3 } else { 0 },
+        };
+        Congestion::of(&(0..1024).map(reading).collect_vec())
+    }
+
+    #[test]
+    fn slow_requests_at_the_fullest_moments_make_a_run_worth_only_a_few_readings() {
+        let coupled = with_slow_requests_at(256);
+        assert!(coupled.coupling == 1.0 && coupled.dependence > 100.0, "{coupled:?}");
+        assert_eq!(with_slow_requests_at(40).coupling, 0.0);
+    }
+}

@@ -83,7 +83,7 @@ fn the_page_has_its_charts_and_settings_and_no_key() {
         "Errors a second",
         "p50 limit 1m",
         "Distributions",
-        "sweep <small>latency against throughput",
+        "sweep <small>a point for each case",
         "Search users",
         "Side by side",
         "<dt>arrival</dt><dd>even</dd>",

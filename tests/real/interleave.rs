@@ -65,9 +65,7 @@ fn gate(new_flags: &str) -> Finished {
     let _turn = take_turn();
     let project =
         Project::new().file("benchrun.toml", target("old", "") + &target("new", new_flags)).file("a.bench", SCENARIO);
-    let finished = on_a_disturbed_core(|| project.run("a.bench --out out"));
-    println!("{}", finished.stdout);
-    finished
+    on_a_disturbed_core(|| project.run("a.bench --out out"))
 }
 
 #[test]

@@ -146,3 +146,20 @@ fn a_prompt_beyond_the_context_fails_in_the_servers_words() {
         stage load { concurrency = 1; requests = 1 }";
     run(&Project::new(), &Server::llama_cpp("--parallel 1"), "", scenario).exits(1).says("context size");
 }
+
+#[test]
+#[ignore = "needs .ci/servers/install"]
+fn expect_json_passes_with_a_grammar_and_fails_without_one() {
+    let server = Server::llama_cpp("--parallel 1");
+    let project = Project::new().file("ask.txt", "Is the sea blue?\nIs snow black?\n");
+    let schema = json!({ "type": "object", "properties": { "yes": { "type": "boolean" } }, "required": ["yes"], "additionalProperties": false });
+    project.write("schema.json", schema.to_string());
+    let grammar = json!({ "temperature": 0, "response_format": { "type": "json_schema", "json_schema": { "schema": schema } } });
+    let load = |expect: &str| {
+        format!("dataset file {{ path = \"ask.txt\"; output_tokens = 32; expect = {expect} }}\nstage s {{ concurrency = 1; requests = 2 }}")
+    };
+    for expect in ["json", "json_schema(\"schema.json\")"] {
+        run(&project, &server, &format!("body = {grammar}"), &load(expect)).exits(0);
+    }
+    run(&project, &server, "body = { \"temperature\": 0 }", &load("json")).exits(1).says("2 invalid");
+}

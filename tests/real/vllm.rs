@@ -1,10 +1,10 @@
 //! vLLM's API server, scheduler, parsers and metrics, with a worker for the CPU. Its own counters and histograms are
-//! read here without benchrun. It takes half a minute to start, so one test has all the checks.
+//! read here without benchrun. It takes half a minute to start, so each test has several checks.
 
 use serde_json::{Value, json};
 
 use crate::server::Server;
-use crate::support::Project;
+use crate::support::{Project, repository};
 use crate::{result, run, total};
 
 const TTFT: &str = "vllm:time_to_first_token_seconds";
@@ -62,7 +62,7 @@ fn assert_close(ours: f64, own: f64, what: &str) {
 #[test]
 #[ignore = "needs .ci/servers/install"]
 fn figures_agree_with_vllms_own() {
-    let flags = format!("--api-key {KEY} --dtype float32 --enable-auto-tool-choice --tool-call-parser hermes");
+    let flags = format!("--api-key {KEY} --dtype float32 --enable-auto-tool-choice --tool-call-parser hermes --enable-prompt-tokens-details");
     let vllm = Vllm { server: Server::vllm(&flags), project: Project::new() };
     let warm_up =
         "dataset synthetic { input_tokens = 16; output_tokens = 2 }\nstage first { concurrency = 1; requests = 1 }";
@@ -70,6 +70,40 @@ fn figures_agree_with_vllms_own() {
     plain_text_in_every_protocol(&vllm);
     streams_that_are_not_one_token_an_event(&vllm);
     a_timed_closed_loop_after_a_warm_up(&vllm);
+    a_recorded_log_with_tool_results(&vllm);
+    vllm.project.write("agent.json", agent_session());
+    vllm.run("", SESSION, 0);
+    report("session", result(&vllm.project)["metrics"]["cache_efficiency"].take());
+    vllm.run("", QUEUE, 1);
+    std::fs::rename(vllm.project.path("out"), vllm.project.path("before")).unwrap();
+
+    let Vllm { server, project } = vllm;
+    drop(server);
+    let flags = format!("{flags} --no-enable-prefix-caching --max-num-seqs 1");
+    let weaker = Vllm { server: Server::vllm(&flags), project };
+    weaker.run("ready_timeout = 1m", SESSION, 1);
+    weaker.run("", QUEUE, 1);
+    let shown = weaker.project.run("judge real.bench --results out --baseline before").exits(1);
+    shown.says("mean queue rose").says("enable_prefix_caching `False`, and the baseline's had `True`");
+}
+
+const SESSION: &str = "dataset sessions { path = \"agent.json\"; scale = 0.01; max_think_time = 10ms }
+    stage agent { concurrency = 1; requests = 1 }\nassert cache_efficiency > 85%";
+
+/// It always fails, so that it shows what changed.
+const QUEUE: &str = "dataset synthetic { input_tokens = 16; output_tokens = 4 }
+    stage load { concurrency = 4; duration = 12s }\nassert ttft.median < 1ms";
+
+/// A prompt of 32,000 tokens that grows with each turn.
+fn agent_session() -> String {
+    let request = |blocks: u32| json!({ "in": 64 * blocks, "out": 200, "think_time": 9, "hash_ids": Vec::from_iter(0..blocks) });
+    json!({ "block_size": 64, "requests": [500, 520, 550, 600].map(request) }).to_string()
+}
+
+fn a_recorded_log_with_tool_results(vllm: &Vllm) {
+    let log = std::fs::read_to_string(repository().join("scenarios/data/gateway.jsonl")).unwrap();
+    vllm.project.write("log.jsonl", log.lines().take(2).collect::<Vec<_>>().join("\n"));
+    vllm.run("", "dataset recorded { path = \"log.jsonl\" }\nstage log { replay = 10 }\nassert requests == 2", 0);
 }
 
 fn plain_text_in_every_protocol(vllm: &Vllm) {

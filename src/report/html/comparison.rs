@@ -135,7 +135,7 @@ impl<'a> Changes<'a> {
         Self {
             name: &scenario.name,
             tally: words::tally([scenario]),
-            distributions: distributions::figure(&quantiles.collect_vec(), fewest_replies.unwrap_or(0)),
+            distributions: distributions::draw(&quantiles.collect_vec(), fewest_replies.unwrap_or(0)),
             sections: scenario.sections.iter().take(MOST_SECTIONS).map(section).collect(),
             left_out: left_out(scenario.sections.len(), MOST_SECTIONS, "more table"),
         }

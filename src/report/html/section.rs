@@ -85,7 +85,7 @@ impl<'a> Section<'a> {
             cost: Some(Grid::of_cost(&rows)).filter(|grid| !grid.is_empty()).map(|grid| Table::new("stage", &grid)),
             load_notes: wording::load_notes(result),
             side_by_side: SideBySide::new(result),
-            distributions: distributions::figure(&result.distributions, fewest_replies.unwrap_or(0)),
+            distributions: distributions::draw(&result.distributions, fewest_replies.unwrap_or(0)),
             stage_curve: Curves::new(&load_curve::of_stages((result, plan))),
             all_metrics: by_target.iter().map(|(target, metrics)| (*target, tables::all_metrics(metrics))).collect(),
             settings: plan.map(settings::of).unwrap_or_default(),

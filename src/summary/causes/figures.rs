@@ -165,10 +165,12 @@ impl Figure {
     fn level(&self, (slice, server): (&Slice, &ServerFigures)) -> Option<Level> {
         let (_, tracks) = server.0.iter().find(|(target, _)| target == slice.selection.target())?;
         let of_parts: Vec<f64> = slice.parts.iter().filter_map(|part| (self.read)(part, tracks)).collect();
-        // Neighbouring parts are compared, and the median is taken, so that neither a trend nor one step counts as noise.
-        let steps = of_parts.array_windows().map(|[a, b]| (b - a).powi(2)).sorted_by(f64::total_cmp).collect_vec();
+        // Steps between neighbouring parts are set against the median step, so that neither a trend nor one jump
+        // counts as noise.
+        let steps = of_parts.array_windows().map(|[a, b]| b - a).collect_vec();
+        let trend = if steps.len() > 2 { median(steps.iter().copied()) } else { 0.0 };
         let seconds = slice.whole.length().as_secs_f64();
-        let variance_of_part = steps.get(steps.len() / 2).copied().unwrap_or(0.0);
+        let variance_of_part = median(steps.iter().map(|step| (step - trend).powi(2)));
         let variance = variance_of_part * seconds / slice.parts.len() as f64;
         Some(Level { value: (self.read)(&slice.whole, tracks)?, seconds, variance })
     }
@@ -180,6 +182,12 @@ impl Figure {
         let least = self.least_difference.max(LEAST_CHANGE * larger).max(LEAST_STANDARD_ERRORS * standard_error);
         (difference >= least).then(|| difference / (larger + self.least_difference))
     }
+}
+
+/// 0 for no values.
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let sorted = values.sorted_by(f64::total_cmp).collect_vec();
+    sorted.get(sorted.len() / 2).copied().unwrap_or(0.0)
 }
 
 pub fn moved_figures(subject: (&Slice, &ServerFigures), reference: (&Slice, &ServerFigures)) -> Vec<MovedFigure> {

@@ -15,6 +15,7 @@ pub use self::identity::{ServerIdentity, identities};
 use self::slice::{Period, Slice};
 use self::worst::Worst;
 pub use self::worst::WorstRequest;
+use crate::measure::Moment;
 use crate::plan::{Measure, Total};
 use crate::query::{Case, Delivery, Listener, Scope, read_run};
 use crate::verdict::{Finding, Subject, Verdict};
@@ -136,7 +137,10 @@ impl Causes<'_, '_> {
         let Some(other) = named.or(in_baseline).or(on_other_target) else {
             let window = window.or_else(|| worst.window())?;
             let against = Against::OtherWindows { from_s: window.0.ms() / 1e3, to_s: window.1.ms() / 1e3 };
-            return Some(Contrast { against, subject: whole.within(window), reference: whole.outside(window) });
+            // While the server drains, it still has the queue that the worst window left.
+            let load_end = whole.selection.spans().map(|span| self.delivery.span(span).end).max()?;
+            let reference = whole.within((Moment::default(), load_end)).outside(window);
+            return Some(Contrast { against, subject: whole.within(window), reference });
         };
         let (against, reference) = match baseline.filter(|_| other.baseline) {
             Some(baseline) => (Against::Baseline, Slice::new(&other, baseline)),

@@ -46,21 +46,6 @@ fn slow_requests_in_one_burst_prove_less_than_scattered_ones() {
 }
 
 #[test]
-fn slow_requests_at_the_fullest_moments_prove_less_than_at_others() {
-    // The number in flight rises and falls twice. One request in a hundred waits, in three bursts of ten.
-    let verdict = |burst_starts: [u64; 3]| {
-        let serve = |record: &mut Record| {
-            let fullness = 1.0 - (record.index as f64 / 750.0 * std::f64::consts::PI).cos();
-            record.gaps = vec![(2_000.0 + 3_000.0 * fullness) as u32; 15];
-            let waits = burst_starts.iter().any(|start| (*start..start + 10).contains(&record.index));
-            answer_after(record, if waits { 80.0 } else { 50.0 });
-        };
-        run(3000.0, "assert ttft.p95 < 70ms", serve).first().verdict
-    };
-    assert_eq!([verdict([100, 1500, 2900]), verdict([740, 770, 2260])], [Pass, Inconclusive]);
-}
-
-#[test]
 fn slow_requests_far_below_the_limit_do_not_stop_a_pass() {
     let hiccup = |record: &mut Record| answer_after(record, 50.0 + (100.0 - record.index as f64).max(0.0));
     assert_eq!(run(2000.0, "assert ttft.p99 < 1s", hiccup).first().verdict, Pass);

@@ -35,7 +35,8 @@ pub fn fit(blocks: usize, tokens: u32, block_tokens: u32) -> bool {
 /// Completes a sentence about a row whose blocks do not fit. `fits_all` says whether a size fits all rows.
 pub fn misfit(blocks: usize, tokens: u32, block_tokens: u32, fits_all: impl Fn(u32) -> bool) -> String {
     let smaller_sizes = (0..=block_tokens.max(1).ilog2()).rev().map(|exponent| 1 << exponent);
-    let advice = smaller_sizes.into_iter().find(|size| fits_all(*size)).map(|size| format!(", perhaps {size}"));
+    let is_likely = |size: &u32| blocks <= tokens.div_ceil(*size) as usize && fits_all(*size);
+    let advice = { smaller_sizes }.find(is_likely).map(|size| format!(", perhaps {size}"));
     format!(
         "has {blocks} `hash_ids` for {tokens} tokens, too many for blocks of {block_tokens}; \
          set `block_tokens` to the trace's own{}",

@@ -25,7 +25,7 @@ impl Curves {
     pub fn new(curves: &[Curve]) -> Option<Self> {
         Some(Self {
             latency: against_throughput(curves)?,
-            trade_off: trade_off::figure(curves),
+            trade_off: trade_off::draw(curves),
             has_hollow_points: curves.iter().flat_map(|curve| &curve.points).any(|point| point.marker.is_hollow),
         })
     }

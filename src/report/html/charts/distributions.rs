@@ -8,7 +8,7 @@ use crate::plan::Unit;
 use crate::summary::Quantiles;
 
 /// Up to the highest percentile that so many `requests` can tell from their maximum.
-pub fn figure(quantiles: &[Quantiles], requests: u64) -> Option<Figure> {
+pub fn draw(quantiles: &[Quantiles], requests: u64) -> Option<Figure> {
     let top = (100.0 - 100.0 / requests as f64).max(90.0);
     let percents = quantiles.iter().flat_map(|quantiles| &quantiles.points).map(|(percent, _)| *percent);
     let percents = percents.filter(|percent| *percent <= top).sorted_by(f64::total_cmp).dedup().collect_vec();

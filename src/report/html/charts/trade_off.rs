@@ -19,7 +19,7 @@ struct Speed {
     statistic: Statistic,
 }
 
-pub fn figure(curves: &[Curve]) -> Option<Figure> {
+pub fn draw(curves: &[Curve]) -> Option<Figure> {
     let points = || curves.iter().enumerate().flat_map(|(index, it)| it.points.iter().map(move |point| (index, point)));
     let is_on_speed =
         |bound: &&Bound| points().any(|(_, point)| Speed::of(bound).and_then(|it| it.at(point)).is_some());
