@@ -1,11 +1,13 @@
-"""How to ask each client for the same load, and how to read the TTFTs that it reports."""
+"""How to ask each client for the same load, and how to read the timings that it reports."""
 
 import json
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from harness import json_lines, read_json
+from harness import json_lines, quantile, read_json
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -22,27 +24,41 @@ class Load:
 
 
 @dataclass
+class Timings:
+    ttfts_ms: list[float]
+    # The mean over requests.
+    tpot_ms: float
+    # The median and p99 of all gaps between tokens, if the client reports gaps.
+    itl_ms: list[float] | None
+
+
+@dataclass
 class Launch:
     command: list[str]
-    ttfts_ms: Callable[[], list[float]] = list
+    timings: Callable[[], Timings] | None = None
 
 
 def floor(program: str, url: str, load: Load, folder: Path) -> Launch:
     flags = f"floor --port {url.rsplit(':', 1)[1]} --rate {load.rate} --requests {load.requests}"
-    return Launch([program, *flags.split(), "--tokens", str(load.output_tokens)], lambda: read_json(folder / "stdout"))
+    command = [program, *flags.split(), "--tokens", str(load.output_tokens)]
+    return Launch(command, lambda: Timings(**read_json(folder / "stdout")))
 
 
-def benchrun(program: str, url: str, load: Load, folder: Path) -> Launch:
+def benchrun(program: str, url: str, load: Load, folder: Path, expect: str = "") -> Launch:
     pace = f"rate = {load.rate}; arrival = even" if load.rate else f"concurrency = {load.concurrency}"
     (folder / "load.bench").write_text(
         f'scenario "overhead" {{\n  target {{ backend = "openai"; url = "{url}"; model = "referee" }}\n'
-        f"  dataset synthetic {{ input_tokens = {load.input_tokens}; output_tokens = {load.output_tokens} }}\n"
+        f"  dataset synthetic {{ input_tokens = {load.input_tokens}; output_tokens = {load.output_tokens}\n"
+        f"    {expect} }}\n"
         f"  stage load {{ {pace}; requests = {load.requests} }}\n}}\n"
     )
-    return Launch(
-        [program, "load.bench", "--out", "out"],
-        lambda: [record["first_token_ms"] - record["sent_ms"] for record in json_lines(folder / "out/requests.jsonl")],
-    )
+
+    def timings() -> Timings:
+        metrics = read_json(folder / "out/results.json")["scenarios"][0]["metrics"]
+        ttfts = [record["first_token_ms"] - record["sent_ms"] for record in json_lines(folder / "out/requests.jsonl")]
+        return Timings(ttfts, metrics["tpot_ms"]["mean"], [metrics["itl_ms"]["median"], metrics["itl_ms"]["p99"]])
+
+    return Launch([program, "load.bench", "--out", "out"], timings)
 
 
 def vllm_bench(program: str, url: str, load: Load, folder: Path) -> Launch:
@@ -52,7 +68,13 @@ def vllm_bench(program: str, url: str, load: Load, folder: Path) -> Launch:
         f"--random-input-len {load.input_tokens} --random-output-len {load.output_tokens} "
         f"--num-prompts {load.requests} --disable-tqdm --save-result --save-detailed --result-filename out.json"
     )
-    return Launch([program, *flags.split()], lambda: [1e3 * ttft for ttft in read_json(folder / "out.json")["ttfts"]])
+
+    def timings() -> Timings:
+        result = read_json(folder / "out.json")
+        ttfts = [1e3 * ttft for ttft in result["ttfts"]]
+        return Timings(ttfts, result["mean_tpot_ms"], [result["median_itl_ms"], result["p99_itl_ms"]])
+
+    return Launch([program, *flags.split()], timings)
 
 
 def aiperf(program: str, url: str, load: Load, folder: Path) -> Launch:
@@ -63,11 +85,17 @@ def aiperf(program: str, url: str, load: Load, folder: Path) -> Launch:
         "--artifact-dir out"
     )
 
-    def ttfts_ms() -> list[float]:
+    def timings() -> Timings:
         metrics = [record["metrics"] for record in json_lines(folder / "out/profile_export.jsonl")]
-        return [found["time_to_first_token"]["value"] for found in metrics if "time_to_first_token" in found]
+        metrics = [found for found in metrics if "time_to_first_token" in found]
+        gaps = [gap for found in metrics for gap in found["inter_chunk_latency"]["value"]]
+        return Timings(
+            [found["time_to_first_token"]["value"] for found in metrics],
+            statistics.mean(found["inter_token_latency"]["value"] for found in metrics),
+            [quantile(gaps, 0.5), quantile(gaps, 0.99)],
+        )
 
-    return Launch([program, *flags.split()], ttfts_ms)
+    return Launch([program, *flags.split()], timings)
 
 
 def guidellm(program: str, url: str, load: Load, folder: Path) -> Launch:
@@ -78,11 +106,13 @@ def guidellm(program: str, url: str, load: Load, folder: Path) -> Launch:
         "--disable-console --output kind=json,path=out.json"
     )
 
-    def ttfts_ms() -> list[float]:
+    def timings() -> Timings:
         requests = read_json(folder / "out.json")["benchmarks"][0]["requests"]["successful"]
-        return [request["time_to_first_token_ms"] for request in requests]
+        # It keeps only the mean gap of each request, which is TPOT.
+        tpot = statistics.mean(request["inter_token_latency_ms"] for request in requests)
+        return Timings([request["time_to_first_token_ms"] for request in requests], tpot, None)
 
-    return Launch([program, *flags.split()], ttfts_ms)
+    return Launch([program, *flags.split()], timings)
 
 
 def k6(program: str, url: str, load: Load, folder: Path) -> Launch:
@@ -101,6 +131,7 @@ def k6(program: str, url: str, load: Load, folder: Path) -> Launch:
 CLIENTS: dict[str, Callable[[str, str, Load, Path], Launch]] = {
     "floor": floor,
     "benchrun": benchrun,
+    "benchrun with expect": partial(benchrun, expect='expect = matches("^( the)+$")'),
     "vllm-bench": vllm_bench,
     "aiperf": aiperf,
     "guidellm": guidellm,

@@ -7,6 +7,7 @@ noise, and each figure is the median of the runs. A peer takes part if its progr
 
 import argparse
 import contextlib
+import json
 import re
 import shutil
 import statistics
@@ -48,17 +49,24 @@ def expect_count(client: Client, load: Load, **counts: int) -> None:
 def accuracy(load: Load, itl_ms: int, client: Client) -> Figures:
     with staged(client, load, "--ttft-ms", 50, "--itl-ms", itl_ms) as (launch, folder, url):
         usage = run_client(launch.command, folder)
-        served, reported = [request for request in truth(url) if request["ok"]], launch.ttfts_ms()
+        assert launch.timings
+        served, timings = [request for request in truth(url) if request["ok"]], launch.timings()
+        real_itl = json.loads(harness.get(f"{url}/gaps"))
+    reported = timings.ttfts_ms
     expect_count(client, load, served=len(served), reported=len(reported))
     assert load.rate
     real = [request["ttft_ms"] for request in served]
     offsets = [request["arrived_ms"] - 1e3 * index / load.rate for index, request in enumerate(served)]
+    real_tpot = statistics.mean((it["last_token_ms"] - it["ttft_ms"]) / (it["tokens"] - 1) for it in served)
+    itl_errors = [ours - true for ours, true in zip(timings.itl_ms or [], real_itl, strict=False)]
     on_time = quantile(offsets, 0.01)
     return {
         "CPU, µs a token": 1e6 * usage.cpu_s / (load.requests * load.output_tokens),
         "peak MiB": usage.peak_mib,
         "TTFT error p50, ms": quantile(reported, 0.5) - quantile(real, 0.5),
         "TTFT error p99, ms": quantile(reported, 0.99) - quantile(real, 0.99),
+        "TPOT error, µs": 1e3 * (timings.tpot_ms - real_tpot),
+        **dict(zip(["itl error p50, ms", "itl error p99, ms"], itl_errors, strict=False)),
         "sends late p50, ms": quantile(offsets, 0.5) - on_time,
         "sends late p99, ms": quantile(offsets, 0.99) - on_time,
         "connections": len({request["connection"] for request in served}),
@@ -138,6 +146,11 @@ BENCHMARKS = {
     "40": Benchmark("40 requests/s for 10 s", STREAMING, partial(accuracy, Load(400, rate=40), 10)),
     "200": Benchmark("200 requests/s for 10 s", STREAMING[:4], partial(accuracy, Load(2000, rate=200), 10)),
     "400": Benchmark("400 requests/s for 10 s", STREAMING[:3], partial(accuracy, Load(4000, rate=400), 10)),
+    "expect": Benchmark(
+        "200 requests/s, with each reply checked",
+        ["benchrun", "benchrun with expect"],
+        partial(accuracy, Load(2000, rate=200), 10),
+    ),
     "streams": Benchmark(
         "10,000 open streams at 10 tokens/s each", ["benchrun"], partial(accuracy, Load(11_000, rate=400), 100)
     ),
@@ -175,6 +188,7 @@ def main() -> None:
 
     programs = {name: str(path.absolute()) for name in ["benchrun", *PEERS] if (path := vars(args)[name])}
     programs["benchrun"] = programs.get("benchrun") or harness.build_benchrun()
+    programs["benchrun with expect"] = programs["benchrun"]
     programs["floor"] = harness.build_referee()
     harness.allow_many_sockets()
     for benchmark in (BENCHMARKS[name] for name in args.only):

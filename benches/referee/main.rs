@@ -3,6 +3,7 @@
 //!
 //! `referee serve [--port N] [--ttft-ms 50] [--itl-ms 10] [--slots N] [--quirk NAME [--every N]] [--seconds 600]`
 //! prints its URL. `GET /truth` gives each request since the last call: arrival, TTFT, last token and outcome.
+//! `GET /gaps` gives the median and p99 of the gaps between tokens.
 
 mod floor;
 mod poller;

@@ -63,7 +63,8 @@ impl Server {
             1
         };
         job.sent += count;
-        job.last = Instant::now();
+        let previous = std::mem::replace(&mut job.last, Instant::now());
+        self.gaps.extend(job.first.map(|_| (job.last - previous).as_micros() as u32));
         job.first.get_or_insert(job.last);
         let text = if quirk == "split" { "語" } else { " the" }.repeat(count as usize);
         if !job.stream {

@@ -46,6 +46,8 @@ pub struct Server {
     pub connections: HashMap<u64, Connection>,
     pub timers: BinaryHeap<Reverse<(Instant, u64)>>,
     truth: Vec<String>,
+    /// Every gap between two tokens of a reply, in microseconds.
+    pub gaps: Vec<u32>,
     bodies: Option<std::fs::File>,
 }
 
@@ -66,6 +68,7 @@ impl Server {
             connections: HashMap::new(),
             timers: BinaryHeap::new(),
             truth: Vec::new(),
+            gaps: Vec::new(),
             bodies: flags.text("--bodies").map(|path| std::fs::File::create(path).expect("--bodies")),
         };
         let listener = TcpListener::bind(("127.0.0.1", flags.number("--port", 0.0) as u16)).expect("bind");
@@ -129,6 +132,7 @@ impl Server {
                 ("200 OK", "application/json", r#"{"object":"list","data":[{"id":"referee","object":"model"}]}"#.into())
             }
             "/truth" => ("200 OK", "application/json", format!("[{}]", std::mem::take(&mut self.truth).join(","))),
+            "/gaps" => ("200 OK", "application/json", crate::wire::gap_percentiles(std::mem::take(&mut self.gaps))),
             "/metrics" => ("200 OK", "text/plain; version=0.0.4", self.metrics()),
             _ => ("404 Not Found", "text/plain", "not found".into()),
         };

@@ -24,3 +24,10 @@ pub fn number_after(text: &str, name: &str) -> Option<u32> {
     let rest = text[text.find(name)? + name.len()..].trim_start_matches([':', ' ']);
     rest[..rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len())].parse().ok()
 }
+
+/// The median and p99 of gaps in microseconds, as a JSON list of milliseconds.
+pub fn gap_percentiles(mut gaps: Vec<u32>) -> String {
+    gaps.sort_unstable();
+    let at = |percent: usize| gaps.get(gaps.len() * percent / 100).map_or(0.0, |gap| f64::from(*gap) / 1e3);
+    format!("[{},{}]", at(50), at(99))
+}

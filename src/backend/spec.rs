@@ -138,9 +138,18 @@ impl Backend {
     }
 
     /// Recorded bodies can be sent to its endpoint, which must be set before this.
-    pub const fn replaying(self, prompt_field: &'static str, foreign_names: &'static [&'static str]) -> Self {
-        let recorded_form = Some(RecordedForm { endpoint: self.path, prompt_field, foreign_names });
+    pub const fn replaying(self, prompt_field: &'static str, foreign_fields: &'static [&'static str]) -> Self {
+        let recorded_form =
+            Some(RecordedForm { endpoint: self.path, prompt_field, foreign_fields, foreign_roles: &[] });
         Self { traits: BackendTraits { recorded_form, ..self.traits }, ..self }
+    }
+
+    /// A recorded body with a message of one of these roles is of another protocol.
+    pub const fn without_roles(mut self, roles: &'static [&'static str]) -> Self {
+        if let Some(form) = &mut self.traits.recorded_form {
+            form.foreign_roles = roles;
+        }
+        self
     }
 
     pub const fn with_openai_fields(self) -> Self {

@@ -16,7 +16,7 @@ use super::targets::guard::check_guards;
 use super::targets::resolved::ResolvedTarget;
 use super::targets::selection::TargetSelection;
 use super::{interleave, tenants, until};
-use crate::plan::{Dataset, Load, Rule, Scenario, Stage};
+use crate::plan::{Dataset, Load, Rule, Scenario, Stage, Stages};
 use crate::syntax::{Block, Diagnostic, Verb};
 
 pub struct CaseCompiler<'a> {
@@ -46,7 +46,7 @@ impl<'a> CaseCompiler<'a> {
                 .iter()
                 .for_each(|resolved| check_guards(scope, &resolved.target, compiled_stages, &datasets, requests));
         }
-        let stages: Option<Vec<_>> =
+        let stages: Option<Stages> =
             compiled_stages.map(|compiled_stages| compiled_stages.into_iter().map(|compiled| compiled.stage).collect());
         // With a stage missing, the rules can still be checked on their own.
         let parts = stages.as_ref().map(|stages| ScenarioParts { stages, targets: &targets, datasets: &datasets });
@@ -177,7 +177,7 @@ fn add_rule(scenario: &mut Scenario, verb: Verb, rule: Rule) {
         Verb::Assert => scenario.assertions.push(rule),
         Verb::Abort => scenario.aborts.push(rule),
         Verb::Require => {
-            let stage = scenario.stages.iter_mut().find(|stage| rule.stage.as_ref() == Some(&stage.name));
+            let stage = rule.stage.as_ref().and_then(|name| scenario.stages.named_mut(name));
             if let Some(Stage { load: Load::Search(search), .. }) = stage {
                 search.requirements.push(rule);
             }

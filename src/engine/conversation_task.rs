@@ -78,7 +78,9 @@ impl ConversationTask {
         if let Some(permit) = self.context.guard.try_next_turn(Instant::now()) {
             return permit;
         }
-        let _ = self.number.map(|conversation| self.context.events.send(Event::TurnHeld { conversation }));
+        if let Some(conversation) = self.number {
+            let _ = self.context.events.send(Event::TurnHeld { conversation });
+        }
         self.set_due(NOT_DUE);
         let permit = self.context.guard.wait_for_next_turn().await;
         self.set_due(self.context.clock.now());

@@ -9,6 +9,7 @@ mod cap;
 mod dataset;
 mod draw;
 mod formula;
+mod named_list;
 mod scenario;
 mod schedule;
 mod secret;

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rand::RngExt;
 
+use super::named_list::{Named, NamedList};
 use super::{Dataset, Deployment, Formula, Key, Operand, Rule, Target, Tenant};
 use crate::syntax::Quote;
 
@@ -34,7 +35,7 @@ pub struct Scenario {
     /// Every dataset that a stage uses, and the parts of mixes, with distinct names.
     pub datasets: Vec<Dataset>,
     /// At least one, with distinct names.
-    pub stages: Vec<Stage>,
+    pub stages: Stages,
     /// The `assert` lines of the scenario and of its stages, in source order.
     pub assertions: Vec<Rule>,
     /// The `abort if` lines.
@@ -54,7 +55,7 @@ impl Scenario {
     }
 
     pub fn stage(&self, name: &str) -> Option<&Stage> {
-        self.stages.iter().find(|stage| stage.name == name)
+        self.stages.named(name)
     }
 
     /// Its stages, with each that has tenants replaced by their loads.
@@ -74,9 +75,7 @@ impl Scenario {
 
     /// The `require` lines of its searches.
     pub fn requirements(&self) -> impl Iterator<Item = &Rule> {
-        self.stages
-            .iter()
-            .flat_map(|stage| if let Load::Search(search) = &stage.load { &search.requirements[..] } else { &[] })
+        self.stages.iter().flat_map(Stage::requirements)
     }
 
     /// A target's name, if it takes one to tell it from the others.
@@ -113,6 +112,14 @@ pub struct Stage {
     pub dataset: usize,
     /// Set for a tenant's load.
     pub tenant: Option<Tenant>,
+}
+
+pub type Stages = NamedList<Stage>;
+
+impl Named for Stage {
+    fn name(&self) -> &str {
+        &self.name
+    }
 }
 
 /// A share of the users hang up on a reply that has not ended this long after it was due.

@@ -241,7 +241,8 @@ pub struct RecordedForm {
     /// The field that every body has.
     pub prompt_field: &'static str,
     /// Fields and roles that show a body to be of another protocol with the same `prompt_field`.
-    pub foreign_names: &'static [&'static str],
+    pub foreign_fields: &'static [&'static str],
+    pub foreign_roles: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

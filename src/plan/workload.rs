@@ -45,9 +45,11 @@ impl SentLoad<'_> {
             aborts: _,
         } = ours;
         let (our_stages, their_stages) = (stages_through(ours, stage), stages_through(theirs, stage));
-        let lacks = |stages: &[Stage], name: &String| stages.iter().all(|stage| stage.name != *name);
+        let lacks = |plan: &Scenario, among: &[Stage], name: &str| {
+            plan.stages.position(name).is_none_or(|at| at >= among.len())
+        };
         let mut names = our_stages.iter().chain(their_stages).map(|stage| &stage.name);
-        if let Some(name) = names.find(|name| lacks(our_stages, name) || lacks(their_stages, name)) {
+        if let Some(name) = names.find(|name| lacks(ours, our_stages, name) || lacks(theirs, their_stages, name)) {
             return Some(format!("only one of them has a stage `{name}` at that point"));
         }
         let keys = [
@@ -119,7 +121,7 @@ fn first_unequal<const N: usize>(parts: [(&'static str, bool); N]) -> Option<&'s
 }
 
 fn stages_through<'a>(plan: &'a Scenario, name: Option<&str>) -> &'a [Stage] {
-    let last = plan.stages.iter().rposition(|stage| name.map_or(stage.is_measured(), |name| stage.name == name));
+    let last = name.map_or_else(|| plan.stages.iter().rposition(Stage::is_measured), |name| plan.stages.position(name));
     &plan.stages[..last.map_or(0, |last| last + 1)]
 }
 

@@ -7,6 +7,7 @@ mod aggregate;
 mod capacity;
 mod case;
 mod delivery;
+mod dispatch;
 mod estimate;
 mod external;
 mod lengths;

@@ -15,7 +15,7 @@ pub struct Query<'a> {
 }
 
 /// The requests that a figure is about.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub baseline: bool,
     pub target: String,
@@ -55,6 +55,15 @@ impl Scope {
     pub fn selector(&self) -> Selector {
         let Self { baseline, target, stage, probe: _, tenant, model, dataset, turn } = self.clone();
         Selector { baseline, stage, target: Some(target), tenant, model, dataset, turn }
+    }
+
+    /// The stages that it takes, in order.
+    pub fn stages<'p>(&self, plan: &'p Scenario) -> impl Iterator<Item = &'p Stage> {
+        let candidates = match &self.stage {
+            Some(name) => plan.stage(name).map(std::slice::from_ref).unwrap_or_default(),
+            None => &plan.stages[..],
+        };
+        candidates.iter().filter(move |stage| self.has_stage(plan, &stage.name))
     }
 
     pub fn has_stage(&self, plan: &Scenario, stage: &str) -> bool {

@@ -1,39 +1,65 @@
 //! Sums over batches of consecutive requests, whose spread shows how far neighbours go together.
 
+use std::ops::Range;
+
 use super::deviations::{BATCHES, Deviations};
 
 /// A sum and the number of values in it, for each batch of consecutive requests.
 #[derive(Clone, Debug, Default)]
-pub struct Batches([(u128, u64); BATCHES]);
+pub struct Batches {
+    /// Only those that have a value, in order, since a run may have thousands of stages with a few requests each.
+    filled: Vec<Batch>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Batch {
+    index: usize,
+    sum: u128,
+    count: u64,
+}
 
 impl Batches {
-    pub fn add(&mut self, batch: usize, value: u64) {
-        self.0[batch].0 += u128::from(value);
-        self.0[batch].1 += 1;
+    pub fn add(&mut self, index: usize, value: u64) {
+        let place = self.place(index).unwrap_or_else(|place| {
+            self.filled.insert(place, Batch { index, ..Batch::default() });
+            place
+        });
+        self.filled[place].sum += u128::from(value);
+        self.filled[place].count += 1;
+    }
+
+    fn place(&self, index: usize) -> Result<usize, usize> {
+        self.filled.binary_search_by_key(&index, |batch| batch.index)
+    }
+
+    fn sum(&self, indexes: Range<usize>) -> f64 {
+        self.filled.iter().filter(|batch| indexes.contains(&batch.index)).map(|batch| batch.sum).sum::<u128>() as f64
     }
 
     pub(super) fn count(&self) -> f64 {
-        self.0.iter().map(|batch| batch.1).sum::<u64>() as f64
+        self.filled.iter().map(|batch| batch.count).sum::<u64>() as f64
     }
 
     pub(super) fn mean(&self) -> f64 {
-        self.0.iter().map(|batch| batch.0).sum::<u128>() as f64 / self.count()
+        self.sum(0..BATCHES) / self.count()
     }
 
     /// Those of the mean. `step` is as in [`Deviations`], for the sum.
     pub(super) fn deviations(&self, step: f64) -> Deviations {
         let (mean, count) = (self.mean(), self.count());
-        let of_batch = |&(sum, n): &(u128, u64)| (n > 0).then(|| (sum as f64 - mean * n as f64) / count);
-        Deviations { of_batches: self.0.iter().map(of_batch).collect(), step: step / count }
+        let batches = (0..BATCHES).map(|index| Some(self.filled[self.place(index).ok()?]));
+        let of_batches =
+            batches.map(|batch| batch.map(|it| (it.sum as f64 - mean * it.count as f64) / count)).collect();
+        Deviations { of_batches, step: step / count }
     }
 
     /// Those of a rate, as shares of it, where these are the sums of slices of time that lasted `seconds`.
     pub(super) fn rate_deviations(&self, seconds: &[f64; BATCHES]) -> Option<Deviations> {
-        let total = self.0.iter().map(|slice| slice.0).sum::<u128>() as f64;
+        let total = self.sum(0..BATCHES);
         let total_s: f64 = seconds.iter().sum();
         // Long slices only: a closed loop's requests come in waves, which short ones would take for noise.
         let of_long_slice = |first: usize| {
-            let sum = self.0[first..first + 4].iter().map(|slice| slice.0).sum::<u128>() as f64;
+            let sum = self.sum(first..first + 4);
             let length_s: f64 = seconds[first..first + 4].iter().sum();
             (length_s > 0.0).then(|| sum / total - length_s / total_s)
         };

@@ -13,6 +13,7 @@ mod merge;
 mod migration;
 mod reader;
 mod saved_plan;
+mod scrapes;
 mod stream;
 mod sync;
 #[cfg(test)]

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::files::{GAPS, REQUESTS, SCRAPES, damaged, naming};
 use super::gaps;
+use super::scrapes::LastScrapes;
 use crate::measure::{Evidence, Record, Recording, Scrape};
 use crate::plan::Scenario;
 use crate::query::Case;
@@ -58,9 +59,16 @@ impl Stream {
     }
 
     pub fn iter_scrapes(&self) -> io::Result<impl Iterator<Item = io::Result<Scrape>> + use<>> {
-        let parts = self.parts.iter().map(|part| lines::<Scrape>(self.folder.join(SCRAPES), &part.scrapes));
-        Ok(parts.collect::<io::Result<Vec<_>>>()?.into_iter().flatten())
+        let parts: Vec<_> = self.parts.iter().map(|part| scrapes(&self.folder, part)).try_collect()?;
+        Ok(parts.into_iter().flatten())
     }
+}
+
+fn scrapes(folder: &Path, part: &Ranges) -> io::Result<impl Iterator<Item = io::Result<Scrape>> + use<>> {
+    let (path, mut last) = (folder.join(SCRAPES), LastScrapes::default());
+    Ok(lines(path.clone(), &part.scrapes)?.map(move |line| {
+        last.decode(line?).ok_or_else(|| damaged(&path, "is damaged: a reading does not fit the one before it"))
+    }))
 }
 
 fn records(folder: &Path, part: &Ranges) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {

@@ -24,7 +24,7 @@ fn plan(name: &str) -> Scenario {
         drift: None,
         targets: vec![Target { api_key: Some(Secret::new("sk-hush")), ..Target::new("default", "openai") }],
         datasets: Vec::new(),
-        stages: Vec::new(),
+        stages: crate::plan::Stages::from_iter([]),
         assertions: Vec::new(),
         aborts: Vec::new(),
     }

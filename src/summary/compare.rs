@@ -2,7 +2,6 @@
 
 use std::io;
 
-use itertools::Itertools;
 use serde::Serialize;
 
 use super::change::Change;
@@ -124,7 +123,7 @@ fn queries<'a>(plan: &Scenario, measures: &'a [Measure]) -> Vec<Query<'a>> {
     for (target, (stage, measures)) in itertools::iproduct!(&plan.targets, parts) {
         let whole = Scope::new(&target.name, stage);
         let of_tenants = plan.tenants().map(|tenant| Scope { tenant: Some(tenant.to_owned()), ..whole.clone() });
-        let has_load = |scope: &Scope| plan.stages.iter().any(|stage| scope.has_stage(plan, &stage.name));
+        let has_load = |scope: &Scope| scope.stages(plan).next().is_some();
         for scope in [whole.clone()].into_iter().chain(of_tenants.filter(has_load)) {
             queries.extend(measures.iter().map(|measure| Query { scope: scope.clone(), measure, window: None }));
         }
@@ -141,8 +140,7 @@ fn read(side: Results, reference: Results, queries: &[Query]) -> io::Result<(Vec
         }
         Results::External(external) => (external.answer(queries, None), None),
     };
-    let stages = queries.iter().map(|query| query.scope.stage.as_deref()).unique();
-    let mismatch = || { stages }.find_map(|stage| side.mismatch(reference, stage));
+    let mismatch = || side.mismatches(reference, queries).into_iter().flatten().next();
     Ok((estimates(answers), undelivered.or_else(mismatch)))
 }
 

@@ -101,8 +101,8 @@ impl<'a> Overview<'a> {
         }
     }
 
-    fn sum(&self, delivery: &Delivery, wanted: impl Fn(usize, &Span) -> bool) -> (Tally, Metrics) {
-        let chosen = (0..delivery.spans.len()).filter(|&index| wanted(index, delivery.span(index)));
+    fn sum(&self, delivery: &Delivery, spans: &[usize]) -> (Tally, Metrics) {
+        let chosen = spans.iter().copied();
         let mut tally = Tally::default();
         chosen.clone().for_each(|span| tally.merge(&self.tallies[span]));
         let target = chosen.clone().map(|span| &delivery.span(span).target).all_equal_value();
@@ -127,7 +127,7 @@ impl<'a> Overview<'a> {
             warmup: planned.is_some_and(|stage| stage.warmup),
             start_s: first.start.ms() / 1e3,
             end_s: last.end.ms() / 1e3,
-            metrics: self.sum(delivery, |span, _| own.contains(&span)).1,
+            metrics: self.sum(delivery, own).1,
             server: PortableMetric::gauges()
                 .zip(&self.targets_over_time[self.target_of_span[own[0]]].gauges)
                 .filter_map(gauge)
@@ -138,7 +138,7 @@ impl<'a> Overview<'a> {
             decided_at: first.decided_at,
         };
         if let Some(Load::Search(plan)) = planned.map(|stage| &stage.load) {
-            let probes = own.iter().map(|&span| (delivery.span(span), self.sum(delivery, |other, _| other == span).1));
+            let probes = own.iter().map(|&span| (delivery.span(span), self.sum(delivery, &[span]).1));
             let bracket = Bracket::new(self.case.recording, &result.target, &result.name);
             (result.capacity, result.search) =
                 (bracket.good.map(Probe::least_load), Some(search_result(plan, &bracket, probes)));
@@ -165,9 +165,10 @@ impl Listener for Overview<'_> {
     fn end_first_pass(&mut self, delivery: &Delivery) -> bool {
         let all = 0..delivery.spans.len();
         let stages = all.clone().chunk_by(|&span| (&delivery.span(span).target, &delivery.span(span).stage));
+        let measured = all.clone().filter(|&span| self.measured[span]).collect_vec();
         let set_aside_s = self.case.recording.set_aside_s.unwrap_or(0.0);
         let mut figures = Figures {
-            metrics: self.sum(delivery, |span, _| self.measured[span]).1,
+            metrics: self.sum(delivery, &measured).1,
             elapsed_s: all.map(|span| delivery.spans[span].busy_until).max().unwrap_or_default().ms() / 1e3
                 - set_aside_s,
             stages: stages.into_iter().map(|(_, own)| self.stage(delivery, &own.collect_vec())).collect(),
@@ -175,9 +176,9 @@ impl Listener for Overview<'_> {
         };
         let mut elapsed = Vec::new();
         for TargetSeries { target, .. } in &self.targets_over_time {
-            let is_ours = |index: usize, span: &Span| self.measured[index] && span.target == *target;
-            let (tally, metrics) = self.sum(delivery, is_ours);
-            elapsed.push(delivery.elapsed((0..delivery.spans.len()).filter(|&it| is_ours(it, delivery.span(it)))));
+            let own = measured.iter().copied().filter(|&span| delivery.span(span).target == *target).collect_vec();
+            let (tally, metrics) = self.sum(delivery, &own);
+            elapsed.push(delivery.elapsed(own));
             figures.distributions.extend(quantiles(target, &tally));
             figures.targets.extend((self.case.plan.targets.len() > 1).then(|| Group {
                 name: target.clone(),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::result::{Bin, Timeline};
 use crate::measure::{Distribution, Moment, Record, Span};
-use crate::plan::{Measure, RequestMetric, Scenario, Stage, Statistic};
+use crate::plan::{Measure, RequestMetric, Scenario, Statistic};
 use crate::query::ServerTrack;
 
 const MOST_BINS: u64 = 300;
@@ -133,7 +133,7 @@ impl Chart {
 }
 
 fn asserted(plan: &Scenario) -> Vec<(usize, Statistic)> {
-    let rules = plan.assertions.iter().chain(plan.stages.iter().flat_map(Stage::requirements));
+    let rules = plan.assertions.iter().chain(plan.requirements());
     let operands = rules.flat_map(|rule| rule.condition.operands());
     let statistics = operands.filter_map(|operand| match operand.measure {
         Measure::Statistic(_, Statistic::Percentile(50.0 | 95.0 | 99.0) | Statistic::Count | Statistic::Sd) => None,

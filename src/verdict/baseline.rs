@@ -1,6 +1,10 @@
 //! Matches a baseline to the run that is judged: it must be whole, sound, and of the same workload.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::io;
+
+use itertools::Itertools;
 
 use super::assertion::{Placed, place};
 use super::checks;
@@ -41,6 +45,22 @@ impl Results<'_> {
             (Self::External(result), Results::Run(first)) => result.unlike_run(first),
             (Self::External(result), Results::External(first)) => result.unlike(first),
         }
+    }
+
+    /// What `mismatch` gives for each query. If two runs agree up to a stage, they agree up to any earlier one, so
+    /// runs of one workload are compared only once.
+    pub fn mismatches(self, first: Results, queries: &[Query]) -> Vec<Option<String>> {
+        let position =
+            |stage: Option<&str>| if let Self::Run(case) = self { case.plan.stages.position(stage?) } else { None };
+        let stages = queries.iter().map(|query| query.scope.stage.as_deref());
+        let (mut found, mut agrees) = (HashMap::new(), false);
+        for stage in stages.clone().unique().sorted_by_key(|stage| Reverse(position(*stage))) {
+            let is_known = agrees && position(stage).is_some();
+            let mismatch = if is_known { None } else { self.mismatch(first, stage) };
+            agrees |= mismatch.is_none();
+            found.insert(stage, mismatch);
+        }
+        stages.map(|stage| found[&stage].clone()).collect()
     }
 
     /// Why a run did not get the load of its plan, as the rest of a sentence about it.
@@ -87,11 +107,14 @@ impl Baseline<'_> {
         if let Some(defect) = defect.map(about_it) {
             return (all(Missing::Unusable(defect.clone())), Some(defect));
         }
-        let checked = |(query, answer): (&Query, Answer)| match earlier.mismatch(judged, query.scope.stage.as_deref()) {
+        let checked = |(mismatch, answer): (Option<String>, Answer)| match mismatch {
             Some(mismatch) => Answer::Whole(Err(Missing::Unusable(about_it(mismatch)))),
             None => answer,
         };
-        (queries.iter().zip(answers).map(checked).collect(), earlier.mismatch(judged, None).map(about_it))
+        (
+            earlier.mismatches(judged, queries).into_iter().zip(answers).map(checked).collect(),
+            earlier.mismatch(judged, None).map(about_it),
+        )
     }
 }
 

@@ -154,9 +154,12 @@ fn expect_json_passes_with_a_grammar_and_fails_without_one() {
     let project = Project::new().file("ask.txt", "Is the sea blue?\nIs snow black?\n");
     let schema = json!({ "type": "object", "properties": { "yes": { "type": "boolean" } }, "required": ["yes"], "additionalProperties": false });
     project.write("schema.json", schema.to_string());
-    let grammar = json!({ "temperature": 0, "response_format": { "type": "json_schema", "json_schema": { "schema": schema } } });
+    let grammar =
+        json!({ "temperature": 0, "response_format": { "type": "json_schema", "json_schema": { "schema": schema } } });
     let load = |expect: &str| {
-        format!("dataset file {{ path = \"ask.txt\"; output_tokens = 32; expect = {expect} }}\nstage s {{ concurrency = 1; requests = 2 }}")
+        format!(
+            "dataset file {{ path = \"ask.txt\"; output_tokens = 32; expect = {expect} }}\nstage s {{ concurrency = 1; requests = 2 }}"
+        )
     };
     for expect in ["json", "json_schema(\"schema.json\")"] {
         run(&project, &server, &format!("body = {grammar}"), &load(expect)).exits(0);

@@ -62,7 +62,9 @@ fn assert_close(ours: f64, own: f64, what: &str) {
 #[test]
 #[ignore = "needs .ci/servers/install"]
 fn figures_agree_with_vllms_own() {
-    let flags = format!("--api-key {KEY} --dtype float32 --enable-auto-tool-choice --tool-call-parser hermes --enable-prompt-tokens-details");
+    let flags = format!(
+        "--api-key {KEY} --dtype float32 --enable-auto-tool-choice --tool-call-parser hermes --enable-prompt-tokens-details"
+    );
     let vllm = Vllm { server: Server::vllm(&flags), project: Project::new() };
     let warm_up =
         "dataset synthetic { input_tokens = 16; output_tokens = 2 }\nstage first { concurrency = 1; requests = 1 }";
@@ -96,8 +98,9 @@ const QUEUE: &str = "dataset synthetic { input_tokens = 16; output_tokens = 4 }
 
 /// A prompt of 32,000 tokens that grows with each turn.
 fn agent_session() -> String {
-    let request = |blocks: u32| json!({ "in": 64 * blocks, "out": 200, "think_time": 9, "hash_ids": Vec::from_iter(0..blocks) });
-    json!({ "block_size": 64, "requests": [500, 520, 550, 600].map(request) }).to_string()
+    let request =
+        |blocks: u32| json!({ "in": 64 * blocks, "out": 200, "think_time": 9, "hash_ids": Vec::from_iter(0..blocks) });
+    json!({ "block_size": 64, "requests": ([500, 520, 550, 600].map(request)) }).to_string()
 }
 
 fn a_recorded_log_with_tool_results(vllm: &Vllm) {

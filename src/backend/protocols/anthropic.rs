@@ -16,7 +16,8 @@ pub const BACKEND: Backend = Backend {
     headers: &[("anthropic-version", "2023-06-01")],
     ..Backend::native("anthropic", encode, decoder)
         .under_v1("/v1/messages")
-        .replaying("messages", &["tool", "response_format", "max_completion_tokens"])
+        .replaying("messages", &["response_format", "max_completion_tokens"])
+        .without_roles(&["tool", "developer"])
         .fetching_images()
         .with_tools()
         .with_settings(SETTINGS, setting)

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::compile::problems::{Checked, suggest};
 use crate::compile::targets::resolved::ResolvedTarget;
-use crate::plan::{Dataset, Length, Load, Measure, Operand, Selector, Source, Stage, Task};
+use crate::plan::{Dataset, Length, Load, Measure, Operand, Selector, Source, Stage, Stages, Task};
 use crate::syntax::{Span, Verb};
 
 /// Where a rule is written, which decides the metrics that it may use.
@@ -28,7 +28,7 @@ pub enum Within {
 }
 
 pub struct ScenarioParts<'a> {
-    pub stages: &'a [Stage],
+    pub stages: &'a Stages,
     pub targets: &'a [ResolvedTarget],
     pub datasets: &'a [Dataset],
 }
@@ -40,7 +40,7 @@ impl ScenarioParts<'_> {
         self.check_streaming(operand, span)?;
         self.check_deployment(operand, span)?;
         let stage = operand.selector.stage.as_deref().or(context.stage);
-        let stage = stage.and_then(|name| self.stages.iter().find(|stage| stage.name == name));
+        let stage = stage.and_then(|name| self.stages.named(name));
         self.check_tenant(operand, stage, span)?;
         let is_search = |stage: &Stage| matches!(stage.load, Load::Search(_));
         let mut measured = self.stages.iter().filter(|stage| !stage.warmup && !is_search(stage));
@@ -77,29 +77,21 @@ impl ScenarioParts<'_> {
     }
 
     fn check_selectors(&self, selector: &Selector, span: &Span) -> Checked<()> {
-        let check = |kind: &str, wanted: &Option<String>, known: Vec<&str>| match wanted {
-            Some(wanted) if !known.contains(&wanted.as_str()) => {
-                let error = span.error(format!("this scenario has no {kind} `{wanted}`"));
-                Checked::Err(suggest(error, wanted, &format!("{kind}s"), known).into())
-            }
-            _ => Ok(()),
-        };
-        if *selector == Selector::default() {
-            return Ok(());
-        }
-        check("stage", &selector.stage, self.stages.iter().map(|stage| stage.name.as_str()).collect())?;
         let loads = || self.stages.iter().flat_map(Stage::loads);
-        check("tenant", &selector.tenant, loads().filter_map(Stage::tenant_name).unique().collect())?;
-        check("dataset", &selector.dataset, self.datasets.iter().map(|dataset| dataset.name.as_str()).collect())?;
+        if selector.stage.as_ref().is_some_and(|name| self.stages.named(name).is_none()) {
+            check_name("stage", &selector.stage, self.stages.iter().map(|stage| stage.name.as_str()), span)?;
+        }
+        check_name("tenant", &selector.tenant, loads().filter_map(Stage::tenant_name), span)?;
+        check_name("dataset", &selector.dataset, self.datasets.iter().map(|dataset| dataset.name.as_str()), span)?;
         if self.targets.iter().all(|resolved| resolved.traits.is_some()) {
-            check("target", &selector.target, self.targets.iter().map(|found| found.target.name.as_str()).collect())?;
+            check_name("target", &selector.target, self.targets.iter().map(|found| found.target.name.as_str()), span)?;
             // A target that names no model uses the server's, which only a run can tell.
             let keeps_models =
                 self.datasets.iter().any(|it| matches!(&it.source, Source::Recorded(it) if it.keep_model));
             for resolved in self.selected(selector).filter(|it| !it.target.models.is_empty() && !keeps_models) {
                 let of_tenants = loads().filter_map(|load| load.tenant.as_ref()?.model.as_ref());
-                let models = resolved.target.models.keys().chain(of_tenants).map(String::as_str).unique();
-                check("model", &selector.model, models.collect())?;
+                let models = resolved.target.models.keys().chain(of_tenants).map(String::as_str);
+                check_name("model", &selector.model, models, span)?;
             }
         }
         let most_turns = self.datasets.iter().map(|dataset| match dataset.turns {
@@ -166,5 +158,20 @@ impl ScenarioParts<'_> {
     fn selected(&self, selector: &Selector) -> impl Iterator<Item = &ResolvedTarget> {
         let wanted = selector.target.clone();
         self.targets.iter().filter(move |resolved| wanted.as_ref().is_none_or(|name| *name == resolved.target.name))
+    }
+}
+
+fn check_name<'n>(
+    kind: &str,
+    wanted: &Option<String>,
+    known: impl Iterator<Item = &'n str> + Clone,
+    span: &Span,
+) -> Checked<()> {
+    match wanted {
+        Some(wanted) if known.clone().all(|name| name != wanted) => {
+            let error = span.error(format!("this scenario has no {kind} `{wanted}`"));
+            Err(suggest(error, wanted, &format!("{kind}s"), known.unique()).into())
+        }
+        _ => Ok(()),
     }
 }

@@ -48,7 +48,7 @@ fn histograms(buckets: &[(String, f64)], series: &[(String, f64)]) -> Vec<(Strin
 fn separate_buckets(mut totals: Vec<(f64, f64)>) -> Option<Vec<Bucket>> {
     totals.sort_by(|a, b| a.0.total_cmp(&b.0));
     totals.last().filter(|(bound, _)| *bound == f64::INFINITY)?;
-    let (mut buckets, mut above, mut counted) = (Vec::new(), totals[0].0.min(0.0).max(f64::MIN), 0.0);
+    let (mut buckets, mut above, mut counted) = (Vec::new(), totals[0].0.clamp(f64::MIN, 0.0), 0.0);
     for (bound, total) in totals {
         if total > counted {
             buckets.push(Bucket { above, up_to: bound.is_finite().then_some(bound), count: total - counted });

@@ -36,7 +36,7 @@ macro_rules! request_metrics {
             Ttft, ttft_ms, "ttft", Ms, FirstOutput;
             /// To the first output that is not reasoning.
             AnswerTtft, answer_ttft_ms, "answer_ttft", Ms, FirstOutput;
-            /// To the last output.
+            /// To the end of generation.
             Latency, latency_ms, "latency", Ms, WholeReply;
             /// (`latency` − `ttft`) / (output tokens − 1).
             Tpot, tpot_ms, "tpot", Ms, Pace;

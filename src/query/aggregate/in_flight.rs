@@ -2,9 +2,9 @@
 
 use crate::measure::{Moment, Record};
 use crate::query::delivery::{Delivery, Selection};
-use crate::stats::{Congestion, LoadReading};
+use crate::stats::{BATCHES, Congestion, LoadReading};
 
-const SLICES: usize = 1024;
+const MOST_SLICES: u64 = 1024;
 
 pub struct InFlight {
     start: Moment,
@@ -15,15 +15,16 @@ pub struct InFlight {
 }
 
 impl InFlight {
-    /// `None` if the load had no length, or was in blocks that each began on an idle server.
+    /// `None` if the load had no length or few requests, or was in blocks that each began on an idle server.
     pub fn new(selection: &Selection, delivery: &Delivery) -> Option<Self> {
         let (first, last) = (selection.spans().next()?, selection.spans().next_back()?);
         let (start, end) = (delivery.span(first).start, delivery.span(last).end);
-        (end > start && delivery.case.plan.interleave.is_none()).then(|| Self {
+        let slices = selection.requests().min(MOST_SLICES) as usize;
+        (end > start && slices >= BATCHES && delivery.case.plan.interleave.is_none()).then(|| Self {
             start,
-            slice_ms: (end.ms() - start.ms()) / SLICES as f64,
-            changes: vec![0; SLICES + 1],
-            readings: vec![LoadReading::default(); SLICES + 1],
+            slice_ms: (end.ms() - start.ms()) / slices as f64,
+            changes: vec![0; slices + 1],
+            readings: vec![LoadReading::default(); slices + 1],
         })
     }
 
@@ -46,11 +47,12 @@ impl InFlight {
             in_flight += change;
             reading.in_flight = in_flight.max(0) as u64;
         }
-        Congestion::of(&self.readings[..SLICES])
+        self.readings.pop();
+        Congestion::of(&self.readings)
     }
 
     /// What came before the scope is in the first, and what came after is in one more.
     fn slice(&self, moment: Moment) -> usize {
-        (((moment.ms() - self.start.ms()) / self.slice_ms) as usize).min(SLICES)
+        (((moment.ms() - self.start.ms()) / self.slice_ms) as usize).min(self.readings.len() - 1)
     }
 }

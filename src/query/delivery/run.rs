@@ -11,6 +11,7 @@ use crate::plan::{Load, SearchVariable, Stage};
 use crate::query::case::Case;
 use crate::query::reason::Reason;
 use crate::query::request::Request;
+use crate::query::scope::Scope;
 
 /// Of the whole run, or of one tenant's part of it.
 pub struct Delivery<'a> {
@@ -70,6 +71,11 @@ impl<'a> Delivery<'a> {
     /// The same for all its spans.
     pub fn all_loads(&self) -> impl Iterator<Item = (&Self, usize)> {
         (0..self.spans.len()).flat_map(|span| self.loads(span))
+    }
+
+    /// The one span of a scope that names its stage.
+    pub(in crate::query) fn span_named(&self, scope: &Scope) -> Option<usize> {
+        self.places.get(&(self.case.target_name(&scope.target), scope.stage.as_deref()?, scope.probe)).copied()
     }
 
     pub(in crate::query) fn span_of(&self, record: &Record) -> Option<usize> {

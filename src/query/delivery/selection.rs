@@ -31,11 +31,12 @@ impl Selection {
     pub fn new(scope: &Scope, delivery: &Delivery) -> Self {
         let scope = Scope { target: delivery.case.target_name(&scope.target).to_owned(), ..scope.clone() };
         let (mut chosen, mut total) = (Vec::new(), Offset::default());
-        for (index, span) in delivery.spans.iter().map(|it| it.span).enumerate() {
-            let is_its_stage = match &scope.stage {
-                Some(name) => *name == span.stage,
-                None => delivery.stage(index).is_some_and(|stage| stage.is_measured()),
-            };
+        let candidates = match &scope.stage {
+            Some(_) => delivery.span_named(&scope).map_or(0..0, |span| span..span + 1),
+            None => 0..delivery.spans.len(),
+        };
+        for (index, span) in candidates.map(|index| (index, delivery.span(index))) {
+            let is_its_stage = scope.stage.is_some() || delivery.stage(index).is_some_and(|stage| stage.is_measured());
             if is_its_stage && span.target == scope.target && span.probe == scope.probe {
                 chosen.push((index, total));
                 total.requests = total.requests.saturating_add(span.started);
@@ -59,6 +60,10 @@ impl Selection {
 
     pub fn target(&self) -> &str {
         &self.scope.target
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.total.requests
     }
 
     pub fn spans(&self) -> impl DoubleEndedIterator<Item = usize> {

@@ -107,7 +107,7 @@ fn plan() -> Scenario {
         drift: None,
         targets: vec![Target { simulator: Some(Simulator::default()), ..Target::new("sim", "openai") }],
         datasets: Vec::new(),
-        stages: vec![stage("warm", true), stage("main", false)],
+        stages: [stage("warm", true), stage("main", false)].into_iter().collect(),
         assertions: Vec::new(),
         aborts: Vec::new(),
         quote,

@@ -138,10 +138,7 @@ pub fn on_target(name: &str, target: Option<&str>) -> String {
 
 /// The stage's name, with its target where the scenario has several.
 pub fn stage_name(scenario: &ScenarioResult, stage: &StageResult) -> String {
-    if scenario.stages.iter().all(|other| other.target == stage.target) {
-        return stage.name.clone();
-    }
-    format!("{} on {}", stage.name, stage.target)
+    on_target(&stage.name, (scenario.timelines.len() > 1 || scenario.targets.len() > 1).then_some(&stage.target))
 }
 
 /// How `interleave` and `until` shaped the load, which the tables do not show.

@@ -113,7 +113,7 @@ impl Files for Cloud {
 
     fn read_each(&self, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
         let read = async |name: &String| self.get(&self.key(name)).await.map_err(|it| self.failure("read", name, &it));
-        self.runtime.block_on(futures_util::future::try_join_all(names.iter().map(|name| read(name))))
+        self.runtime.block_on(futures_util::future::try_join_all(names.iter().map(read)))
     }
 
     fn download(&self, name: &str, to: &mut dyn io::Write) -> io::Result<()> {

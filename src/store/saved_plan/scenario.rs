@@ -84,3 +84,13 @@ mirror!(struct Search for plan::Search {
 });
 
 mirror!(enum SearchVariable for plan::SearchVariable { Rate(arrival: Arrival), Concurrency });
+
+impl Saved<plan::Stages> for Vec<Stage> {
+    fn save(stages: plan::Stages) -> Self {
+        stages.into_vec().into_iter().map(Stage::save).collect()
+    }
+
+    fn load(self) -> plan::Stages {
+        self.into_iter().map(Stage::load).collect()
+    }
+}

@@ -10,11 +10,11 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
 use super::journal::{CaseStart, Checkpoint};
-use crate::measure::{Ending, Moment, Record, Recording, Scrape, Span};
+use crate::measure::{Ending, Moment, Record, Recording, Span};
 use crate::plan::Scenario;
 use crate::store::files::{GAPS, JOURNAL, REQUESTS, SCRAPES, naming};
 use crate::store::stream::{Ranges, SavedCase, Stream, gaps_fit};
-use crate::store::{checksum, gaps};
+use crate::store::{checksum, gaps, scrapes};
 
 /// Byte offsets into a run's three data files.
 #[derive(Clone, Copy)]
@@ -98,8 +98,8 @@ fn scan(folder: &Path, scenario: &str, start: Offsets, recorded: &mut RecordedSp
         end.gaps = gap_bytes.stream_position()?;
     }
     let mut scrapes = open_at(&folder.join(SCRAPES), start.scrapes)?;
-    while let Some((scrape, length)) = next_line::<Scrape>(&mut scrapes)?
-        && scrape.scenario == scenario
+    while let Some((scrape, length)) = next_line::<scrapes::Line>(&mut scrapes)?
+        && scrape.scenario() == scenario
     {
         end.scrapes += length;
     }

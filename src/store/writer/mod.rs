@@ -14,6 +14,7 @@ use super::error::CreateError;
 use super::files::{GAPS, INDEX, JOURNAL, REQUESTS, RESULTS, RUN_FILES, SCRAPES, naming};
 use super::gaps;
 use super::index::{Entry, Header};
+use super::scrapes::LastScrapes;
 use super::stream::{Ranges, SavedCase, Stream};
 use super::unfinished::{CaseStart, Checkpoint};
 use crate::engine::Sink;
@@ -32,6 +33,7 @@ pub struct RunWriter {
     requests: Log,
     gaps: Log,
     scrapes: Log,
+    last_scrapes: LastScrapes,
     entries: usize,
     /// The current case's recording, as far as the journal has it.
     journaled: Recording,
@@ -66,6 +68,7 @@ impl RunWriter {
             requests,
             gaps,
             scrapes,
+            last_scrapes: LastScrapes::default(),
             entries: 0,
             journaled: Recording::default(),
             earlier: None,
@@ -110,7 +113,7 @@ impl RunWriter {
         self.index.write_sealed(&entry)?;
         self.index.sync()?;
         self.entries += 1;
-        self.earlier = None;
+        (self.earlier, self.last_scrapes) = Default::default();
         Ok(SavedCase { plan, recording: entry.recording, stream })
     }
 
@@ -151,7 +154,7 @@ impl Sink for RunWriter {
     }
 
     fn scrape(&mut self, scrape: &Scrape) -> io::Result<()> {
-        self.scrapes.append_json(scrape)?;
+        self.scrapes.append_json(&self.last_scrapes.encode(scrape))?;
         self.flush_if_full()
     }
 

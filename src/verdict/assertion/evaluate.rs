@@ -1,7 +1,10 @@
 //! Turns rules into queries, and their answers into findings: over a whole scope, in every window, or as a recovery.
 
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use super::confidence::{Confidence, chances_to_fail};
 use super::decide::{IntervalMode, judge_condition, naming};
@@ -20,6 +23,8 @@ pub struct Queries<'a> {
     pub of_run: Vec<Query<'a>>,
     pub of_baseline: Vec<Query<'a>>,
     baseline_recoveries: Vec<Query<'a>>,
+    /// The measures and windows that are already asked for in each scope.
+    asked: HashMap<Scope, Vec<(&'a Measure, Option<Duration>)>>,
 }
 
 impl<'a> Queries<'a> {
@@ -48,9 +53,10 @@ impl<'a> Queries<'a> {
         let has_windows = scope.baseline == around.baseline && *measure != Measure::Capacity;
         let list = if scope.baseline { &mut self.of_baseline } else { &mut self.of_run };
         for window in [None, window.filter(|_| has_windows)] {
-            let query = Query { scope: scope.clone(), measure, window };
-            if !list.contains(&query) {
-                list.push(query);
+            let asked = self.asked.entry(scope.clone()).or_default();
+            if !asked.contains(&(measure, window)) {
+                asked.push((measure, window));
+                list.push(Query { scope: scope.clone(), measure, window });
             }
         }
     }
@@ -58,7 +64,7 @@ impl<'a> Queries<'a> {
     /// Gives a finding for each rule, from the answers to `of_run` and to `of_baseline`.
     pub fn findings(self, plan: &Scenario, rules: &[Placed<'a>], answers: [Vec<Answer>; 2]) -> Vec<Finding> {
         let queries = self.of_run.into_iter().chain(self.of_baseline);
-        let answers = queries.zip(answers.into_iter().flatten()).collect();
+        let answers = by_scope(queries.zip(answers.into_iter().flatten()));
         let evaluator = Evaluator { plan, answers, chances_to_fail: chances_to_fail(rules) };
         rules.iter().map(|placed| evaluator.finding(placed)).collect()
     }
@@ -70,14 +76,20 @@ pub fn read_operands<'c>(case: Case<'c>, operands: &[Operand]) -> io::Result<(De
     let mut queries = Queries::default();
     operands.iter().for_each(|operand| queries.add_operand(operand, &around, None));
     let (delivery, answers) = read_run(case, &queries.of_run, Vec::new())?;
-    let answers = queries.of_run.into_iter().zip(answers).collect();
+    let answers = by_scope(queries.of_run.into_iter().zip(answers));
     let evaluator = Evaluator { plan: case.plan, answers, chances_to_fail: 1 };
     Ok((delivery, operands.iter().map(|operand| evaluator.whole(&around, operand).1).collect()))
 }
 
+type Answers<'a> = HashMap<Scope, Vec<(Query<'a>, Answer)>>;
+
+fn by_scope<'a>(answers: impl Iterator<Item = (Query<'a>, Answer)>) -> Answers<'a> {
+    answers.into_group_map_by(|(query, _)| query.scope.clone())
+}
+
 struct Evaluator<'p, 'a> {
     plan: &'p Scenario,
-    answers: Vec<(Query<'a>, Answer)>,
+    answers: Answers<'a>,
     chances_to_fail: u32,
 }
 
@@ -108,8 +120,8 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn answer(&self, scope: &Scope, measure: &Measure, window: Option<Duration>) -> Option<&Answer> {
-        let is_it = |query: &Query| query.window == window && query.measure == measure && query.scope == *scope;
-        self.answers.iter().find(|(query, _)| is_it(query)).map(|(_, answer)| answer)
+        let is_it = |query: &Query| query.window == window && query.measure == measure;
+        self.answers.get(scope)?.iter().find(|(query, _)| is_it(query)).map(|(_, answer)| answer)
     }
 
     fn whole(&self, around: &Scope, operand: &'a Operand) -> (Scope, Reading) {
@@ -186,9 +198,14 @@ impl<'a> Evaluator<'_, 'a> {
         let all_series = all_series.collect::<Result<Vec<_>, _>>()?;
         let has_own_stages = all_series.iter().any(|it| !it.stages.is_empty() && it.operand.selector.stage.is_none());
         let mut visited = false;
-        for name in self.plan.stages.iter().map(|stage| &stage.name) {
-            let tiled: Vec<_> =
-                all_series.iter().map(|it| it.stages.iter().find(|stage| stage.stage == *name)).collect();
+        let mut stages = BTreeMap::new();
+        for (position, series) in all_series.iter().enumerate() {
+            for stage in series.stages {
+                let key = (self.plan.stages.position(&stage.stage), &stage.stage);
+                stages.entry(key).or_insert_with(|| vec![None; all_series.len()])[position] = Some(stage);
+            }
+        }
+        for ((_, name), tiled) in stages {
             let Some(longest) = tiled.iter().flatten().max_by_key(|stage| stage.count()) else { continue };
             if has_own_stages && !around.has_stage(self.plan, name) {
                 continue;

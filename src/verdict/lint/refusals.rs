@@ -24,7 +24,7 @@ fn refusal(reason: &Reason, stage: &Stage) -> Diagnostic {
 fn cut_stages(plan: &Scenario) -> Vec<Diagnostic> {
     let Some(mut left) = plan.requests else { return Vec::new() };
     let mut errors = Vec::new();
-    for stage in &plan.stages {
+    for stage in plan.stages.iter() {
         let planned = stage.planned_requests();
         let share = planned.map_or(1.0, |planned| left as f64 / planned.max(1) as f64);
         let is_search = matches!(stage.load, Load::Search(_));
@@ -55,7 +55,7 @@ fn excess_windows(plan: &Scenario, condition: &Condition, around: &Scope, window
         if let Measure::Recovery { condition, window } = &operand.measure {
             return excess_windows(plan, condition, &scope, Some(*window));
         }
-        let stages = plan.stages.iter().filter(|stage| scope.has_stage(plan, &stage.name));
+        let stages = scope.stages(plan);
         too_many_windows(
             stages.filter_map(|stage| known_length(plan, stage)),
             window.filter(|_| scope.baseline == around.baseline)?,

@@ -1,5 +1,6 @@
 //! Warns of stages that are too short for their percentiles, their confidence or their windows.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -14,8 +15,11 @@ use crate::stats::fewest_requests;
 use crate::syntax::Diagnostic;
 use crate::verdict::assertion::constant_limit;
 
+/// What `size` gives for each load, by its stage and tenant.
+type Sizes<'p> = HashMap<(&'p str, Option<&'p str>), Option<(u64, Option<Duration>)>>;
+
 pub fn warnings(plan: &Scenario) -> Vec<Diagnostic> {
-    let sizes: Vec<_> = plan.loads().map(|stage| size(plan, stage)).collect();
+    let sizes: Sizes = plan.loads().map(|load| ((load.name.as_str(), load.tenant_name()), size(plan, load))).collect();
     let warning = |rule: &Rule| {
         let of_comparison = |predicate: Predicate| {
             predicate.operands().find_map(|operand| shortfall(plan, &sizes, rule, predicate, operand))
@@ -44,15 +48,16 @@ fn size(plan: &Scenario, stage: &Stage) -> Option<(u64, Option<Duration>)> {
 
 fn shortfall(
     plan: &Scenario,
-    sizes: &[Option<(u64, Option<Duration>)>],
+    sizes: &Sizes,
     rule: &Rule,
     predicate: Predicate,
     operand: &Operand,
 ) -> Option<Diagnostic> {
     let scope = Scope::new("", rule.stage.as_deref()).narrowed(&operand.selector);
     let is_its_tenant = |load: &Stage| scope.tenant.is_none() || scope.tenant.as_deref() == load.tenant_name();
-    let own = plan.loads().zip(sizes).filter(|(load, _)| scope.has_stage(plan, &load.name) && is_its_tenant(load));
-    let own: Vec<_> = own.map(|(load, size)| Some((&load.name, (*size)?))).collect::<Option<_>>()?;
+    let own = scope.stages(plan).flat_map(Stage::loads).filter(|load| is_its_tenant(load));
+    let sized = |load: &Stage| Some((load.name.clone(), sizes[&(load.name.as_str(), load.tenant_name())]?));
+    let own: Vec<_> = own.map(sized).collect::<Option<_>>()?;
     let stages = own.into_iter().into_group_map();
     if stages.is_empty() {
         return None;

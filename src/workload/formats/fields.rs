@@ -19,6 +19,17 @@ pub struct ExpectedFields<'a> {
     pub allows_plain_text: bool,
     /// The fields that make a row usable, for an error message.
     pub description: String,
+    /// Every field whose value is read, so that the others need not be decoded. `None` is all of them.
+    pub used: Option<Vec<&'a str>>,
+}
+
+impl ExpectedFields<'_> {
+    /// Stands for the value of a field that was not decoded. Only its name can then be reported.
+    pub const NOT_DECODED: Value = Value::Bool(true);
+
+    pub fn uses(&self, name: &str) -> bool {
+        self.used.as_ref().is_none_or(|used| used.iter().any(|known| same_name(name, known)))
+    }
 }
 
 /// Whether two names differ only in case, spaces and punctuation: `Request tokens` and `request_tokens`.

@@ -2,9 +2,10 @@
 //!
 //! The rows of an array or of JSONL are parsed one at a time, so memory does not grow with the file.
 
-use serde_json::{Deserializer, Map, Value};
+use serde_json::{Map, Value};
 
 use super::fields::{self, ExpectedFields};
+use super::json_row;
 use super::row_error::MAX_ROW_BYTES;
 use super::sink::RowSink;
 use super::text_stream::{TextStream, count_lines};
@@ -20,11 +21,11 @@ pub fn looks_like_json(text: &str) -> bool {
 pub fn read(stream: &mut TextStream, expected: &ExpectedFields, sink: &mut RowSink) -> Result<(), String> {
     while let Some(first) = skip_to_value(stream)? {
         if first == '[' {
-            read_array(stream, sink)?;
+            read_array(stream, expected, sink)?;
             continue;
         }
         let line = Some(stream.line());
-        let value = next_value(stream, sink.next_place(line))?;
+        let value = next_value(stream, expected, sink.next_place(line))?;
         let is_whole_file = sink.is_empty() && skip_to_value(stream)?.is_none();
         match is_whole_file.then(|| rows_inside(&value, expected)).flatten() {
             Some(rows) => rows.iter().try_for_each(|row| sink.push(None, row))?,
@@ -34,13 +35,13 @@ pub fn read(stream: &mut TextStream, expected: &ExpectedFields, sink: &mut RowSi
     Ok(())
 }
 
-fn read_array(stream: &mut TextStream, sink: &mut RowSink) -> Result<(), String> {
+fn read_array(stream: &mut TextStream, expected: &ExpectedFields, sink: &mut RowSink) -> Result<(), String> {
     let opening_line = stream.line();
     stream.consume(1);
     let unclosed = || format!("the `[` on line {opening_line} is never closed; is the file cut short?");
     while skip_to_value(stream)?.ok_or_else(unclosed)? != ']' {
         let line = Some(stream.line());
-        sink.push(line, &next_value(stream, sink.next_place(line))?)?;
+        sink.push(line, &next_value(stream, expected, sink.next_place(line))?)?;
     }
     stream.consume(1);
     Ok(())
@@ -70,13 +71,12 @@ fn skip_comment(stream: &mut TextStream) -> Result<(), String> {
 }
 
 /// Reads more of the file until the value is complete. Only text that is not standard JSON pays for being converted.
-fn next_value(stream: &mut TextStream, place: Place) -> Result<Value, String> {
+fn next_value(stream: &mut TextStream, expected: &ExpectedFields, place: Place) -> Result<Value, String> {
     let too_long = || format!("{place} is longer than 64 MiB; a large file must be an array of rows, or JSONL");
     let mut is_standardised = false;
     loop {
         let text = stream.pending();
-        let mut values = Deserializer::from_str(text).into_iter::<Value>();
-        let (parsed, length) = (values.next(), values.byte_offset());
+        let (parsed, length) = json_row::parse(text, expected, place.row == 1);
         let is_over_limit = text.len() > MAX_ROW_BYTES;
         match parsed {
             Some(Ok(_)) if length > MAX_ROW_BYTES => return Err(too_long()),

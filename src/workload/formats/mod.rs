@@ -8,6 +8,7 @@ mod digest;
 pub mod fields;
 mod header;
 mod json;
+mod json_row;
 pub mod numbers;
 mod open;
 #[cfg(feature = "parquet")]

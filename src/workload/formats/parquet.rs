@@ -6,28 +6,43 @@ use std::path::Path;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
+use parquet::schema::types::Type;
 use serde_json::Value;
 
+use super::fields::ExpectedFields;
 use super::open::FileProgress;
 use super::row_error::MAX_ROW_BYTES;
 use super::sink::RowSink;
 
 const ROWS_PER_REPORT: usize = 256;
 
-pub fn read(path: &Path, progress: FileProgress, sink: &mut RowSink) -> Result<(), String> {
+pub fn read(path: &Path, expected: &ExpectedFields, progress: FileProgress, sink: &mut RowSink) -> Result<(), String> {
     // The crate's row reader panics on damaged pages, and on types that it does not know.
-    let outcome = catch_unwind(AssertUnwindSafe(|| read_rows(path, progress, sink)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| read_rows(path, expected, progress, sink)));
     outcome.unwrap_or_else(|_| Err("it is damaged, or has a column of a type that cannot be read".into()))
 }
 
-fn read_rows(path: &Path, mut progress: FileProgress, sink: &mut RowSink) -> Result<(), String> {
+fn read_rows(
+    path: &Path,
+    expected: &ExpectedFields,
+    mut progress: FileProgress,
+    sink: &mut RowSink,
+) -> Result<(), String> {
     let describe = |error: ParquetError| error.to_string();
     let reader = SerializedFileReader::try_from(path).map_err(describe)?;
     let metadata = reader.metadata().file_metadata();
     metadata.schema().get_fields().iter().for_each(|field| sink.note_field(field.name()));
-    for (index, row) in reader.get_row_iter(None).map_err(describe)?.with_batch_size(64).enumerate() {
+    let columns = metadata.schema().get_fields().iter().cloned();
+    let (used, unused): (Vec<_>, Vec<_>) = columns.partition(|column| expected.uses(column.name()));
+    let has_used = !used.is_empty();
+    let projection = Type::group_type_builder(metadata.schema().name()).with_fields(used).build().map_err(describe)?;
+    for (index, row) in
+        reader.get_row_iter(has_used.then_some(projection)).map_err(describe)?.with_batch_size(64).enumerate()
+    {
         let row = row.map_err(describe)?;
-        let row: Value = row.get_column_iter().map(|(name, field)| (name.as_str(), to_json(field))).collect();
+        let decoded = row.get_column_iter().map(|(name, field)| (name.as_str(), to_json(field)));
+        let row: Value =
+            unused.iter().map(|column| (column.name(), ExpectedFields::NOT_DECODED)).chain(decoded).collect();
         if text_bytes(&row) > MAX_ROW_BYTES {
             return Err(format!("{} is longer than 64 MiB", sink.next_place(None)));
         }

@@ -26,7 +26,7 @@ pub fn read_rows<'a>(
     let outcome = open(path).and_then(|contents| {
         let progress = FileProgress::new(path, progress);
         match contents {
-            Contents::Parquet => read_parquet(path, progress, &mut sink),
+            Contents::Parquet => read_parquet(path, expected, progress, &mut sink),
             Contents::Text(bytes) => read_text(path, &mut TextStream::new(bytes, progress)?, expected, &mut sink),
         }
     });
@@ -74,6 +74,6 @@ fn push_lines(stream: &mut TextStream, sink: &mut RowSink) -> Result<(), String>
 }
 
 #[cfg(not(feature = "parquet"))]
-fn read_parquet(_: &Path, _: FileProgress, _: &mut RowSink) -> Result<(), String> {
+fn read_parquet(_: &Path, _: &ExpectedFields, _: FileProgress, _: &mut RowSink) -> Result<(), String> {
     Err("it is Parquet, and this benchrun was built without the `parquet` feature; convert it to JSONL".into())
 }

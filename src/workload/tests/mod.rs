@@ -122,7 +122,7 @@ fn plan(source: Source) -> Scenario {
         drift: None,
         targets: vec![Target::new("default", "openai-chat")],
         datasets: vec![dataset("data", source)],
-        stages: vec![stage("one"), stage("two")],
+        stages: [stage("one"), stage("two")].into_iter().collect(),
         assertions: Vec::new(),
         aborts: Vec::new(),
     }

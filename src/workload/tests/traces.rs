@@ -13,7 +13,9 @@ const MOONCAKE: &str = r#"
 fn replay(source: Source) -> Scenario {
     let mut plan = plan(source);
     plan.datasets[0].shuffle = true;
-    plan.stages.iter_mut().for_each(|stage| stage.load = Load::Replay { speed: 1.0 });
+    for name in plan.stages.iter().map(|stage| stage.name.clone()).collect::<Vec<_>>() {
+ plan.stages.named_mut(&name).unwrap().load = Load::Replay { speed: 1.0 };
+}
     plan
 }
 

@@ -30,6 +30,7 @@ fn chat(text: &str) -> Value {
 fn a_body_goes_as_it_is_but_for_the_model_streaming_and_its_recorded_length() {
     let call = json!({ "id": "1", "type": "function", "function": { "name": "f", "arguments": "{}" } });
     let messages = json!([
+        { "role": "system", "content": "Be brief." },
         { "role": "user", "content": "{{ 1 + 1 }}", "name": "ann" },
         { "role": "assistant", "content": null, "tool_calls": [call] },
         { "role": "tool", "tool_call_id": "1", "content": "2" },

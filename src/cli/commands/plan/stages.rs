@@ -208,7 +208,7 @@ impl StagePlanner<'_> {
         let rows_are_known = is_exact || is_replay || is_synthetic || requests == 0;
         let has_sessions = self.plan.datasets.iter().any(|dataset| dataset.source.may_have_sessions());
         // A session ends with its stage.
-        let may_be_cut = has_sessions && turns > measured && self.plan.stages[stage].duration.is_some();
+        let may_be_cut = has_sessions && turns > measured && self.loads[stage].duration.is_some();
         if measured < requests || !rows_are_known || may_be_cut || volume.estimated.contains(&Figure::Requests) {
             volume.estimated.push(Figure::Tokens);
         }

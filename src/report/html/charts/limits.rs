@@ -1,9 +1,12 @@
 //! The bounds that a scenario's `assert` and `require` lines put on a metric, for charts to draw.
 
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::chart::Limit;
-use crate::plan::{Comparison, Condition, Measure, RequestMetric, Rule, Scenario, Selector, Stage, Statistic};
+use crate::plan::{Comparison, Condition, Measure, RequestMetric, Rule, Scenario, Selector, Statistic};
 use crate::report::figure::in_unit;
 use crate::summary::StageResult;
 
@@ -13,6 +16,8 @@ pub const USUAL: [(Statistic, &str); 3] = [
     (Statistic::Percentile(95.0), "blue"),
     (Statistic::Percentile(99.0), "violet"),
 ];
+/// More lines than this would hide a chart.
+const MOST_DRAWN: usize = 12;
 const OTHER_COLOURS: [&str; 3] = ["amber", "pink", "red"];
 
 /// A comparison of a bare statistic with a constant: `ttft.p99 < 500ms`.
@@ -28,8 +33,7 @@ pub struct Bound<'a> {
 
 /// Those of the scenario's assertions and searches on the requests of `tenant`, or with none, on all requests.
 pub fn of_plan<'a>(plan: Option<&'a Scenario>, tenant: Option<&str>) -> Vec<Bound<'a>> {
-    let rules =
-        plan.into_iter().flat_map(|it| it.assertions.iter().chain(it.stages.iter().flat_map(Stage::requirements)));
+    let rules = plan.into_iter().flat_map(|it| it.assertions.iter().chain(it.requirements()));
     rules.flat_map(|rule| bounds(rule, &rule.condition)).filter(|bound| bound.tenant == tenant).collect()
 }
 
@@ -46,14 +50,26 @@ pub fn over_time(
     stages: &[&StageResult],
     origin_s: f64,
 ) -> Vec<Limit> {
-    let limit = |first: &&Bound| {
-        let (_, look) = shown.iter().find(|(statistic, _)| *statistic == first.statistic)?;
-        let is_bounded = |stage: &&&StageResult| bounds.iter().any(|it| it.is_like(first) && it.applies(stage));
-        let spans =
-            stages.iter().filter(is_bounded).map(|it| (it.start_s - origin_s, it.end_s - origin_s)).collect_vec();
-        (!spans.is_empty()).then(|| Limit { spans, ..first.across(look) })
-    };
-    bounds.iter().unique_by(|bound| bound.label()).filter_map(limit).collect()
+    let mut limits = IndexMap::new();
+    for (bound, stages) in with_stages(bounds.iter().copied(), stages) {
+        let Some((_, look)) = shown.iter().find(|(statistic, _)| *statistic == bound.statistic) else { continue };
+        let limit = limits.entry(bound.label()).or_insert_with(|| Limit { spans: Vec::new(), ..bound.across(look) });
+        limit.spans.extend(stages.iter().map(|stage| (stage.start_s - origin_s, stage.end_s - origin_s)));
+    }
+    limits.into_values().take(MOST_DRAWN).collect()
+}
+
+/// Those of `bounds` that apply in some of one target's `stages`, each with those stages.
+pub fn with_stages<'b, 'a, 's>(
+    bounds: impl Iterator<Item = &'b Bound<'a>>,
+    stages: &[&'s StageResult],
+) -> Vec<(&'b Bound<'a>, Vec<&'s StageResult>)> {
+    let by_name: HashMap<_, _> = stages.iter().map(|stage| (&stage.name, std::slice::from_ref(stage))).collect();
+    let placed = bounds.map(|bound| {
+        let candidates = bound.stage.map_or(stages, |name| by_name.get(name).copied().unwrap_or_default());
+        (bound, candidates.iter().copied().filter(|stage| bound.applies(stage)).collect_vec())
+    });
+    placed.filter(|(_, stages)| !stages.is_empty()).collect()
 }
 
 /// `p50`, `mean`

@@ -13,6 +13,8 @@ use crate::verdict::Verdict;
 
 /// By how much the measured rate of a stage may fall short of the last one's while its load is higher.
 const RATE_NOISE: f64 = 0.2;
+/// More points than this cannot be told apart.
+const MOST_STAGES: usize = 200;
 
 /// A result with its plan, if that is known.
 pub type Planned<'a> = (&'a ScenarioResult, Option<&'a Scenario>);
@@ -70,7 +72,8 @@ pub fn of_search<'a>(stage: &'a StageResult, plan: Option<&'a Scenario>) -> Opti
 /// the one after it inherits a backlog.
 pub fn of_stages<'a>((result, plan): Planned<'a>) -> Vec<Curve<'a>> {
     let mut curves: IndexMap<String, Vec<_>> = IndexMap::new();
-    for stage in result.stages.iter().filter(|stage| !stage.warmup && stage.search.is_none()) {
+    let stages = if result.stages.len() <= MOST_STAGES { &result.stages[..] } else { &[] };
+    for stage in stages.iter().filter(|stage| !stage.warmup && stage.search.is_none()) {
         let target = (!result.targets.is_empty()).then_some(stage.target.as_str());
         curves.entry(target.unwrap_or_default().to_owned()).or_default().push(Point {
             marker: Marker { label: stage.name.clone(), is_hollow: has_failed(result, target, Some(&stage.name)) },

@@ -112,8 +112,8 @@ impl<'a> TimeCharts<'a> {
     }
 
     fn bounds_on(&self, metric: RequestMetric) -> Vec<&Bound<'a>> {
-        let applies = |bound: &&Bound| bound.metric == metric && self.stages.iter().any(|stage| bound.applies(stage));
-        self.bounds.iter().filter(applies).collect()
+        let on_metric = self.bounds.iter().filter(|bound| bound.metric == metric);
+        limits::with_stages(on_metric, &self.stages).into_iter().map(|(bound, _)| bound).collect()
     }
 
     fn bands(&self, stage: &StageResult) -> Vec<Band> {

@@ -50,6 +50,7 @@ impl Log {
         let expected = ExpectedFields {
             names: [&row::BODY_FIELDS[..], &row::SESSION_FIELDS, &TIME_FIELDS[..4], &[form.prompt_field]].concat(),
             allows_plain_text: false,
+            used: None,
             description: format!("a request with `{}`, as the row or under `body`", form.prompt_field),
         };
         let (mut requests, mut spool) = (Vec::new(), Spool::default());

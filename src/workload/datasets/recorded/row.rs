@@ -123,10 +123,11 @@ fn check(body: &Map<String, Value>, form: RecordedForm, task: Task) -> Result<()
     let is_set = |name: &str| body.get(name).is_some_and(|value| !value.is_null() && *value != false);
     let prompt = body.get(form.prompt_field).unwrap_or(&Value::Null);
     let items = prompt.as_array().map_or(&[][..], Vec::as_slice);
-    let is_foreign = |name: &&str| is_set(name) || items.iter().any(|message| message["role"] == *name);
+    let has_role = |role: &&str| items.iter().any(|message| message["role"] == *role);
+    let is_foreign = form.foreign_fields.iter().any(|name| is_set(name)) || form.foreign_roles.iter().any(has_role);
     Err(RowError::Dropped(match prompt {
         Value::Null => "with no prompt in the form of the backend's API",
-        _ if form.foreign_names.iter().any(is_foreign) => "in the form of another API than the backend's",
+        _ if is_foreign => "in the form of another API than the backend's",
         _ if items.is_empty() && (form.prompt_field == "messages" || prompt.as_str().is_none_or(str::is_empty)) => {
             "with a prompt that is empty or of the wrong type"
         }

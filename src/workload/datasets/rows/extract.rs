@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::chat::{self, TurnSelection};
-use super::images::RowImages;
+use super::images::{IMAGE_FIELDS, RowImages};
 use super::messages::{self, scalar_text};
 use super::row::{RecordedTurn, Reply, Row};
 use super::row_template::RowTemplate;
@@ -25,6 +25,7 @@ const LENGTH_FIELDS: [&str; 7] = [
     "max_new_tokens",
     "max_output_tokens",
 ];
+const MEDIA_FIELDS: [&str; 2] = ["audios", "videos"];
 /// The fields of a request that the target sets.
 const TARGET_FIELDS: [&str; 3] = ["model", "stream", "stream_options"];
 
@@ -68,14 +69,25 @@ impl<'a> Extractor<'a> {
             Method::Field(_) | Method::Template(_) => fields::listed(&names),
         };
         names.extend(LENGTH_FIELDS);
-        ExpectedFields { names, allows_plain_text, description }
+        ExpectedFields { used: self.used_fields(&names), names, allows_plain_text, description }
+    }
+
+    /// `names` are those that hold the prompt and its length.
+    fn used_fields<'n>(&self, names: &[&'n str]) -> Option<Vec<&'n str>> {
+        if matches!(&self.method, Method::Template(template) if template.uses_whole_row) {
+            return None;
+        }
+        let outer_names = names.iter().flat_map(|name| [*name].into_iter().chain(name.split('.').next()));
+        let usual =
+            [&CHAT_FIELDS[..], &SYSTEM_FIELDS, &REPLY_FIELDS, &IMAGE_FIELDS, &MEDIA_FIELDS, &["body", "context"]];
+        Some(outer_names.chain(usual.concat()).chain(settings::field_names().map(|name| -> &'n str { name })).collect())
     }
 
     pub fn row(&self, value: &Value) -> Result<Row, RowError> {
         // A line of a batch file has its request under `body`.
         let body = value.get("body").filter(|body| body.is_object() && matches!(self.method, Method::UsualFields));
         let value = body.unwrap_or(value);
-        if fields::filled(value, &["audios", "videos"]).is_some_and(|(_, list)| list.get(0).is_some()) {
+        if fields::filled(value, &MEDIA_FIELDS).is_some_and(|(_, list)| list.get(0).is_some()) {
             return Err(RowError::Dropped("with sound or video"));
         }
         let mut images = RowImages::new(self.spec, value);
@@ -166,8 +178,9 @@ fn prompt_field(row: &Value) -> Option<(&str, &Value)> {
 fn unread_fields(body: &Value) -> impl Iterator<Item = &str> {
     let prompt = fields::filled(body, &CHAT_FIELDS).or_else(|| prompt_field(body)).map(|(name, _)| name);
     let is_read = move |name: &str| {
-        let mut known = SYSTEM_FIELDS.iter().chain(&LENGTH_FIELDS).chain(&TARGET_FIELDS);
-        Some(name) == prompt || settings::reads(name) || known.any(|known| fields::same_name(name, known))
+        let mut known =
+            SYSTEM_FIELDS.iter().chain(&LENGTH_FIELDS).chain(&TARGET_FIELDS).copied().chain(settings::field_names());
+        Some(name) == prompt || known.any(|known| fields::same_name(name, known))
     };
     let filled = body.as_object().into_iter().flatten().filter(|(_, value)| !fields::is_blank(value));
     filled.map(|(name, _)| name.as_str()).filter(move |name| !is_read(name))

@@ -11,6 +11,7 @@ use super::spec::TableSpec;
 use crate::workload::formats::{RowError, fields};
 use crate::workload::message::{Image, ImageSource, Message, Role};
 
+pub const IMAGE_FIELDS: [&str; 2] = ["images", "image"];
 const PLACEHOLDER: &str = "<image>";
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const EXTENSIONS: [&str; 8] = [".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"];
@@ -30,7 +31,7 @@ pub struct RowImages<'a> {
 
 impl<'a> RowImages<'a> {
     pub fn new(spec: &'a TableSpec, row: &Value) -> Self {
-        let field = fields::filled(row, &["images", "image"]).map(|(_, field)| field);
+        let field = fields::filled(row, &IMAGE_FIELDS).map(|(_, field)| field);
         let listed = field.map(|field| fields::list(field).map_or_else(|| vec![field.clone()], |list| list.to_vec()));
         // A table may have a column of this name with something else in it.
         Self { spec, listed: listed.filter(|listed| listed.iter().all(is_image)).unwrap_or_default().into() }

@@ -12,6 +12,8 @@ pub struct RowTemplate {
     template: Template,
     /// The fields of `row` that it names.
     pub field_names: Vec<String>,
+    /// It may read other fields too, as in `row[name]`, `row | tojson` or `row.items()`.
+    pub uses_whole_row: bool,
 }
 
 impl RowTemplate {
@@ -24,7 +26,10 @@ impl RowTemplate {
             return Err(format!("`template` uses `{name}`; a row's fields are written `row.{name}`"));
         }
         let field_names = template.variables().filter_map(|path| path.split('.').nth(1)).dedup();
-        Ok(Self { field_names: field_names.map(String::from).collect(), template })
+        let field_names = field_names.map(String::from).collect();
+        let uses_whole_row =
+            template.variables().any(|path| ["row", "row.items", "row.values", "row.get"].contains(&path));
+        Ok(Self { field_names, uses_whole_row, template })
     }
 
     pub fn render(&self, value: &Value) -> Result<String, RowError> {

@@ -61,10 +61,9 @@ pub fn add_to(row: &mut Row, value: &Value, backend: BackendTraits) -> Result<()
     }
 }
 
-/// Whether `add_to` reads a field of this name.
-pub fn reads(name: &str) -> bool {
-    let mut known = SETTINGS.iter().flat_map(|(names, _)| *names).chain(&TOOLS_FIELDS);
-    known.any(|known| fields::same_name(name, known))
+/// The fields that `add_to` reads.
+pub fn field_names() -> impl Iterator<Item = &'static str> {
+    SETTINGS.iter().flat_map(|(names, _)| *names).chain(&TOOLS_FIELDS).copied()
 }
 
 /// LLaMA-Factory, Anthropic and the responses API all write a function without the wrapper.

@@ -65,7 +65,7 @@ impl SessionSet {
     ) -> Result<(Vec<Session>, FileSummary), LoadError> {
         let mut expected = trace::expected_fields();
         expected.names.extend(LINK_FIELDS.into_iter().chain(["requests"]));
-        expected.description = EXPECTED_FIELDS.into();
+        (expected.description, expected.used) = (EXPECTED_FIELDS.into(), None);
         let (mut sessions, mut linked) = (Vec::new(), LinkedRows::new(source));
         let mut summary = formats::read_rows(path, &expected, progress, &mut |place, row| {
             if !agent::is_session(row) {

@@ -89,7 +89,8 @@ impl Trace {
 
 pub fn expected_fields() -> ExpectedFields<'static> {
     let names = [&TIME_FIELDS[..4], &INPUT_FIELDS, &OUTPUT_FIELDS].concat();
-    ExpectedFields { names, allows_plain_text: false, description: EXPECTED_FIELDS.to_owned() }
+    let used = [&TIME_FIELDS[..], &INPUT_FIELDS, &OUTPUT_FIELDS, &["hash_ids", "chat_id"]].concat();
+    ExpectedFields { names, used: Some(used), allows_plain_text: false, description: EXPECTED_FIELDS.to_owned() }
 }
 
 pub fn lengths(row: &Value) -> Result<Lengths, RowError> {
