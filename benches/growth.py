@@ -7,7 +7,6 @@ It exits with 1 if ten times the size takes over 13 times the CPU.
 import argparse
 import json
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ MOST_GROWTH = 13
 LEAST_CPU_S = 0.02
 SIMULATOR = 'backend = "sim"; step_time = 1ms; slots = 4096'
 PROMPTS = "dataset synthetic { input_tokens = 8; output_tokens = 2 }"
-BRIEF_LOAD = "rate = 2000; arrival = even; requests = 4"
+BRIEF_LOAD = "rate = 1000; arrival = even; requests = 4"
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Workspace:
         (self.folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
     def prepare(self, arguments: str) -> None:
-        subprocess.run([self.program, *arguments.split()], cwd=self.folder, check=True, capture_output=True)
+        harness.run_client([self.program, *arguments.split()], self.folder)
 
     def save_run(self, body: str) -> None:
         self.write(body)

@@ -56,7 +56,7 @@ impl ActiveStage {
         let Span { start, end, started, .. } = own;
         own.blocks.extend(self.block_first.map(|first| Block { start, end, first, started }));
         let is_continued = |span: &&mut Span| span.target == own.target && span.stage == own.stage;
-        match recording.spans.iter_mut().rfind(is_continued).filter(|_| self.block_first.is_some()) {
+        match self.block_first.and_then(|_| recording.spans.iter_mut().rfind(is_continued)) {
             Some(span) => {
                 (span.end, span.started) = (end, span.started + started);
                 span.blocks.append(&mut own.blocks);

@@ -65,6 +65,7 @@ struct InFlight {
 pub struct Driver {
     /// How many requests each lane has in flight.
     lanes: Vec<u64>,
+    has_had_turn: Vec<bool>,
     clock: Clock,
     read_scheduler: Arc<ReadScheduler>,
     events: mpsc::UnboundedReceiver<Event>,
@@ -86,6 +87,8 @@ pub struct Driver {
     unsaved: Vec<Record>,
     next_tick: Moment,
     next_check: Moment,
+    checkpointed_at: Option<Moment>,
+    wants_checkpoint: bool,
     pub stalls: StallLog,
     /// Since when there has always been a request in flight. A stall before that delayed no reply.
     busy_since: Moment,
@@ -104,9 +107,11 @@ impl Driver {
         recording: Recording,
     ) -> io::Result<Self> {
         let now = contexts[0].clock.now();
+        let lanes = contexts.len() + plan.tenants().count();
         let targets = contexts.iter().map(|context| &context.server.target.name).unique();
         Ok(Self {
-            lanes: vec![0; contexts.len() + plan.tenants().count()],
+            lanes: vec![0; lanes],
+            has_had_turn: vec![false; lanes],
             clock: contexts[0].clock.clone(),
             read_scheduler: contexts[0].read_scheduler.clone(),
             events,
@@ -124,6 +129,8 @@ impl Driver {
             unsaved: Vec::new(),
             next_tick: now + TICK,
             next_check: now + CHECK_INTERVAL,
+            checkpointed_at: None,
+            wants_checkpoint: false,
             stalls: StallLog::default(),
             busy_since: now,
             cpu_monitor: CpuMonitor::new(Handle::current().metrics().num_workers()),
@@ -203,8 +210,17 @@ impl Driver {
     }
 
     /// Saves the recording as it stands, in case the process dies.
-    pub fn checkpoint(&self) {
+    pub fn checkpoint(&mut self) {
+        (self.checkpointed_at, self.wants_checkpoint) = (Some(self.clock.now()), false);
         self.recorder.send(Message::Checkpoint(Box::new(self.snapshot())));
+    }
+
+    /// A checkpoint copies every stage so far, so very short stages and blocks share one.
+    pub fn checkpoint_soon(&mut self) {
+        match self.checkpointed_at {
+            Some(last) if self.clock.now() < last + TICK => self.wants_checkpoint = true,
+            _ => self.checkpoint(),
+        }
     }
 
     /// Gives a function that reads back at least all that has ended by now. That function blocks, so it is for another
@@ -250,15 +266,11 @@ impl Driver {
     }
 
     fn start_due(&mut self, now: Moment) -> Result<(), Halt> {
-        (0..self.lanes.len()).for_each(|lane| self.advance(lane, now));
-        self.stages[self.first_unfinished..].iter_mut().for_each(|stage| stage.awaits_prefetch = false);
-        // The lanes take turns, so that a burst in one does not use up the starts of the others.
-        let mut has_dealt = true;
-        while std::mem::take(&mut has_dealt) {
-            for lane in 0..self.lanes.len() {
-                has_dealt |= self.starts_left > 0 && self.start_in_lane(lane, now)?;
-            }
+        for stage in &mut self.stages[self.first_unfinished..] {
+            stage.scheduler.advance(now, self.lanes[stage.lane]);
+            stage.awaits_prefetch = false;
         }
+        while self.start_one_in_each_lane(now)? {}
         while let Some(stage) = self.stages.get_mut(self.first_unfinished).filter(|stage| stage.scheduler.is_finished())
         {
             stage.prefetch = None;
@@ -267,15 +279,18 @@ impl Driver {
         Ok(())
     }
 
-    /// An earlier stage goes first.
-    fn start_in_lane(&mut self, lane: usize, now: Moment) -> Result<bool, Halt> {
+    /// The lanes take turns, so that a burst in one does not use up the starts of the others. In a lane, an earlier
+    /// stage goes first. False if nothing was due.
+    fn start_one_in_each_lane(&mut self, now: Moment) -> Result<bool, Halt> {
+        self.has_had_turn.fill(false);
         for index in self.first_unfinished..self.stages.len() {
-            if self.stages[index].lane == lane && self.start_one(index, now)? {
+            let lane = self.stages[index].lane;
+            if self.starts_left > 0 && !self.has_had_turn[lane] && self.start_one(index, now)? {
                 self.starts_left -= 1;
-                return Ok(true);
+                self.has_had_turn[lane] = true;
             }
         }
-        Ok(false)
+        Ok(self.has_had_turn.contains(&true))
     }
 
     /// Starts or skips the next conversation of a stage. False if there is none to deal with now.
@@ -394,6 +409,9 @@ impl Driver {
             return Err(Halt::Ended(Ending::Interrupted));
         }
         let Some(current) = self.current(now) else { return Ok(()) };
+        if self.wants_checkpoint {
+            self.checkpoint();
+        }
         self.save();
         if !self.recorder.send(Message::Status(self.status(&self.stages[current], now))) {
             return Err(sink_failed());

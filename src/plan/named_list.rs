@@ -1,6 +1,6 @@
 //! A list whose items are also found by name. A generated scenario may have thousands of stages, each with its rules.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 /// What has a name that no other of its list has.
@@ -11,7 +11,7 @@ pub trait Named {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamedList<T> {
     items: Vec<T>,
-    positions: HashMap<String, usize>,
+    positions: BTreeMap<String, usize>,
 }
 
 impl<T> NamedList<T> {

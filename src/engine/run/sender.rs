@@ -183,14 +183,14 @@ impl Sender {
             let active = self.activate(index, part, start);
             self.driver.stages.push(ActiveStage { prefetch: Some(prefetch), has_checked_rate, ..active });
         }
-        self.driver.checkpoint();
+        self.driver.checkpoint_soon();
         Ok(start)
     }
 
     fn activate(&self, index: usize, part: Part, start: Moment) -> ActiveStage {
         let context = self.context(&part).clone();
         let Part { stage, load, destination, pace, extent, block_first, probe } = part;
-        let tenant = self.plan.tenants().position(|name| Some(name) == stage.tenant_name());
+        let tenant = stage.tenant_name().and_then(|own| self.plan.tenants().position(|name| name == own));
         let server = &context.server;
         let span = Span {
             target: server.target.name.clone(),

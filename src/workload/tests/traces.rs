@@ -14,8 +14,8 @@ fn replay(source: Source) -> Scenario {
     let mut plan = plan(source);
     plan.datasets[0].shuffle = true;
     for name in plan.stages.iter().map(|stage| stage.name.clone()).collect::<Vec<_>>() {
- plan.stages.named_mut(&name).unwrap().load = Load::Replay { speed: 1.0 };
-}
+        plan.stages.named_mut(&name).unwrap().load = Load::Replay { speed: 1.0 };
+    }
     plan
 }
 
