@@ -67,7 +67,8 @@ mod tests {
 
     /// Eight batches that pull up and down in turn.
     fn alternating(size: f64, step: f64) -> Deviations {
-        let batch = |index: usize| (index % 4 == 0).then_some(if index % 8 == 0 { size } else { -size });
+        let batch =
+            |index: usize| index.is_multiple_of(4).then_some(if index.is_multiple_of(8) { size } else { -size });
         Deviations { of_batches: (0..BATCHES).map(batch).collect(), step }
     }
 

@@ -3,30 +3,45 @@
 mod mock;
 mod support;
 
-mod abandon;
-mod backends;
-mod blocks;
-mod causes;
-mod connections;
-mod datasets;
-mod evidence;
-mod faults;
-mod guards;
-mod history;
 mod init;
 mod language;
-mod launch;
-mod load;
 mod migration;
-mod reports;
-mod saved_runs;
-mod secrets;
-mod shards;
 mod simulator;
 mod source_layout;
 mod suite;
-mod survival;
-mod targets;
-mod templates;
-mod tenants;
-mod verdicts;
+
+mod gates {
+    mod causes;
+    mod evidence;
+    mod history;
+    mod verdicts;
+}
+
+mod results {
+    mod reports;
+    mod saved_runs;
+    mod shards;
+}
+
+mod safety {
+    mod guards;
+    mod secrets;
+    mod survival;
+}
+
+mod servers {
+    mod backends;
+    mod connections;
+    mod faults;
+    mod launch;
+    mod targets;
+}
+
+mod traffic {
+    mod abandon;
+    mod blocks;
+    mod datasets;
+    mod load;
+    mod templates;
+    mod tenants;
+}

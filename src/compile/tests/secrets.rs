@@ -40,7 +40,7 @@ fn each_secret_key_is_hidden_and_known_to_the_filter() {
                 assert_eq!(error, "`client_cert` must be the path of a file, found the contents of one\n");
                 continue;
             }
-            other => panic!("add a value for `{other}` here, and to the marker test in tests/cli/secrets.rs"),
+            other => panic!("add a value for `{other}` here, and to the marker test in tests/cli/safety/secrets.rs"),
         };
         let url = if key.name == "url" { "" } else { URL };
         assert_hidden(&configured(&format!("{url}\n{} = {value}", key.name), "").unwrap());

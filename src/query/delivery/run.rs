@@ -132,9 +132,11 @@ impl<'a> Delivery<'a> {
 
     pub(super) fn elapsed_until(&self, chosen: impl IntoIterator<Item = usize>, end: fn(&Period) -> Moment) -> Elapsed {
         let (mut elapsed, mut reached) = (Elapsed::default(), Moment::default());
-        let periods = chosen.into_iter().flat_map(|index| &self.spans[index].periods);
-        for period in periods.sorted_by_key(|period| period.start) {
-            elapsed.due_s += (period.end - period.start).as_secs_f64();
+        let periods = chosen.into_iter().flat_map(|span| self.spans[span].periods.iter().map(move |it| (span, it)));
+        for (span, period) in periods.sorted_by_key(|(_, period)| period.start) {
+            // An open loop's later turns wait for a slow server, which must not make the offered rate look lower.
+            let due_until = if self.is_closed_loop(span) { period.due_until } else { period.end };
+            elapsed.due_s += (due_until - period.start).as_secs_f64();
             elapsed.busy_s += (end(period) - period.start.max(reached)).as_secs_f64();
             reached = reached.max(end(period));
         }

@@ -52,6 +52,8 @@ pub struct SpanDelivery<'a> {
 pub struct Period {
     pub start: Moment,
     pub end: Moment,
+    /// Its end, or when its last request came due: a conversation's later turns may follow the end.
+    pub(super) due_until: Moment,
     /// Its end or its last reply, whichever is later.
     pub busy_until: Moment,
     /// The same, had benchrun been on time.
@@ -62,11 +64,12 @@ pub struct Period {
 
 impl Period {
     fn new(Block { start, end, .. }: Block) -> Self {
-        Self { start, end, busy_until: end, earliest_busy_until: end, drain: (0, Duration::ZERO) }
+        Self { start, end, due_until: end, busy_until: end, earliest_busy_until: end, drain: (0, Duration::ZERO) }
     }
 
     fn observe(&mut self, request: &Request) {
         let done = request.record.done;
+        self.due_until = self.due_until.max(request.record.due);
         self.busy_until = self.busy_until.max(done);
         self.earliest_busy_until = self.earliest_busy_until.max(request.earliest_end());
         if done > self.end {

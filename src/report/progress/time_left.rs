@@ -21,6 +21,7 @@ struct Pace {
     ended: u64,
     /// The conversations whose first turn has ended, in each stage.
     begun: Vec<u64>,
+    has_later_turns: bool,
 }
 
 impl<'a> TimeLeft<'a> {
@@ -31,9 +32,16 @@ impl<'a> TimeLeft<'a> {
     pub fn observe(&mut self, record: &Record) {
         let stages = &self.plan.stages;
         self.pace.take_if(|pace| pace.target != record.target);
-        let new = || Pace { target: record.target.clone(), since: record.due, ended: 0, begun: vec![0; stages.len()] };
+        let new = || Pace {
+            target: record.target.clone(),
+            since: record.due,
+            ended: 0,
+            begun: vec![0; stages.len()],
+            has_later_turns: false,
+        };
         let pace = self.pace.get_or_insert_with(new);
         pace.ended += 1;
+        pace.has_later_turns |= record.turn > 1;
         if let Some(stage) = stages.iter().position(|stage| *stage.name == *record.stage) {
             pace.begun[stage] += u64::from(record.turn == 1);
         }
@@ -73,9 +81,13 @@ impl<'a> TimeLeft<'a> {
         let later = [&self.planned[status.stage + 1..], &later_targets].concat();
         let pauses = self.plan.pause.unwrap_or_default().as_secs_f64() * later.len() as f64;
         let known = later.iter().flatten().sum::<f64>() + in_stage.unwrap_or(0.0) + pauses;
+        // A stage that counts conversations runs each to its end, and the turns that they have left are not known.
+        let turns_remain =
+            pace.is_some_and(|pace| pace.has_later_turns) && self.plan.stages[status.stage].duration.is_none();
         Some(match backlog {
             None if status.draining && known == 0.0 => ("up to", targets[target].timeout.as_secs_f64()),
             _ if in_stage.is_none() || later.contains(&None) => ("over", known),
+            _ if turns_remain => ("over", known.max(backlog.unwrap_or(0.0))),
             _ => ("about", known.max(backlog.unwrap_or(0.0))),
         })
     }
@@ -101,11 +113,15 @@ mod tests {
 
     /// What is said 10 s into the first stage, when `ended` replies have come.
     fn said(stages: &str, ended: usize, in_flight: usize, draining: bool) -> Option<String> {
+        said_after_turn(1, stages, ended, in_flight, draining)
+    }
+
+    fn said_after_turn(turn: u32, stages: &str, ended: usize, in_flight: usize, draining: bool) -> Option<String> {
         let text = format!("scenario \"s\" {{ target {{ backend = \"sim\" }}; dataset synthetic {{}}; {stages} }}");
         let options = Options { backends: crate::backend::catalog(), ..Options::default() };
         let plan = compile(&[Input::Text { name: "s.bench".into(), text }], &options).unwrap().scenarios.remove(0);
         let (mut left, target) = (TimeLeft::new(&plan), Arc::<str>::from(&*plan.targets[0].name));
-        let record = Record { stage: "a".into(), target: target.clone(), turn: 1, ..Record::default() };
+        let record = Record { stage: "a".into(), target: target.clone(), turn, ..Record::default() };
         (0..ended).for_each(|_| left.observe(&record));
         let (start, elapsed) = (Moment::default(), Duration::from_secs(10));
         let status =
@@ -128,5 +144,9 @@ mod tests {
         let swamped = "stage a { rate = 40; duration = 5s }";
         assert_eq!(said(swamped, 5, 187, true).unwrap(), "about 6m14s left");
         assert_eq!(said(swamped, 0, 200, true).unwrap(), "up to 10m left");
+        assert_eq!(
+            said_after_turn(2, "stage a { concurrency = 3; requests = 3 }", 5, 3, true).unwrap(),
+            "over 6s left"
+        );
     }
 }

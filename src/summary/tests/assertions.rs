@@ -87,6 +87,19 @@ fn rates_are_over_the_union_of_the_stages_and_leave_out_warm_ups() {
 }
 
 #[test]
+fn later_turns_lengthen_the_time_of_a_closed_loops_offered_rate_but_not_an_open_loops() {
+    let offered = |load: &str| {
+        let mut run = Run::new(&format!("stage a {{ {load}; requests = 10 }}")).stage("a", 10.0, 1.0, healthy);
+        let mut last_turn = Record { turn: 2, due: later(Moment::default(), 11e3), ..run.records[9].clone() };
+        last_turn.sent = Some(last_turn.due);
+        answer_after(&mut last_turn, 50.0);
+        run.records.push(last_turn);
+        run.judged().metrics.offered_rate
+    };
+    assert_eq!((offered("concurrency = 2"), offered("rate = 10")), (Some(1.0), Some(11.0)));
+}
+
+#[test]
 fn an_assertion_that_names_no_target_is_judged_for_each() {
     let lines = "targets = [a, b]\n assert ttft.p50 < 100ms\n assert target(\"a\").ttft.p50 < target(\"b\").ttft.p50";
     let result = Run::main(lines, healthy).on("b").stage("main", 10.0, 10.0, |it| answer_after(it, 200.0)).judged();

@@ -64,7 +64,9 @@ impl Header {
 
     fn push_row(&self, mut cells: Vec<String>, line: u64, sink: &mut RowSink) -> Result<(), String> {
         // Files that were joined end to end repeat their header.
-        if is_blank(&cells) || cells.iter().map(|cell| cell.trim()).eq(&self.names) {
+        let repeats_header = cells.iter().map(|cell| cell.trim()).eq(&self.names);
+        let ends_code_block = cells == ["```"];
+        if is_blank(&cells) || repeats_header || ends_code_block {
             return Ok(());
         }
         if !is_blank(cells.get(self.names.len()..).unwrap_or_default()) {

@@ -44,6 +44,7 @@ fn every_form_of_a_file_gives_the_same_prompts() {
         ("split.json", json!({ "columns": ["prompt"], "data": [[a], [b], [c]] }).to_string().into()),
         ("rows.jsonl.gz", gzip(jsonl.as_bytes())),
         ("rows.csv", table(",").into()),
+        ("pasted.csv", format!("```csv\n{}```\n", table(",")).into()),
         ("rows.tsv", table("\t").into()),
         ("excel.csv", format!("sep=;\nOur prompts;\n;\n{};\n", table(";")).replace('\n', "\r\n").into()),
         ("mac.csv", table(",").replace('\n', "\r").into()),
