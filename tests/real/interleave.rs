@@ -18,6 +18,7 @@ const SCENARIO: &str = r#"scenario "new against old" {
   dataset synthetic { input_tokens = 16; output_tokens = 8 }
   stage warm { concurrency = 1; requests = 4; warmup = true }
   stage steady { concurrency = 1; duration = 60s; until = decided }
+  assert error_rate < 5% # the model's nonsense is now and then not UTF-8, which llama.cpp reports as an error
   assert target("new").latency.mean <= 1.1 * target("old").latency.mean
 }"#;
 
@@ -77,6 +78,6 @@ fn equal_servers_pass() {
 #[test]
 #[ignore = "needs .ci/servers/install"]
 fn a_slower_server_fails() {
-    // With no `top-k`, each token's sampling goes through the whole vocabulary.
-    gate("--top-k 0").exits(1).says("assertion failed");
+    // These make it sort the whole vocabulary for each token.
+    gate("--top-k 0 --typical 0.99").exits(1).says("assertion failed");
 }

@@ -40,7 +40,7 @@ fn prometheus_scrapes_the_live_metrics_and_promtool_accepts_them() {
     run.wait().unwrap();
 
     assert_eq!(mean_reply, Some(4.0));
-    let mut promtool = Command::new(installed("prometheus/promtool"));
+    let mut promtool = Command::new(installed("prometheus/usr/bin/promtool"));
     promtool.args(["check", "metrics"]).stdin(File::open(project.path("metrics")).unwrap());
     Finished::from(promtool.output().unwrap()).exits(0);
 }
