@@ -40,7 +40,7 @@ impl Batches {
         self.filled.iter().map(|batch| batch.count).sum::<u64>() as f64
     }
 
-    pub(super) fn mean(&self) -> f64 {
+    pub fn mean(&self) -> f64 {
         self.sum(0..BATCHES) / self.count()
     }
 

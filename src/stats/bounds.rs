@@ -20,8 +20,7 @@ const SKEW_ALLOWANCE: f64 = 4.0;
 /// How many samples are worth one independent one. `marks[0]` tell which were in the tail, or missed a condition. The
 /// rest are of commoner events that come at the same times.
 pub fn tail_dependence(marks: &[Batches], congestion: Congestion, confidence: f64) -> f64 {
-    // A few slow requests at the busiest moment are chance, and squaring leaves those out.
-    let of_queue = congestion.coupling.powi(2) * congestion.dependence;
+    let of_queue = congestion.dependence_of_tail();
     marks.iter().map(|marks| marks.dependence(confidence)).fold(of_queue.max(1.0), f64::max).powf(DEPENDENCE_POWER)
 }
 
@@ -113,8 +112,7 @@ pub fn mean_bounds(
     }
     let independent = sd * sd / sums.count();
     let measured = values.in_units(variance.sqrt()).powi(2) / independent;
-    // One long queue moves a mean further than a percentile, so here the coupling counts in full.
-    let dependence = measured.max(congestion.coupling * congestion.dependence).max(1.0).powf(DEPENDENCE_POWER);
+    let dependence = measured.max(congestion.dependence_of_mean()).max(1.0).powf(DEPENDENCE_POWER);
     let reach = normal(confidence) * (independent * dependence / growth).sqrt();
     let above_floor = mean - min;
     let high = mean + reach * (1.0 + SKEW_ALLOWANCE * reach / above_floor);

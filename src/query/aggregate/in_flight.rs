@@ -1,6 +1,7 @@
 //! The number of requests in flight through a scope's time, and when its slow requests came due.
 
 use crate::measure::{Moment, Record};
+use crate::plan::{Arrival, Load};
 use crate::query::delivery::{Delivery, Selection};
 use crate::stats::{BATCHES, Congestion, LoadReading};
 
@@ -9,6 +10,8 @@ const MOST_SLICES: u64 = 1024;
 pub struct InFlight {
     start: Moment,
     slice_ms: f64,
+    /// One stage sent it at one rate, and no burstier than Poisson.
+    is_steady: bool,
     /// How many more requests began than ended in each slice.
     changes: Vec<i64>,
     readings: Vec<LoadReading>,
@@ -23,6 +26,7 @@ impl InFlight {
         (end > start && slices >= BATCHES && delivery.case.plan.interleave.is_none()).then(|| Self {
             start,
             slice_ms: (end.ms() - start.ms()) / slices as f64,
+            is_steady: first == last && delivery.stage(first).is_some_and(|stage| is_steady(&stage.load)),
             changes: vec![0; slices + 1],
             readings: vec![LoadReading::default(); slices + 1],
         })
@@ -41,18 +45,24 @@ impl InFlight {
         self.readings[slice].slow += u64::from(is_slow);
     }
 
-    pub fn congestion(mut self) -> Congestion {
+    /// `may_be_slowed` says that a somewhat fuller server would change the figure.
+    pub fn congestion(mut self, may_be_slowed: bool) -> Congestion {
         let mut in_flight = 0;
         for (reading, change) in self.readings.iter_mut().zip(self.changes) {
             in_flight += change;
             reading.in_flight = in_flight.max(0) as u64;
         }
         self.readings.pop();
-        Congestion::of(&self.readings)
+        Congestion::of(&self.readings, self.is_steady && may_be_slowed)
     }
 
     /// What came before the scope is in the first, and what came after is in one more.
     fn slice(&self, moment: Moment) -> usize {
         (((moment.ms() - self.start.ms()) / self.slice_ms) as usize).min(self.readings.len() - 1)
     }
+}
+
+fn is_steady(load: &Load) -> bool {
+    let is_bursty = |arrival: &Arrival| matches!(arrival, Arrival::Gamma { shape: ..1.0 });
+    matches!(load, Load::Rate { curve, arrival } if curve.formula.is_constant() && !is_bursty(arrival))
 }

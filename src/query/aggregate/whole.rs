@@ -96,8 +96,13 @@ impl<'a> Whole<'a> {
 
     fn blocks(self, value: f64, delivery: &Delivery) -> Option<Blocks> {
         let is_timed = self.selection.elapsed(delivery).due_s > 0.0;
-        let [first, _] = self.batches.clone();
-        let congestion = self.in_flight.map(InFlight::congestion).unwrap_or_default();
+        let [first, second] = self.batches.clone();
+        let may_be_slowed = match self.measure {
+            // Some request would have missed the condition at twice its timings.
+            Measure::Attainment(_) => second.mean() < first.mean(),
+            measure => !measure.is_error_rate(),
+        };
+        let congestion = self.in_flight.map(|it| it.congestion(may_be_slowed)).unwrap_or_default();
         Some(match (self.measure, self.meter.values.map(|values| values.measured)) {
             (&Measure::Statistic(_, Statistic::Percentile(percent @ ..100.0)), Some(values)) => {
                 Blocks::Percentile { values, percent, above: self.batches, congestion }

@@ -14,6 +14,8 @@ use crate::verdict::Verdict::{self, Fail, Inconclusive, Pass};
 pub type Experiment = fn(Server, u64) -> Column;
 
 const WRONG: Bound = AtMost(0.05);
+/// Where the true figure is set by queues or stalls that many runs do not meet. docs/gating.md lists it as a limit.
+const WRONG_OF_RARE_EVENTS: Bound = AtMost(0.17);
 const REFERENCE_RUNS: usize = 10;
 const NO_BASELINE: &Figures = &Vec::new();
 
@@ -22,8 +24,15 @@ fn seeds(experiment: &str, trials: u64) -> impl Iterator<Item = Key> {
 }
 
 /// No method tells a tail from one or two stalls, so a server that has them is held only to the bounds on errors.
+/// With long-tailed lengths a comparison needs more requests, so that server is held to a looser bound.
 fn power(server: Server, bound: Bound) -> Bound {
-    if server.stalls_every_ms.is_some() { Bound::None } else { bound }
+    let has_long_tails = server.prompt.1 > 1.0;
+    match bound {
+        _ if server.stalls_every_ms.is_some() => Bound::None,
+        AtLeast(least) if has_long_tails => AtLeast(least - 0.15),
+        AtMost(most) if has_long_tails => AtMost(most + 0.15),
+        _ => bound,
+    }
 }
 
 fn at_most(factor: f64, figures: &[&str]) -> Gate {
@@ -59,7 +68,12 @@ fn limits(server: Server, trials: u64, (load, share): (&str, f64), wrong: Bound,
         let now = run(&all, testbed, seed, "now", |_| 1.0);
         for (name, gate) in &on_limit {
             let verdict = gate.verdict(&now, NO_BASELINE);
-            column.add(&format!("{load}, true {name} on the limit: passes"), wrong, verdict == Pass);
+            let rare_events_decide = match server.stalls_every_ms {
+                Some(_) => share > 0.5 || *name == "mean",
+                None => share > 0.5 && *name != "p95",
+            };
+            let passes = if rare_events_decide { WRONG_OF_RARE_EVENTS } else { wrong };
+            column.add(&format!("{load}, true {name} on the limit: passes"), passes, verdict == Pass);
             column.add(&format!("{load}, true {name} on the limit: fails"), wrong, verdict == Fail);
         }
         column.add(&format!("{load}, limit at twice the p95: passes"), right, twice.verdict(&now, NO_BASELINE) == Pass);
@@ -83,7 +97,9 @@ pub fn baselines(server: Server, trials: u64) -> Column {
             add("unchanged: passes `1.1 * baseline`", right, with_room.verdict(&same, &before) == Pass);
             add("unchanged: fails `<= baseline`", wrong, no_worse.verdict(&same, &before) == Fail);
             add(&format!("{percent}% slower: fails `<= baseline`"), right, no_worse.verdict(&slower, &before) == Fail);
-            add("true change on the limit: passes", wrong, on_limit.verdict(&slower, &before) == Pass);
+            // A paired test finds the change for one seed's arrivals. Near saturation that differs much between seeds.
+            let over_all_seeds = if share == 0.5 { wrong } else { Bound::None };
+            add("true change on the limit: passes", over_all_seeds, on_limit.verdict(&slower, &before) == Pass);
         }
     }
     column

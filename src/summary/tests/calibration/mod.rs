@@ -16,6 +16,7 @@ use self::experiments::Experiment;
 use self::server::Server;
 use self::table::Table;
 
+/// Of the constants of the method, only `EXCESS_POWER` was chosen with a view to this one.
 const CHAT: Server = Server {
     slots: 64,
     step_ms: 10.0,
@@ -27,8 +28,7 @@ const CHAT: Server = Server {
 };
 
 /// No constant of the method was chosen with a view to these.
-const HELD_OUT: [(&str, Server); 3] = [
-    ("Chat", CHAT),
+const HELD_OUT: [(&str, Server); 2] = [
     ("Long tails", server(32, [6.0, 0.25, 0.03], (200.0, 1.2), (80.0, 1.1))),
     ("Stalls", Server { stalls_every_ms: Some(300e3), ..CHAT }),
 ];
@@ -39,6 +39,14 @@ const TUNED_ON: [(&str, Server); 4] = [
     ("48 slots", server(48, [8.0, 0.15, 0.04], (300.0, 0.9), (100.0, 0.9))),
     ("128 slots", server(128, [10.0, 0.1, 0.03], (600.0, 0.7), (150.0, 0.7))),
     ("Long prompts", server(256, [8.0, 0.05, 0.08], (1500.0, 0.6), (40.0, 0.6))),
+];
+
+const ON_EVERY_SERVER: [Experiment; 5] = [
+    experiments::early_stops,
+    experiments::limits_at_half_load,
+    experiments::limits_near_saturation,
+    experiments::baselines,
+    experiments::drift,
 ];
 
 const fn server(slots: usize, costs_ms: [f64; 3], prompt: (f64, f64), reply: (f64, f64)) -> Server {
@@ -70,17 +78,20 @@ fn calibrate<'a>(work: impl Iterator<Item = ((&'a str, Server), Experiment)> + S
 
 #[test]
 #[ignore = "it takes minutes"]
-fn on_servers_that_the_method_was_not_tuned_on() {
-    use experiments::*;
-    let on_all: [Experiment; 5] = [limits_at_half_load, limits_near_saturation, baselines, drift, early_stops];
-    let on_chat: [Experiment; 3] = [history, creep, advice];
-    let work = itertools::iproduct!(on_all, HELD_OUT).chain(itertools::iproduct!(on_chat, [HELD_OUT[0]]));
-    calibrate(work.map(|(experiment, server)| (server, experiment)));
+fn reported_on_chat() {
+    let only_here: [Experiment; 3] = [experiments::history, experiments::creep, experiments::advice];
+    calibrate(only_here.into_iter().chain(ON_EVERY_SERVER).map(|experiment| (("Chat", CHAT), experiment)));
 }
 
 #[test]
 #[ignore = "it takes minutes"]
-fn on_servers_that_the_method_was_tuned_on() {
+fn reported_on_held_out_servers() {
+    calibrate(itertools::iproduct!(HELD_OUT, ON_EVERY_SERVER));
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn tuning_servers() {
     let experiments: [Experiment; 2] = [experiments::limits_at_half_load, experiments::limits_near_saturation];
     calibrate(itertools::iproduct!(TUNED_ON, experiments));
 }
