@@ -128,10 +128,18 @@ def k6(program: str, url: str, load: Load, folder: Path) -> Launch:
     return Launch([program, "run", "--quiet", "--no-usage-report", "--address", "", "load.js"])
 
 
+def benchrun_on_both_cores(program: str, url: str, load: Load, folder: Path, threads: int) -> Launch:
+    """It shares one of them with the referee."""
+    launch = benchrun(program, url, load, folder)
+    return Launch(["taskset", "-c", "0,1", *launch.command, "--threads", str(threads)], launch.timings)
+
+
 CLIENTS: dict[str, Callable[[str, str, Load, Path], Launch]] = {
     "floor": floor,
     "benchrun": benchrun,
     "benchrun with expect": partial(benchrun, expect='expect = matches("^( the)+$")'),
+    "benchrun with one thread": partial(benchrun_on_both_cores, threads=1),
+    "benchrun with two threads": partial(benchrun_on_both_cores, threads=2),
     "vllm-bench": vllm_bench,
     "aiperf": aiperf,
     "guidellm": guidellm,

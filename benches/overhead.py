@@ -151,6 +151,11 @@ BENCHMARKS = {
         ["benchrun", "benchrun with expect"],
         partial(accuracy, Load(2000, rate=200), 10),
     ),
+    "threads": Benchmark(
+        "400 requests/s, on both cores",
+        ["benchrun with one thread", "benchrun with two threads"],
+        partial(accuracy, Load(4000, rate=400), 10),
+    ),
     "streams": Benchmark(
         "10,000 open streams at 10 tokens/s each", ["benchrun"], partial(accuracy, Load(11_000, rate=400), 100)
     ),
@@ -188,7 +193,7 @@ def main() -> None:
 
     programs = {name: str(path.absolute()) for name in ["benchrun", *PEERS] if (path := vars(args)[name])}
     programs["benchrun"] = programs.get("benchrun") or harness.build_benchrun()
-    programs["benchrun with expect"] = programs["benchrun"]
+    programs |= {name: programs["benchrun"] for name in CLIENTS if name.startswith("benchrun with")}
     programs["floor"] = harness.build_referee()
     harness.allow_many_sockets()
     for benchmark in (BENCHMARKS[name] for name in args.only):
