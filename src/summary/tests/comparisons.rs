@@ -38,6 +38,16 @@ fn runs_with_one_seed_are_paired_and_decide_what_others_cannot() {
 }
 
 #[test]
+fn a_baseline_whose_sends_were_late_is_named_as_the_cause_and_not_drift() {
+    let mut before = night("", 0, 1, 1.0);
+    for record in &mut before.records {
+        record.sent = Some(record.due + (record.first_token.unwrap() - record.due) / 18);
+    }
+    let found = night(WITH_ROOM, 0, 2, 1.0).against(&before).assertions.remove(0);
+    assert_eq!((found.verdict, found.reason), (Inconclusive, Some(ReasonCode::ClientDelay)), "{}", found.detail);
+}
+
+#[test]
 fn a_pair_decides_however_its_ratio_is_written() {
     for gate in ["A / B < 1.1", "(A - B) / B < 0.1", "B * 1.1 >= A", "not (A > 1.1 * B)", "abs(A - B) < 0.11 * B"] {
         let gate = format!("assert {}", gate.replace('A', "ttft.p95").replace('B', "baseline.ttft.p95"));

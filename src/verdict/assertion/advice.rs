@@ -2,6 +2,7 @@
 
 use super::finding::Finding;
 use super::noise::{Noise, NoisyRanges};
+use super::propagation::Operands;
 use crate::plan::Range;
 use crate::query::predicate::Predicate;
 use crate::query::{Outlook, Reason};
@@ -12,6 +13,8 @@ use crate::verdict::outcome::Test;
 const MOST_GROWTH: f64 = 10_000.0;
 /// A longer run measures other values. Were it just long enough for these, it would decide only half of the time.
 const POWER: f64 = 0.9;
+/// A range that is narrower than this share of the noise is not worth a remedy of its own.
+const LEAST_RANGE_SHARE: f64 = 0.25;
 
 pub struct Undecided<'u, 'o, 'a> {
     pub predicate: Predicate<'a>,
@@ -24,16 +27,28 @@ pub struct Undecided<'u, 'o, 'a> {
 
 impl Undecided<'_, '_, '_> {
     /// `asked` is the scenario's confidence.
-    pub fn reason(&self, finding: &Finding, asked: f64) -> Reason {
-        let smallest_change = finding.test.and_then(|_| self.smallest_change(finding));
+    pub fn reason(&self, finding: &Finding, operands: &Operands, asked: f64) -> Reason {
+        let reach = self.reach_of_noise();
+        if let Some(reason) = operands.reason().filter(|_| self.is_range_the_cause(operands, reach)) {
+            return reason.clone();
+        }
+        let of_limit = finding.test.and(finding.limit).and_then(|limit| Some(reach / limit.value?.abs()));
+        let smallest_change = of_limit.filter(|change| change.is_finite() && *change > 0.0);
         Reason::Noise { confidence: asked, smallest_change, outlook: self.outlook(finding) }
     }
 
-    /// How far noise moves the margin towards the limit, as a share of the limit.
-    fn smallest_change(&self, finding: &Finding) -> Option<f64> {
+    /// How far noise moves the margin towards the limit.
+    fn reach_of_noise(&self) -> f64 {
         let noisy = self.noise.ranges(self.confidence, 1.0).of_unshifted(|it| self.predicate.margin(it));
-        let reach = if self.margin.low >= 0.0 { self.margin.low - noisy.low } else { noisy.high - self.margin.high };
-        Some(reach / finding.limit?.value?.abs()).filter(|change| change.is_finite() && *change > 0.0)
+        if self.margin.low >= 0.0 { self.margin.low - noisy.low } else { noisy.high - self.margin.high }
+    }
+
+    /// The measured values are beyond noise, and their ranges take up the room that is left.
+    fn is_range_the_cause(&self, operands: &Operands, reach: f64) -> bool {
+        let Some(values) = operands.values() else { return false };
+        let measured = self.predicate.margin(&values.into_iter().map(Range::point).collect::<Vec<_>>()).low.abs();
+        let lost_to_ranges = measured - self.margin.low.abs().min(self.margin.high.abs());
+        measured > reach && lost_to_ranges > LEAST_RANGE_SHARE * reach
     }
 
     fn outlook(&self, finding: &Finding) -> Outlook {

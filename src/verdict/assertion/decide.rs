@@ -192,7 +192,7 @@ fn allow_for_noise(finding: &mut Finding, predicate: Predicate, operands: &Opera
     }
     if is_asked {
         let undecided = Undecided { predicate, noise: &noise, margin: predicate.margin(operands.ranges()), confidence };
-        finding.reason = Some(undecided.reason(finding, levels.asked));
+        finding.reason = Some(undecided.reason(finding, operands, levels.asked));
         finding.verdict = Verdict::Inconclusive;
     } else if noisy.are_bounded() && !finding.is_all_or_none() {
         finding.warnings.push("the margin is within noise, so another run may come out the other way".into());
