@@ -1,5 +1,8 @@
 //! A plan for the terminal.
 
+use std::collections::HashMap;
+use std::mem::{Discriminant, discriminant};
+
 use itertools::Itertools;
 
 use super::preview::{
@@ -58,7 +61,7 @@ fn stages(case: &CasePreview) -> String {
         [("stage", Align::Left)].into_iter().chain(figures).chain([("load", Align::Left), ("", Align::Left)]),
     );
     let loads = || case.stages.iter().flat_map(StagePreview::loads);
-    let shapes = || loads().filter_map(|stage| stage.shape.as_ref());
+    let peaks = peaks(loads().filter_map(|stage| stage.shape.as_ref()));
     let several_datasets = !loads().map(|stage| &stage.dataset).all_equal();
     let mut rows = Vec::new();
     for stage in &case.stages {
@@ -71,7 +74,8 @@ fn stages(case: &CasePreview) -> String {
         load.extend(stage.blocks.map(|blocks| format!(", in {}", counted(blocks, "block"))));
         load.extend(stage.until_decided.then_some(", until decided"));
         load.extend((several_datasets && stage.tenants.is_empty()).then(|| format!(", dataset {}", stage.dataset)));
-        let sparkline = stage.shape.as_ref().map(|shape| sparkline(shape, shapes())).unwrap_or_default();
+        let sparkline =
+            stage.shape.as_ref().map(|shape| sparkline(shape, peaks[&discriminant(shape)])).unwrap_or_default();
         let cells = [Cell::from(&label)].into_iter().chain(volume(&stage.volume, has_turns));
         table.row(cells.chain([Cell::styled(NOTE, sparkline), load.into()]));
     }
@@ -99,15 +103,20 @@ fn volume(volume: &Volume, has_turns: bool) -> impl Iterator<Item = Cell> {
 }
 
 /// Stages with one kind of load share a scale. No load at all is a dot.
-fn sparkline<'a>(shape: &Shape, all: impl Iterator<Item = &'a Shape>) -> String {
-    fn slices(shape: &Shape) -> impl Iterator<Item = f64> {
-        let (Shape::Rate(slices) | Shape::Concurrency(slices)) = shape;
-        slices.iter().copied()
-    }
-    let alike = all.filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(shape));
-    let peak = alike.flat_map(slices).fold(0.0, f64::max);
+fn sparkline(shape: &Shape, peak: f64) -> String {
     let bar = |load: f64| BARS[((load / peak * BARS.len() as f64).round() as usize).clamp(1, BARS.len()) - 1];
     slices(shape).map(|load| if load > 0.0 { bar(load) } else { '·' }).collect()
+}
+
+/// The highest rate and the highest concurrency.
+fn peaks<'a>(shapes: impl Iterator<Item = &'a Shape>) -> HashMap<Discriminant<Shape>, f64> {
+    let each = shapes.map(|shape| (discriminant(shape), slices(shape).fold(0.0, f64::max)));
+    each.into_grouping_map().max_by(|_, a, b| a.total_cmp(b))
+}
+
+fn slices(shape: &Shape) -> impl Iterator<Item = f64> {
+    let (Shape::Rate(slices) | Shape::Concurrency(slices)) = shape;
+    slices.iter().copied()
 }
 
 fn legend(case: &CasePreview) -> String {
